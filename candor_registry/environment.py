@@ -1,0 +1,34 @@
+"""Settings that dependencies read from the environment."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+_NO_TELEMETRY = {
+    "GX_ANALYTICS_ENABLED": "false",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # Otherwise transformers asks a conversion service for safetensors of pickled checkpoints.
+    "DISABLE_SAFETENSORS_CONVERSION": "true",
+}
+
+
+def switch_off_telemetry() -> None:
+    """Call before importing a dependency: some read these once, on import."""
+    for name, value in _NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+
+
+@contextmanager
+def overridden(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a block."""
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

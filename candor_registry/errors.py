@@ -1,0 +1,63 @@
+"""The errors that users see, each with its exit code, and helpers to word them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+EXIT_PASSED = 0
+EXIT_BLOCKED = 1
+EXIT_BAD_INPUT = 2
+EXIT_FAULT = 3
+
+
+class CandorError(Exception):
+    """A failure whose message names the cause and the fix."""
+
+    exit_code = EXIT_FAULT
+
+
+class InputError(CandorError, ValueError):
+    """The user's input or config is wrong."""
+
+    exit_code = EXIT_BAD_INPUT
+
+
+class DataError(InputError):
+    """The labels or images are wrong, so no candidate can be scored."""
+
+
+def explain(error: BaseException) -> CandorError:
+    """Any exception as one that can be shown without a traceback."""
+    if isinstance(error, CandorError):
+        return error
+    if isinstance(error, OSError) and error.strerror:
+        return CandorError(f"{error.strerror}: {error.filename}" if error.filename else str(error))
+    return CandorError(
+        f"Unexpected {type(error).__name__}: {first_line(error)} "
+        "(set CANDOR_DEBUG=1 for the traceback)"
+    )
+
+
+def first_line(error: BaseException) -> str:
+    lines = str(error).strip().splitlines()
+    return lines[0][:400] if lines else type(error).__name__
+
+
+def bulleted(heading: str, items: Iterable[str]) -> str:
+    return "\n".join([heading, *(f"  - {item}" for item in items)])
+
+
+def some(items: Sequence[object], limit: int = 8) -> str:
+    """The first few items, and a count of the rest."""
+    shown = ", ".join(str(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence with a leading space that suggests the nearest choice, if one is near."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""CANDOR itself: arrays in, scores out."""

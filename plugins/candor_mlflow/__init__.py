@@ -1,0 +1,1 @@
+"""What MLflow loads. Any MLflow client may import this package, so it stays light."""
