@@ -1,0 +1,1 @@
+"""Policies, records and the one decision: plain data, without torch or MLflow."""

@@ -1,0 +1,198 @@
+"""The one decision. Every command and the MLflow plugin get their verdict here."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime
+from typing import Literal
+
+from candor_registry.errors import some
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.record import Record
+from candor_registry.gate.waiver import Waiver
+from candor_registry.metric.bounds import METRIC_VERSION, bounds
+
+Status = Literal["supported", "unproven", "failed", "too_few"]
+
+# Comparisons with max_score allow this much for rounding, toward blocking.
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class FindingResult:
+    """One finding's score under the rule. An undefined number is NaN."""
+
+    score: float
+    lower: float
+    upper: float
+    positive_rate: float
+    negative_rate: float
+    positives: int
+    negatives: int
+    positive_patients: int
+    negative_patients: int
+    prevalence: float
+    sites_left_out: int
+    positives_left_out: int
+    max_score: float
+    gated: bool
+    status: Status
+    waived: bool
+
+    @property
+    def blocks(self) -> bool:
+        return self.gated and self.status != "supported" and not self.waived
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a version cannot be judged by its scores at all."""
+
+    kind: Literal["no_policy", "bad_policy", "unscored", "bad_record", "stale"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    policy: Policy | None
+    record: Record | None = None
+    findings: Mapping[str, FindingResult] = field(default_factory=dict)
+    obstacle: Obstacle | None = None
+    waivers: tuple[Waiver, ...] = ()
+    """Those in force."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def blocking(self) -> list[str]:
+        if self.policy is None or self.wholly_waived:
+            return []
+        if self.obstacle:
+            return self.policy.gated
+        return [name for name, finding in self.findings.items() if finding.blocks]
+
+    @property
+    def wholly_waived(self) -> bool:
+        return any(waiver.finding is None for waiver in self.waivers)
+
+    @property
+    def passed(self) -> bool:
+        return self.policy is not None and not self.blocking
+
+    @property
+    def verdict(self) -> Literal["pass", "blocked"]:
+        return "pass" if self.passed else "blocked"
+
+    @property
+    def gated_scores(self) -> list[float]:
+        return [finding.score for finding in self.findings.values() if finding.gated]
+
+    @property
+    def mean_score(self) -> float:
+        """Over gated findings; NaN if any of them is undefined."""
+        scores = self.gated_scores
+        return sum(scores) / len(scores) if scores else math.nan
+
+
+def decide(
+    policy: Policy,
+    record: Record | Obstacle,
+    waivers: Sequence[Waiver] = (),
+    *,
+    location: str | None = None,
+    files_digest: str | None = None,
+    today: date | None = None,
+) -> Decision:
+    """Judge a record, or the lack of a usable one, under a policy.
+
+    ``location`` is where the version's files are stored, and ``files_digest`` what they hold now,
+    if the caller has read them.
+    """
+    today = today or datetime.now(UTC).date()
+    usable = record if isinstance(record, Record) else None
+    obstacle = record if isinstance(record, Obstacle) else None
+    if usable and (problem := _other_files(usable, location, files_digest)):
+        usable, obstacle = None, Obstacle("bad_record", problem)
+    if usable and (problem := _staleness(policy, usable)):
+        obstacle = Obstacle("stale", problem)
+
+    digest = files_digest or (usable.files.digest if usable and usable.files else None)
+    in_force, notes = [], []
+    for waiver in waivers:
+        if waiver.files.location != location or digest not in (None, waiver.files.digest):
+            notes.append(f"The waiver for {waiver.subject} is void: it is for other files.")
+        elif waiver.until < today:
+            notes.append(f"The waiver for {waiver.subject} expired after {waiver.until}.")
+        else:
+            in_force.append(waiver)
+
+    findings = {}
+    if usable and not obstacle:
+        waived = {waiver.finding for waiver in in_force}
+        findings = {
+            name: _judge_finding(name, policy, usable, waived=bool(waived & {name, None}))
+            for name in policy.findings
+        }
+    return Decision(policy, usable, findings, obstacle, tuple(in_force), tuple(notes))
+
+
+def _other_files(record: Record, location: str | None, files_digest: str | None) -> str | None:
+    if (record.files.location if record.files else None) != location:
+        return "The record is for other files than this version's."
+    if record.files and files_digest not in (None, record.files.digest):
+        return "The version's files changed after it was scored."
+    return None
+
+
+def _staleness(policy: Policy, record: Record) -> str | None:
+    if record.metric != METRIC_VERSION:
+        return (
+            f"It was scored with version {record.metric} of the metric, "
+            f"and this release uses version {METRIC_VERSION}."
+        )
+    if record.data != policy.data.fingerprint:
+        return "It was scored on other data than the policy's."
+    if missing := [name for name in policy.findings if name not in record.findings]:
+        return f"It has no score for {some(missing)}."
+    relabelled = [
+        name
+        for name, finding in policy.findings.items()
+        if record.findings[name].labels != finding.labels
+    ]
+    return f"It was scored on other labels for {some(relabelled)}." if relabelled else None
+
+
+def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -> FindingResult:
+    scored, limit = record.findings[name], policy.max_score(name)
+    score, se, positive_rate, negative_rate = (
+        math.nan if value is None else value
+        for value in (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
+    )
+    patients = scored.positive_patients, scored.negative_patients
+    lower, upper = bounds(score, se, *patients, policy.rule.confidence)
+    status: Status
+    if min(patients) < policy.rule.min_patients:
+        status = "too_few"
+    elif upper < limit - _ROUNDING:
+        status = "supported"
+    elif score < limit - _ROUNDING:
+        status = "unproven"
+    else:
+        status = "failed"
+    return FindingResult(
+        score=score,
+        lower=lower,
+        upper=upper,
+        positive_rate=positive_rate,
+        negative_rate=negative_rate,
+        positives=scored.positives,
+        negatives=scored.negatives,
+        positive_patients=scored.positive_patients,
+        negative_patients=scored.negative_patients,
+        prevalence=policy.findings[name].prevalence,
+        sites_left_out=scored.sites_left_out,
+        positives_left_out=scored.positives_left_out,
+        max_score=limit,
+        gated=policy.findings[name].gated,
+        status=status,
+        waived=waived and status != "supported",
+    )

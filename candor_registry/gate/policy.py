@@ -1,0 +1,87 @@
+"""The policy: a registered model's findings, the data they are scored on, and the rule."""
+
+import math
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from candor_registry.gate.documents import Document, Part
+from candor_registry.settings import Settings, Texts
+
+# Above 1/2, an encoder that knows nothing would pass.
+MaxScore = Annotated[float, Field(gt=0, le=0.5)]
+GatedBecause = Literal["rare", "set", "kept", "none_rare"]
+
+
+class Rule(Settings):
+    """The config's ``gate`` section."""
+
+    rare_below: float = Field(0.10, ge=0, le=1)
+    max_score: MaxScore = 0.5
+    confidence: float = Field(0.95, ge=0.5, lt=1)
+    min_patients: int = Field(5, ge=3)
+    free_aliases: Texts = ("candidate", "challenger")
+    admit: Literal["any", "passing"] = "any"
+
+    def is_free(self, alias: str) -> bool:
+        return alias.casefold() in {free.casefold() for free in self.free_aliases}
+
+
+class PolicyFinding(Part):
+    column: str | None = None
+    values: tuple[str, ...] | None = None
+    gate: bool | None = None
+    max_score: MaxScore | None = None
+    gated_because: GatedBecause | None
+    labels: str
+    """A digest of which images are positive, negative and unknown."""
+    positives: int = Field(ge=0)
+    negatives: int = Field(ge=0)
+
+    @property
+    def gated(self) -> bool:
+        return self.gated_because is not None
+
+    @property
+    def prevalence(self) -> float:
+        labelled = self.positives + self.negatives
+        return self.positives / labelled if labelled else math.nan
+
+
+class PolicyData(Part):
+    fingerprint: str | None
+    """Covers the images, patients and sites. None only in drafts made without the images."""
+    images: int
+    patients: int | None
+    """None when no patient is named, so that leakage is unchecked."""
+    sites: int
+    settings: dict[str, str]
+    """How the labels were read, to explain a difference."""
+
+
+class Policy(Document):
+    kind = "policy"
+
+    model: str
+    serial: int = Field(ge=1)
+    data: PolicyData
+    findings: dict[str, PolicyFinding]
+    rule: Rule
+
+    @field_validator("findings")
+    @classmethod
+    def _gates_something(cls, findings: dict[str, PolicyFinding]) -> dict[str, PolicyFinding]:
+        if not any(finding.gated for finding in findings.values()):
+            raise ValueError("no finding is gated")
+        return findings
+
+    @property
+    def gated(self) -> list[str]:
+        return [name for name, finding in self.findings.items() if finding.gated]
+
+    @property
+    def none_is_rare(self) -> bool:
+        return any(finding.gated_because == "none_rare" for finding in self.findings.values())
+
+    def max_score(self, finding: str) -> float:
+        return self.findings[finding].max_score or self.rule.max_score

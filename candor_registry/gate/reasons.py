@@ -1,0 +1,78 @@
+"""A decision in plain words, for the terminal and for the server's refusals."""
+
+import shlex
+
+from candor_registry.errors import counted, some
+from candor_registry.gate.decision import Decision, FindingResult
+
+
+def _limit(finding: FindingResult) -> str:
+    return "chance (0.5)" if finding.max_score == 0.5 else f"the limit ({finding.max_score:g})"
+
+
+def finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
+    if finding.status == "too_few":
+        return (
+            f"{name} has {finding.positive_patients} positive and {finding.negative_patients} "
+            f"negative patients in the counted sites, and needs {min_patients} of each."
+        )
+    if finding.status == "failed":
+        return f"{name} scores {finding.score:.3f}, no better than {_limit(finding)}."
+    patients = min(finding.positive_patients, finding.negative_patients)
+    return (
+        f"{name} scores {finding.score:.3f}, but on {counted(patients, 'patient')} its upper "
+        f"bound is {finding.upper:.3f}, so it cannot be told from {_limit(finding)}."
+    )
+
+
+def reasons(decision: Decision) -> list[str]:
+    """Why it is blocked, a sentence each. Empty for a pass."""
+    if decision.passed:
+        return []
+    if decision.obstacle or decision.policy is None:
+        return [decision.obstacle.reason] if decision.obstacle else []
+    return [
+        finding_reason(name, decision.findings[name], decision.policy.rule.min_patients)
+        for name in decision.blocking
+    ]
+
+
+def next_steps(decision: Decision, model: str | None, version: str | None) -> list[str]:
+    """What would get a blocked version through."""
+    if decision.passed:
+        return []
+    if decision.obstacle:
+        if decision.policy is None:
+            model_flag = shlex.quote(model or "NAME")
+            return [f"Set a policy with `candor-registry register --model {model_flag}`."]
+        uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
+        return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
+
+    def having(*statuses: str) -> list[str]:
+        return [name for name in decision.blocking if decision.findings[name].status in statuses]
+
+    steps = []
+    if thin := having("too_few", "unproven"):
+        steps.append(f"Label more patients for {some(thin, 4)}.")
+    if having("failed", "unproven"):
+        steps.append("Try another encoder, pooling or resize.")
+    return steps
+
+
+def remarks(decision: Decision) -> list[str]:
+    """What belongs beside the verdict without changing it."""
+    found = [
+        f"Waived until {waiver.until}: {waiver.subject} ({waiver.reason})."
+        for waiver in decision.waivers
+    ]
+    weak = [
+        f"{name} ({finding.status})"
+        for name, finding in decision.findings.items()
+        if not finding.gated and finding.status in ("failed", "unproven")
+    ]
+    if weak:
+        found.append(
+            f"Not gated, but not shown to beat the limit: {', '.join(weak)}. "
+            "To gate a finding, give it `gate: true` in candor.yaml."
+        )
+    return [*found, *decision.notes]

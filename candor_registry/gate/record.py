@@ -1,0 +1,52 @@
+"""The record: what was scored on which data, and everything that the gate decides from."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, Field, JsonValue
+
+from candor_registry.gate.documents import Document, Part
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=10**12)]
+
+
+class FindingRecord(Part):
+    """Holds no bounds: the decision works them out under today's rule. None is undefined."""
+
+    labels: str
+    score: Rate | None
+    se: Annotated[float, Field(gt=0)] | None
+    positive_rate: Rate | None
+    negative_rate: Rate | None
+    positives: Count
+    negatives: Count
+    positive_patients: Count
+    negative_patients: Count
+    sites_left_out: Count
+    positives_left_out: Count
+
+
+class Files(Part):
+    """Where a version's files are stored, and what they held."""
+
+    location: str
+    digest: str
+
+
+class Record(Document):
+    kind = "record"
+
+    encoder: str
+    revision: str | None
+    settings: dict[str, JsonValue]
+    """Pooling and preprocessing."""
+    files: Files | None
+    """None for scores that belong to no version."""
+    data: str | None
+    metric: int
+    scored_at: AwareDatetime
+    findings: dict[str, FindingRecord]
+
+    @property
+    def pinned_encoder(self) -> str:
+        return f"{self.encoder}@{self.revision}" if self.revision else self.encoder
