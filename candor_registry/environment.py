@@ -19,16 +19,20 @@ def switch_off_telemetry() -> None:
         os.environ.setdefault(name, value)
 
 
+def _apply(values: Mapping[str, str | None]) -> None:
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
 @contextmanager
-def overridden(values: Mapping[str, str]) -> Iterator[None]:
-    """Set environment variables for the length of a block."""
+def overridden(values: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables for the length of a block. None unsets one."""
     before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
+    _apply(values)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        _apply(before)

@@ -16,6 +16,10 @@ class BadDocumentError(CandorError):
     """A stored document is damaged, too new or not trusted. It never lets a version through."""
 
 
+class NewerFormatError(BadDocumentError):
+    """It must not be overwritten either: a later release may still need it."""
+
+
 def parse_json(text: str, kind: str) -> dict[str, Any]:
     """The fields of a stored document whose format this release can read."""
     try:
@@ -27,7 +31,7 @@ def parse_json(text: str, kind: str) -> dict[str, Any]:
     if type(schema) is not int or schema < 1:
         raise BadDocumentError(f"The {kind} is damaged: it names no format version.")
     if schema > SCHEMA:
-        raise BadDocumentError(
+        raise NewerFormatError(
             f"The {kind} has format {schema}, but this release reads up to {SCHEMA}. "
             "Upgrade candor-registry."
         )

@@ -4,6 +4,10 @@ import shlex
 
 from candor_registry.errors import counted, some
 from candor_registry.gate.decision import Decision, FindingResult
+from candor_registry.gate.policy import Policy
+
+REFUSAL_MARK = "CANDOR gate: "
+"""Starts every refusal by the server, so that a client can tell it from other errors."""
 
 
 def _limit(finding: FindingResult) -> str:
@@ -76,3 +80,15 @@ def remarks(decision: Decision) -> list[str]:
             "To gate a finding, give it `gate: true` in candor.yaml."
         )
     return [*found, *decision.notes]
+
+
+def policy_notes(policy: Policy) -> list[str]:
+    """What any verdict under this policy should be read with."""
+    notes = []
+    if policy.none_is_rare:
+        notes.append(
+            "No finding is rare or has `gate: true`, so all that are not `false` are gated."
+        )
+    if policy.data.patients is None:
+        notes.append("Patient leakage unchecked: no patient column is named.")
+    return notes

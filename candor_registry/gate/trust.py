@@ -97,6 +97,12 @@ class Signer:
                 f"Run `candor-registry {command}` with an admin key."
             )
 
+    def has_signed(self, text: str) -> bool:
+        """Whether a readable document bears this key's signature. Without a key, any does."""
+        signature = json.loads(text).get(SIGNATURE_FIELD)
+        signed_by = signature.get("key") if isinstance(signature, dict) else None
+        return self.key is None or signed_by == self.key.public.id
+
     def dump(self, document: Document) -> str:
         fields = document.fields()
         if self.key is not None:

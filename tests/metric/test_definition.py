@@ -97,7 +97,7 @@ def test_one_pass_over_all_findings_equals_one_pass_each():
 
 
 def test_result_says_what_was_left_out():
-    labels = [1, 1, 1, 0, 0, 0, 0] + [1, 1, 0, 0, 0]
+    labels = [1, 1, 1, 0, 0, 0, 0, 1, 1, 0, 0, 0]
     score = candor_score(np.eye(12), labels, sites=["a"] * 7 + ["b"] * 5)
 
     assert (score.sites, score.sites_left_out, score.positives_left_out) == (1, 1, 2)

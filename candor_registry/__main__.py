@@ -1,0 +1,3 @@
+from candor_registry.cli.main import main
+
+main()

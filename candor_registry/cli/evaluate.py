@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output, progress
+
+
+@click.command()
+@click.argument("candidates", nargs=-1)
+@options.model_option
+@options.data_options
+@options.device_option
+@click.option(
+    "--require",
+    type=click.Choice(["all", "any"]),
+    help="Which candidates must pass. [default: all; with --promote, any]",
+)
+@click.option("--promote", metavar="ALIAS", help="Set this alias on the best passing candidate.")
+@click.option("--dry-run", is_flag=True, help="Judge by the stored policy, but write nothing.")
+@click.option("--require-policy", is_flag=True, help="Fail if the model has no policy yet.")
+@options.json_option
+def evaluate(
+    device: Any,
+    require: Any,
+    promote: str | None,
+    dry_run: bool,
+    require_policy: bool,
+    json_target: str | None,
+    **flags: Any,
+) -> int:
+    """Embed, score, log, and give the verdict.
+
+    A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
+    model, a registered version (models:/name/3), or a .npy file with one embedding per row.
+    """
+    output = Output(json_target)
+    config = output.compute(lambda: options.build_config(**flags))
+    from candor_registry.pipeline import Options, run
+
+    chosen = Options(device, require, promote, dry_run, require_policy, progress())
+    return output.report(output.compute(lambda: run(config, chosen)))

@@ -1,0 +1,29 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output
+
+if TYPE_CHECKING:
+    from candor_registry.result import Result
+
+
+@click.command()
+@click.argument("model_uri")
+@options.json_option
+def gate(model_uri: str, json_target: str | None) -> int:
+    """Judge a stored version under today's policy.
+
+    MODEL_URI is models:/name/3 or models:/name@alias. It needs no data and no config.
+    """
+    from candor_registry.registry.catalogue import open_registry
+    from candor_registry.registry.promotion import gate_result
+
+    def work() -> "Result":
+        with open_registry() as registry:
+            version = registry.resolve(model_uri)
+            return gate_result(registry, version, registry.judge(version))
+
+    output = Output(json_target)
+    return output.report(output.compute(work))

@@ -1,0 +1,79 @@
+"""The entry point. It turns every failure into a message and an exit code."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import click
+
+from candor_registry.environment import switch_off_telemetry
+from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
+
+_COMMANDS = ("demo", "validate", "register", "evaluate", "gate", "promote")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except OSError as error:
+            raise explain(error) from error  # click would exit with 1 on a broken pipe
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="candor-registry", prog_name="candor-registry")
+def cli() -> None:
+    """Score frozen image encoders with CANDOR and gate their promotion in MLflow.
+
+    Exit codes: 0 passed, 1 blocked, 2 wrong input, 3 any other failure.
+    """
+
+
+# A command's module imports only click at the top, so that --help is quick.
+for _name in _COMMANDS:
+    cli.add_command(getattr(import_module(f"candor_registry.cli.{_name}"), _name))
+
+
+class _StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        from candor_registry.report.console import open_console, say
+
+        warning = record.levelno >= logging.WARNING
+        prefix, style = ("Warning: ", "yellow") if warning else ("", "")
+        say(open_console(sys.stderr), prefix + self.format(record), style)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    from candor_registry.cli.output import print_error
+
+    switch_off_telemetry()
+    logger, handler = logging.getLogger("candor_registry"), _StderrHandler()
+    logger.setLevel(logging.DEBUG if os.environ.get("CANDOR_DEBUG") else logging.INFO)
+    logger.addHandler(handler)
+    try:
+        return int(cli.main(arguments, prog_name="candor-registry", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return EXIT_BAD_INPUT
+    except (click.Abort, KeyboardInterrupt):
+        print_error("Interrupted. Finished work is kept; run it again to go on.")
+        return EXIT_FAULT
+    except Exception as error:
+        logger.debug("The cause:", exc_info=error)
+        failure = explain(error)
+        print_error(str(failure))
+        return failure.exit_code
+    finally:
+        logger.removeHandler(handler)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="replace")  # names may not fit the code page
+    sys.exit(run())

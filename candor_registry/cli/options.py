@@ -1,0 +1,59 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from candor_registry.config import Config
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_DATA_OPTIONS = (
+    click.option("--config", metavar="FILE", help="The config. [default: ./candor.yaml]"),
+    click.option("--labels", metavar="FILE", help="The label table, one row per image."),
+    click.option("--images", metavar="DIR", help="Where paths start. [default: beside --labels]"),
+    click.option("--path", metavar="COLUMN", help="The column of image paths."),
+    click.option("--patient", metavar="COLUMN", help="The column of patient ids, or `none`."),
+    click.option("--site", metavar="COLUMN", multiple=True, help="A site or view. Repeatable."),
+    click.option("--finding", metavar="NAME", multiple=True, help="A finding. Repeatable."),
+)
+
+model_option = click.option("--model", metavar="NAME", help="The registered model in MLflow.")
+json_option = click.option(
+    "--json", "json_target", metavar="FILE", help="Write the result as JSON; - for stdout."
+)
+device_option = click.option(
+    "--device",
+    type=click.Choice(["auto", "cpu", "cuda", "mps"]),
+    default="auto",
+    help="auto takes CUDA, then MPS, then the CPU.",
+)
+
+
+def data_options(command: F) -> F:
+    for option in reversed(_DATA_OPTIONS):
+        command = option(command)
+    return command
+
+
+def build_config(
+    *,
+    config: str | None,
+    finding: tuple[str, ...],
+    model: str | None = None,
+    candidates: tuple[str, ...] = (),
+    **data: Any,
+) -> "Config":
+    """The config file with the flags laid over it."""
+    from candor_registry.config import DEFAULT_FILE, Config
+
+    def given(flags: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in flags.items() if value not in (None, ())}
+
+    file = DEFAULT_FILE if config is None else Path(config)
+    base = Config.load(file) if config is not None or file.exists() else Config()
+    flags = {"model": model, "findings": finding, "candidates": candidates, "data": given(data)}
+    return base.overridden(given(flags))

@@ -1,0 +1,28 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output
+
+if TYPE_CHECKING:
+    from candor_registry.result import Result
+
+
+@click.command()
+@click.argument("model_uri")
+@click.option("--alias", required=True, metavar="ALIAS", help="The alias to set.")
+@options.json_option
+def promote(model_uri: str, alias: str, json_target: str | None) -> int:
+    """Set an alias on a version, if it passes the gate."""
+    from candor_registry.gate.names import check_alias
+    from candor_registry.registry import promotion
+    from candor_registry.registry.catalogue import open_registry
+
+    def work() -> "Result":
+        check_alias(alias)
+        with open_registry() as registry:
+            return promotion.promote(registry, registry.resolve(model_uri), alias)
+
+    output = Output(json_target)
+    return output.report(output.compute(work))

@@ -1,0 +1,129 @@
+"""candor.yaml, and the flags that override it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+
+from candor_registry.data.settings import DataSettings, FindingSource
+from candor_registry.encoders.settings import Candidate
+from candor_registry.errors import InputError, bulleted, did_you_mean
+from candor_registry.gate.names import check_model_name
+from candor_registry.gate.policy import MaxScore, Rule
+from candor_registry.settings import Settings, Text, as_list
+from candor_registry.yaml_file import read_yaml
+
+DEFAULT_FILE = Path("candor.yaml")
+_SCHEMA = 1
+
+Device = Literal["auto", "cpu", "cuda", "mps"]
+
+
+class FindingSettings(FindingSource):
+    gate: bool | None = None
+    max_score: MaxScore | None = None
+
+
+class Config(Settings):
+    """The contents of a ``candor.yaml``."""
+
+    format: int = Field(_SCHEMA, alias="schema", ge=1)
+    model: Annotated[Text, AfterValidator(check_model_name)] | None = None
+    data: DataSettings = DataSettings()
+    findings: dict[Text, FindingSettings] = Field(default_factory=dict)
+    candidates: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
+    gate: Rule = Rule()
+
+    @field_validator("data", "gate", mode="before")
+    @classmethod
+    def _empty_section(cls, section: Any) -> Any:
+        return {} if section is None else section
+
+    @field_validator("findings", mode="before")
+    @classmethod
+    def _findings_by_name(cls, findings: Any) -> Any:
+        entries = as_list(findings)
+        if not isinstance(entries, list | tuple):
+            return findings
+        by_name: dict[str, Any] = {}
+        for entry in entries:
+            for key, settings in entry.items() if isinstance(entry, Mapping) else [(entry, None)]:
+                name = str(key).strip()
+                if key is None or not name.isprintable():
+                    raise ValueError(f"{key!r} cannot name a finding")
+                if name.casefold() in map(str.casefold, by_name):
+                    raise ValueError(f"{name} is named twice")
+                by_name[name] = {} if settings is None else settings
+        return by_name
+
+    @classmethod
+    def parse(cls, content: Mapping[str, Any], origin: str = "The config") -> Self:
+        schema = content.get("schema")
+        if isinstance(schema, int) and schema > _SCHEMA:
+            raise InputError(f"{origin} is in a newer format ({schema}). Upgrade candor-registry.")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            problems = [_describe(problem) for problem in error.errors()]
+            raise InputError(bulleted(f"{origin} cannot be used:", problems)) from None
+
+    @classmethod
+    def load(cls, file: Path) -> Self:
+        """Paths in the file are relative to it."""
+        config = cls.parse(read_yaml(file), str(file))
+        candidates = tuple(candidate.relative_to(file.parent) for candidate in config.candidates)
+        return config.model_copy(
+            update={"data": config.data.relative_to(file.parent), "candidates": candidates}
+        )
+
+    def overridden(self, flags: Mapping[str, Any]) -> Self:
+        """``flags`` is shaped like a config. What both name keeps its settings."""
+        given = self.parse(flags, "The command line")
+        update = given.given()
+        update["data"] = self.data.model_copy(update=given.data.given())
+        update["gate"] = self.gate.model_copy(update=given.gate.given())
+        if given.findings:
+            known = {name.casefold(): (name, each) for name, each in self.findings.items()}
+            update["findings"] = dict(
+                known.get(name.casefold(), (name, each)) for name, each in given.findings.items()
+            )
+        if given.candidates:
+            update["candidates"] = tuple(
+                configured
+                for named in given.candidates
+                for configured in [c for c in self.candidates if c.encoder == named.encoder]
+                or [named]
+            )
+        return self.model_copy(update=update)
+
+
+def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
+    """The class that reads the mapping at this place in the config."""
+
+    def settings_in(annotation: Any) -> type[Settings] | None:
+        if isinstance(annotation, type) and issubclass(annotation, Settings):
+            return annotation
+        return next(filter(None, map(settings_in, get_args(annotation))), None)
+
+    section: type[Settings] = Config
+    for part in place:
+        if field := section.model_fields.get(str(part)):
+            section = settings_in(field.annotation) or section
+    return section
+
+
+def _describe(problem: Mapping[str, Any]) -> str:
+    place = problem["loc"]
+    where = ".".join(str(part) for part in place)
+    if problem["type"] == "extra_forbidden":
+        fields = _section_at(place[:-1]).model_fields
+        keys = [field.alias or name for name, field in fields.items()]
+        hint = did_you_mean(str(place[-1]), keys) or f" The keys here are: {', '.join(keys)}."
+        return f"{where}: unknown key.{hint}"
+    if problem["type"] == "value_error":
+        return f"{where}: {problem['ctx']['error']}"
+    if problem["type"] == "missing":
+        return f"{where}: this key is required."
+    message = "Input should be a mapping" if problem["type"] == "model_type" else problem["msg"]
+    return f"{where}: {message.removeprefix('Input ')}, not {str(problem['input'])[:60]!r}."

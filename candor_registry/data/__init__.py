@@ -1,0 +1,1 @@
+"""Label tables and images: reading, checking and fingerprinting them."""

@@ -1,0 +1,1 @@
+"""The extraction loop and its cache."""

@@ -1,0 +1,26 @@
+"""Embeddings that the user computed, in a .npy file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry.errors import InputError, first_line
+
+
+def read_embeddings(file: Path, rows: int) -> NDArray[Any]:
+    try:
+        vectors = np.load(file, mmap_mode="r", allow_pickle=False)
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror or error}.") from error
+    except Exception as error:  # a damaged header fails in many ways
+        raise InputError(
+            f"{file} is not a .npy file of numbers ({first_line(error)}). Write it with numpy.save."
+        ) from error
+    if not isinstance(vectors, np.ndarray) or vectors.ndim != 2 or len(vectors) != rows:
+        raise InputError(
+            f"{file} has shape {getattr(vectors, 'shape', 'of an archive')}, but needs one vector "
+            f"for each of the label file's {rows:,} rows, in their order."
+        )
+    return vectors

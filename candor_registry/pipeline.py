@@ -1,0 +1,219 @@
+"""An evaluation, in order: config, data, embedding, metric, gate, registry."""
+
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+from candor_registry.config import Config, Device
+from candor_registry.data.dataset import Dataset, load_dataset
+from candor_registry.encoders.settings import Candidate
+from candor_registry.encoders.source import EncoderSource, find_encoder
+from candor_registry.environment import switch_off_telemetry
+from candor_registry.errors import DataError, InputError, explain
+from candor_registry.gate.decision import decide
+from candor_registry.gate.names import check_alias, model_named_in
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.reasons import policy_notes
+from candor_registry.policy_draft import completed, draft_policy
+from candor_registry.progress import Track, silently
+from candor_registry.result import CandidateResult, Failure, Outcome, Result
+from candor_registry.scoring import score_encoder, score_file
+
+if TYPE_CHECKING:
+    from candor_registry.registry.candidates import Existing
+    from candor_registry.registry.ledger import Ledger
+
+logger = logging.getLogger(__name__)
+
+Require = Literal["all", "any"]
+
+
+@dataclass(frozen=True)
+class Options:
+    device: Device = "auto"
+    require: Require | None = None
+    promote: str | None = None
+    dry_run: bool = False
+    require_policy: bool = False
+    track: Track = silently
+
+
+def evaluate(
+    config: str | os.PathLike[str] | Mapping[str, Any] | Config,
+    *,
+    device: Device = "auto",
+    require: Require | None = None,
+    promote: str | None = None,
+    dry_run: bool = False,
+    require_policy: bool = False,
+) -> Result:
+    """Do what ``candor-registry evaluate`` does. The keywords are its flags.
+
+    Args:
+        config: The path of a ``candor.yaml``, a mapping of the same shape, or a `Config`.
+
+    Returns:
+        The result. A blocked candidate, or one that fails to load, is part of it.
+
+    Raises:
+        InputError: The config or the data is wrong.
+        CandorError: MLflow cannot be used.
+    """
+    if isinstance(config, Mapping):
+        config = Config.parse(config)
+    elif not isinstance(config, Config):
+        config = Config.load(Path(config))
+    return run(config, Options(device, require, promote, dry_run, require_policy))
+
+
+def run(config: Config, options: Options) -> Result:
+    switch_off_telemetry()
+    config = _with_model_of_versions(config)
+    _check_request(config, options)
+    if config.model is None:
+        return _run(config, options, None)
+    from candor_registry.registry.ledger import open_ledger
+
+    with open_ledger(config.model, dry_run=options.dry_run) as ledger:
+        ledger.check_ready(require_policy=options.require_policy, makes_versions=_embeds(config))
+        return _run(completed(config, ledger.policy), options, ledger)
+
+
+def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
+    dataset = load_dataset(
+        config.data, config.findings, needs_images=_embeds(config), track=options.track
+    )
+    policy = draft_policy(config, dataset, ledger.policy if ledger else None)
+    if ledger:
+        ledger.check_matches(policy)
+    # Every candidate is found before the first long embedding starts.
+    entries = [_find(candidate, ledger) for candidate in config.candidates]
+    outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
+    notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
+    result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
+    return _conclude(result, config, outcomes, ledger, options)
+
+
+@dataclass(frozen=True)
+class _Entry:
+    candidate: Candidate
+    source: EncoderSource | None = None
+    existing: "Existing | None" = None
+    failure: Failure | None = None
+
+
+def _find(candidate: Candidate, ledger: "Ledger | None") -> _Entry:
+    try:
+        if candidate.is_embeddings:
+            return _Entry(candidate)
+        if candidate.is_version and ledger:
+            return _Entry(candidate, *ledger.open_version(candidate.encoder))
+        return _Entry(candidate, find_encoder(candidate.encoder, candidate.settings))
+    except Exception as error:
+        return _Entry(candidate, failure=_failure(error))
+
+
+def _assess(
+    entry: _Entry, dataset: Dataset, policy: Policy, ledger: "Ledger | None", options: Options
+) -> Outcome:
+    """One candidate's failure is kept in its result, with its scores if it has any."""
+    candidate = entry.candidate
+    result = CandidateResult(candidate.encoder, settings=candidate.changed(), error=entry.failure)
+    if entry.failure:
+        return Outcome(result)
+    try:
+        if entry.source:
+            record = score_encoder(entry.source, dataset, options.device, options.track)
+        else:
+            record = score_file(Path(candidate.encoder), dataset)
+        decision = decide(policy, record)
+        result = CandidateResult.of(decision)
+        if ledger is None:
+            return Outcome(result, decision)
+        return ledger.log(policy, dataset, record, entry.source, entry.existing)
+    except DataError:
+        raise
+    except Exception as error:
+        return Outcome(replace(result, verdict="error", error=_failure(error)))
+
+
+def _conclude(
+    result: Result,
+    config: Config,
+    outcomes: list[Outcome],
+    ledger: "Ledger | None",
+    options: Options,
+) -> Result:
+    if any(outcome.result.error for outcome in outcomes):
+        return result
+    passing = [outcome for outcome in outcomes if outcome.decision.passed]
+    require = options.require or ("any" if options.promote else "all")
+    if len(passing) < (len(outcomes) if require == "all" else 1):
+        return replace(result, verdict="blocked")
+    if not (options.promote and ledger):
+        return replace(result, verdict="pass")
+    promotable = [
+        outcome
+        for candidate, outcome in zip(config.candidates, outcomes, strict=True)
+        if outcome.decision.passed and not candidate.is_embeddings
+    ]
+    if not promotable:
+        note = "Only ready-made embeddings pass, and those cannot be promoted."
+        return replace(result, verdict="blocked", notes=[*result.notes, note])
+    try:
+        promotion = ledger.promote(options.promote, promotable)
+    except Exception as error:
+        return replace(result, error=_failure(error))
+    return replace(result, verdict="pass", promotion=promotion)
+
+
+def _failure(error: Exception) -> Failure:
+    logger.debug("The cause:", exc_info=error)
+    return Failure.of(explain(error))
+
+
+def _embeds(config: Config) -> bool:
+    return not all(candidate.is_embeddings for candidate in config.candidates)
+
+
+def _with_model_of_versions(config: Config) -> Config:
+    """A version is scored in place, so it names the model."""
+    model = config.model
+    for candidate in config.candidates:
+        if candidate.is_version:
+            owner = model_named_in(candidate.encoder)
+            if model not in (None, owner):
+                raise InputError(
+                    f"{candidate.encoder} is scored in place, but this run is for {model!r}. "
+                    f"Evaluate it on its own, with --model {owner}."
+                )
+            model = owner
+    return config.model_copy(update={"model": model})
+
+
+def _check_request(config: Config, options: Options) -> None:
+    if not config.candidates:
+        raise InputError(
+            "No candidate is named. Add one, such as facebook/dinov2-small, to the command "
+            "or to `candidates` in candor.yaml."
+        )
+    for candidate in config.candidates:
+        if candidate.changed() and (candidate.is_embeddings or candidate.is_version):
+            raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
+    for name, choices in (("device", get_args(Device)), ("require", (None, *get_args(Require)))):
+        if getattr(options, name) not in choices:
+            raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}.")
+    if config.model is None and (options.promote is not None or options.require_policy):
+        flag = "--require-policy" if options.require_policy else "--promote"
+        raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")
+    if options.promote is not None:
+        check_alias(options.promote)
+        if not _embeds(config):
+            raise InputError("Ready-made embeddings cannot be promoted. Give the encoder itself.")
+    if options.device in ("cuda", "mps"):
+        from candor_registry.encoders.device import choose_device
+
+        choose_device(options.device)

@@ -1,0 +1,82 @@
+"""The policy that a config and its data amount to, given the one before it."""
+
+import math
+
+import numpy as np
+
+from candor_registry.config import Config, FindingSettings
+from candor_registry.data.dataset import Dataset
+from candor_registry.errors import InputError
+from candor_registry.gate.policy import GatedBecause, Policy, PolicyData, PolicyFinding
+from candor_registry.metric.score import prevalence_of
+
+
+def completed(config: Config, previous: Policy | None) -> Config:
+    """Findings and rule that the config does not give come from the previous policy."""
+    if previous is None:
+        return config
+    inherited = {
+        name: FindingSettings(**finding.model_dump(include=set(FindingSettings.model_fields)))
+        for name, finding in previous.findings.items()
+    }
+    spelling = {name.casefold(): name for name in inherited}
+    findings = {}
+    for name, settings in config.findings.items():
+        known = spelling.get(name.casefold())
+        given = settings.given()
+        if given.keys() & {"column", "values"}:  # these two make one definition
+            given |= {"column": settings.column, "values": settings.values}
+        findings[known or name] = inherited[known].model_copy(update=given) if known else settings
+    rule = previous.rule.model_copy(update=config.gate.given())
+    return config.model_copy(update={"findings": findings or inherited, "gate": rule})
+
+
+def _gating(config: Config, dataset: Dataset, previous: Policy | None) -> dict[str, GatedBecause]:
+    undecided = [name for name, finding in config.findings.items() if finding.gate is None]
+    gated: dict[str, GatedBecause] = {
+        name: "set" for name, finding in config.findings.items() if finding.gate
+    }
+    for name in undecided:
+        prevalence = prevalence_of(dataset.labels[name])
+        if math.isnan(prevalence) or prevalence < config.gate.rare_below:
+            gated[name] = "rare"
+    if not gated:
+        return dict.fromkeys(undecided, "none_rare")
+    # Growing data never ungates a finding.
+    for name in undecided:
+        if previous and name in previous.gated:
+            gated.setdefault(name, "kept")
+    return gated
+
+
+def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
+    """``config`` must have been `completed`."""
+    gating = _gating(config, dataset, previous)
+    if not gating:
+        raise InputError(
+            "Every finding has `gate: false`, so the gate has nothing to check. Gate at least one."
+        )
+    findings = {
+        name: PolicyFinding(
+            **settings.model_dump(),
+            gated_because=gating.get(name),
+            labels=dataset.label_digests[name],
+            positives=int(np.count_nonzero(dataset.labels[name] == 1)),
+            negatives=int(np.count_nonzero(dataset.labels[name] == 0)),
+        )
+        for name, settings in config.findings.items()
+    }
+    data = PolicyData(
+        fingerprint=dataset.fingerprint,
+        images=len(dataset),
+        patients=int(dataset.patients.max()) + 1 if dataset.has_patients else None,
+        sites=int(dataset.sites.max()) + 1,
+        settings=dataset.settings.described(),
+    )
+    return Policy(
+        model=config.model or "",
+        serial=previous.serial + 1 if previous else 1,
+        data=data,
+        findings=findings,
+        rule=config.gate,
+    )

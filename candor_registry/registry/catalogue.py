@@ -1,0 +1,147 @@
+"""Read registered models and versions, and judge them."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from candor_registry.errors import InputError
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.names import PROMOTED_STAGES, parse_version_uri
+from candor_registry.gate.stored import StoredModel, StoredVersion, judge
+from candor_registry.gate.trust import Trust
+from candor_registry.registry.connection import Connection, connect, is_missing
+
+
+@dataclass(frozen=True)
+class Model(StoredModel):
+    aliases: Mapping[str, str]
+    """From each alias to its version's number."""
+
+
+@dataclass(frozen=True)
+class Version(StoredVersion):
+    model: str
+    number: str
+    source: str
+    run_id: str | None
+    stage: str | None
+    aliases: tuple[str, ...]
+
+    @property
+    def uri(self) -> str:
+        return f"models:/{self.model}/{self.number}"
+
+    def promotions(self, decision: Decision) -> list[str]:
+        """The aliases and the stage that it holds and that only a passing version may get."""
+        rule = decision.policy.rule if decision.policy else None
+        held = [f"@{alias}" for alias in self.aliases if not (rule and rule.is_free(alias))]
+        return [*held, str(self.stage)] if self.stage in PROMOTED_STAGES else held
+
+
+class Registry:
+    def __init__(self, connection: Connection, trust: Trust) -> None:
+        self.connection = connection
+        self.trust = trust
+
+    @property
+    def client(self) -> MlflowClient:
+        return self.connection.client
+
+    def find_model(self, name: str) -> Model | None:
+        if not self.connection.exists:
+            return None
+        try:
+            model = self.client.get_registered_model(name)
+        except MlflowException as error:
+            if is_missing(error):
+                return None
+            raise
+        aliases = {alias: str(number) for alias, number in model.aliases.items()}
+        return Model(model.name, model.tags, aliases)
+
+    def model(self, name: str) -> Model:
+        model = self.find_model(name)
+        if model is None:
+            raise InputError(
+                f"There is no registered model {name!r} at {self.connection.address}. "
+                "Check the name and MLFLOW_TRACKING_URI."
+            )
+        return model
+
+    def version(self, model: str, number: str) -> Version:
+        try:
+            found = self.client.get_model_version(model, number)
+        except MlflowException as error:
+            if is_missing(error):
+                raise InputError(f"Model {model!r} has no version {number}.") from error
+            raise
+        return self.located(found, tuple(found.aliases))
+
+    def located(self, found: ModelVersion, aliases: tuple[str, ...]) -> Version:
+        return Version(
+            location=self.client.get_model_version_download_uri(found.name, str(found.version)),
+            tags=found.tags,
+            model=found.name,
+            number=str(found.version),
+            source=str(found.source),
+            run_id=found.run_id or None,
+            stage=found.current_stage,
+            aliases=aliases,
+        )
+
+    def resolve(self, uri: str) -> Version:
+        match = parse_version_uri(uri)
+        model = self.model(match["name"])
+        if alias := match["alias"]:
+            number = model.aliases.get(alias)
+        elif re.fullmatch(r"[0-9]{1,9}", match["number"]):
+            number = match["number"]
+        else:
+            wanted = match["number"].casefold()
+            staged = (
+                str(found.version)
+                for found in self.search_versions(model.name)
+                if wanted in ("latest", str(found.current_stage).casefold())
+            )
+            number = max(staged, key=int, default=None)
+        if number is None:
+            known = ", ".join(f"@{alias}" for alias in model.aliases) or "none"
+            raise InputError(f"No version answers to {uri}. The model's aliases are: {known}.")
+        return self.version(model.name, number)
+
+    def search_versions(self, model: str) -> list[ModelVersion]:
+        """Oldest first, without aliases or locations."""
+        # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
+        pattern = re.sub(r"[^\w .-]", "_", model)
+        query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+        found: list[ModelVersion] = []
+        token = None
+        while True:
+            page = self.client.search_model_versions(query, page_token=token)
+            found += [version for version in page if version.name == model]
+            if not (token := page.token):
+                return sorted(found, key=lambda version: int(version.version))
+
+    def versions(self, model: Model) -> list[Version]:
+        return [
+            self.located(
+                found, tuple(a for a, held in model.aliases.items() if held == str(found.version))
+            )
+            for found in self.search_versions(model.name)
+        ]
+
+    def judge(self, version: Version) -> Decision:
+        """Under the policy that its model has at this moment."""
+        return judge(self.model(version.model), version, self.trust)
+
+
+@contextmanager
+def open_registry() -> Iterator[Registry]:
+    trust = Trust.from_environment()
+    with connect() as connection:
+        yield Registry(connection, trust)

@@ -1,0 +1,106 @@
+"""One evaluation's dealings with its registered model."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import InputError, bulleted
+from candor_registry.gate.changes import changes
+from candor_registry.gate.documents import BadDocumentError
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.record import Record
+from candor_registry.gate.trust import Signer
+from candor_registry.registry.candidates import Existing, find_existing, open_version
+from candor_registry.registry.catalogue import Registry, open_registry
+from candor_registry.registry.model_files import scratch_folder
+from candor_registry.registry.policies import write_policy
+from candor_registry.registry.promotion import promote_best
+from candor_registry.registry.publish import Publisher, preview
+from candor_registry.result import CandidateResult, Outcome, Promotion
+
+
+class Ledger:
+    def __init__(self, registry: Registry, model: str, scratch: Path, *, dry_run: bool) -> None:
+        self._registry = registry
+        self._name = model
+        self._scratch = scratch
+        self._dry_run = dry_run
+        self._signer = Signer() if dry_run else Signer.from_environment()
+        self._model = registry.find_model(model)
+        self._set_policy = False
+        try:
+            self.policy = self._model.policy(registry.trust) if self._model else None
+        except BadDocumentError as error:
+            raise BadDocumentError(
+                f"{model} cannot be evaluated. {error} `candor-registry register` sets a new one."
+            ) from error
+
+    def check_ready(self, *, require_policy: bool, makes_versions: bool) -> None:
+        """Fail before the long work starts."""
+        if self.policy is None and require_policy:
+            raise InputError(
+                f"{self._name!r} has no policy at {self._registry.connection.address}. Check the "
+                "name and MLFLOW_TRACKING_URI, or set one with `candor-registry register`."
+            )
+        if makes_versions and not self._dry_run:
+            self._signer.check(Record.kind if self.policy else Policy.kind, self._registry.trust)
+
+    def check_matches(self, draft: Policy) -> None:
+        if self.policy and (differences := changes(self.policy, draft)):
+            heading = f"This config and data differ from the policy of {self._name}:"
+            raise InputError(
+                f"{bulleted(heading, differences)}\nIf the change is meant, run "
+                "`candor-registry register` with the same options first."
+            )
+
+    def open_version(self, uri: str) -> tuple[EncoderSource, Existing]:
+        with self._registry.connection.explaining():
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            return open_version(self._registry.resolve(uri), folder)
+
+    def log(
+        self,
+        policy: Policy,
+        dataset: Dataset,
+        record: Record,
+        source: EncoderSource | None,
+        existing: Existing | None,
+    ) -> Outcome:
+        registry = self._registry
+        with registry.connection.explaining():
+            if existing:  # its tags may have changed since it was opened
+                version = registry.version(self._name, existing.version.number)
+                existing = Existing(version, existing.files)
+            elif source:
+                existing = find_existing(registry, self._name, source)
+            if self._dry_run:
+                decision = preview(policy, record, existing, registry.trust)
+                number = existing.version.number if existing else None
+                return Outcome(CandidateResult.of(decision, self._name, number), decision)
+            # Only now, so that a run with nothing to register leaves nothing behind.
+            if source and self.policy is None:
+                write_policy(registry, self._signer, policy, self._model)
+                self.policy, self._set_policy = policy, True
+            publisher = Publisher(registry, self._signer, self._name, policy, dataset)
+            return publisher.publish(record, source, existing)
+
+    def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
+        with self._registry.connection.explaining():
+            return promote_best(self._registry, self._name, alias, passing, dry_run=self._dry_run)
+
+    def notes(self) -> list[str]:
+        notes = ["Dry run: nothing was written to MLflow."] if self._dry_run else []
+        if self._set_policy:
+            notes.append(f"{self._name} had no policy, so this run set one.")
+        elif self.policy is None:
+            notes.append(f"{self._name} has no policy, so this config's rule was applied.")
+        return notes
+
+
+@contextmanager
+def open_ledger(model: str, *, dry_run: bool) -> Iterator[Ledger]:
+    with open_registry() as registry, scratch_folder() as scratch:
+        yield Ledger(registry, model, scratch, dry_run=dry_run)

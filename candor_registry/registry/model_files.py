@@ -1,0 +1,94 @@
+"""A version's files: writing an encoder as an MLflow model, and reading any version's back."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version as installed_version
+from pathlib import Path
+
+import mlflow
+import yaml
+
+from candor_registry.digests import files_digest, files_under
+from candor_registry.encoders.package import read_package, write_package
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import InputError
+from candor_registry.registry.catalogue import Version
+
+# Logged models name this module, so it can never move.
+_LOADER = "candor_mlflow.encoder_model"
+_PACKAGE = "data/encoder"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="candor-") as folder:
+        yield Path(folder)
+
+
+def save_model(source: EncoderSource, folder: Path, run_id: str, model_id: str) -> None:
+    """Holds no code and no pickle."""
+    import numpy as np
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema, TensorSpec
+
+    signature = ModelSignature(
+        inputs=Schema([ColSpec("string", "path")]),
+        outputs=Schema([TensorSpec(np.dtype(np.float32), (-1, -1))]),
+    )
+    requirements = [
+        f"{name}=={installed_version(name).partition('+')[0]}"
+        for name in ("candor-registry", "torch", "torchvision", "pillow", source.library)
+    ]
+    with scratch_folder() as scratch:
+        package = scratch / Path(_PACKAGE).name
+        write_package(source, package)
+        mlflow.pyfunc.save_model(
+            path=str(folder),
+            loader_module=_LOADER,
+            data_path=str(package),
+            mlflow_model=Model(run_id=run_id, model_id=model_id),
+            signature=signature,
+            pip_requirements=requirements,
+        )
+
+
+def folder_digest(folder: Path) -> str:
+    # Loading a model from a local store leaves these beside its files.
+    return files_digest(
+        folder,
+        (
+            name
+            for name in files_under(folder)
+            if name != "registered_model_meta" and "__pycache__" not in name.split("/")
+        ),
+    )
+
+
+def download(version: Version, scratch: Path) -> Path:
+    return Path(
+        mlflow.artifacts.download_artifacts(artifact_uri=version.location, dst_path=str(scratch))
+    )
+
+
+def current_digest(version: Version) -> str:
+    with scratch_folder() as scratch:
+        folder = download(version, scratch)
+        return folder_digest(folder if folder.is_dir() else scratch)
+
+
+def encoder_in(folder: Path, version: Version) -> EncoderSource:
+    """The encoder that loading these files runs, provided that they run nothing else."""
+    try:
+        flavors = yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"]
+        pyfunc = flavors["python_function"]
+        ours = (pyfunc["loader_module"], pyfunc["data"]) == (_LOADER, _PACKAGE)
+        ours = ours and not pyfunc.get("code") and len(flavors) == 1
+    except (OSError, yaml.YAMLError, KeyError, TypeError):
+        ours = False
+    if not ours:
+        raise InputError(
+            f"{version.uri} was not logged by candor-registry, so it cannot be scored in place. "
+            "Save it as a timm or transformers folder, and evaluate that."
+        )
+    return read_package(folder / _PACKAGE)

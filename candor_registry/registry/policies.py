@@ -1,0 +1,34 @@
+"""Write a policy to its registered model."""
+
+from mlflow.exceptions import MlflowException
+
+from candor_registry.errors import CandorError
+from candor_registry.gate import tags
+from candor_registry.gate.changes import changes
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.trust import Signer
+from candor_registry.registry.catalogue import Model, Registry
+
+
+def write_policy(registry: Registry, signer: Signer, policy: Policy, seen: Model | None) -> None:
+    """``seen`` is the model as it was when the policy was drafted."""
+    policy_tags = tags.policy_tags(signer.dump(policy), policy.serial)
+    if seen is None:
+        try:
+            registry.client.create_registered_model(policy.model, tags=policy_tags)
+            return
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+    model = registry.model(policy.model)
+    if model.tags.get(tags.POLICY) != (seen.tags.get(tags.POLICY) if seen else None):
+        current = model.policy(registry.trust)
+        if current and not changes(current, policy):
+            return
+        raise CandorError(f"The policy of {policy.model} changed during the run. Run it again.")
+    for key, value in policy_tags.items():
+        registry.client.set_registered_model_tag(policy.model, key, value)
+    for key in model.tags.keys() - policy_tags.keys():
+        serial = tags.part_serial(key)
+        if serial is not None and serial <= policy.serial:
+            registry.client.delete_registered_model_tag(policy.model, key)

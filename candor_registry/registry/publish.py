@@ -1,0 +1,137 @@
+"""Log a scored candidate: its run and, for an encoder, its version."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from mlflow.entities import LoggedModelOutput, Run
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import InputError
+from candor_registry.gate import tags
+from candor_registry.gate.decision import Decision, decide
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.reasons import policy_notes
+from candor_registry.gate.record import Files, Record
+from candor_registry.gate.trust import Signer, Trust
+from candor_registry.registry import runs
+from candor_registry.registry.candidates import Existing
+from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.registry.model_files import folder_digest, save_model, scratch_folder
+from candor_registry.registry.version_tags import display_tags, refresh_display_tags
+from candor_registry.result import CandidateResult, Outcome
+
+logger = logging.getLogger(__name__)
+
+_MAX_RECORD_LENGTH = 100_000
+
+
+def preview(policy: Policy, record: Record, existing: Existing | None, trust: Trust) -> Decision:
+    """The decision that logging this record leads to."""
+    if existing is None:
+        return decide(policy, record)
+    waivers, notes = existing.version.waivers(trust)
+    decision = decide(
+        policy,
+        record.model_copy(update={"files": existing.files}),
+        waivers,
+        location=existing.files.location,
+    )
+    return replace(decision, notes=(*notes, *decision.notes))
+
+
+@dataclass(frozen=True)
+class Publisher:
+    registry: Registry
+    signer: Signer
+    model: str
+    policy: Policy
+    dataset: Dataset
+
+    def publish(
+        self, record: Record, source: EncoderSource | None, existing: Existing | None
+    ) -> Outcome:
+        client = self.registry.client
+        decision = preview(self.policy, record, existing, self.registry.trust)
+        version = existing.version if existing else None
+        admitted = decision.passed or self.policy.rule.admit == "any"
+        with runs.candidate_run(client, self.model, record, version) as run:
+            if version:
+                runs.log_scores(client, run, decision, self.dataset, version.source)
+                self._replace_record(version, decision)
+            elif source and admitted:
+                version = self._create_version(run, source, decision)
+            else:
+                runs.log_scores(client, run, decision, self.dataset, None)
+            number = version.number if version else None
+            result = CandidateResult.of(decision, self.model, number, run.info.run_id)
+            result.notes.extend(self._notes(decision, source, version))
+            runs.log_result(client, run, result, policy_notes(self.policy))
+        return Outcome(result, decision)
+
+    def _notes(
+        self, decision: Decision, source: EncoderSource | None, version: Version | None
+    ) -> list[str]:
+        if source is None:
+            return ["Logged as a run only: ready-made embeddings never become a version."]
+        if version is None:
+            return [f"Logged as a run only: {self.model} admits passing versions alone."]
+        if not decision.passed and (held := version.promotions(decision)):
+            alarm = (
+                f"WARNING: {version.uri} is blocked now, but still holds {', '.join(held)}. "
+                "Promote a passing version in its place."
+            )
+            logger.warning("%s", alarm.removeprefix("WARNING: "))
+            return [alarm]
+        return []
+
+    def _dump(self, record: Record) -> str:
+        text = self.signer.dump(record)
+        if len(text) > _MAX_RECORD_LENGTH:
+            raise InputError(
+                f"The scores of {len(record.findings)} findings do not fit in one MLflow tag. "
+                "Register fewer findings on this model."
+            )
+        return text
+
+    def _replace_record(self, version: Version, decision: Decision) -> None:
+        record, previous = decision.record, version.record(self.registry.trust)
+        assert record is not None
+        if isinstance(previous, Record) and previous.scored_at >= record.scored_at:
+            # The other machine's clock is ahead. This record is the later one all the same.
+            later = previous.scored_at + timedelta(milliseconds=1)
+            record = record.model_copy(update={"scored_at": later})
+        text = self._dump(record)
+        refresh_display_tags(self.registry, version, decision)
+        self.registry.client.set_model_version_tag(version.model, version.number, tags.RECORD, text)
+
+    def _create_version(self, run: Run, source: EncoderSource, decision: Decision) -> Version:
+        client, run_id, record = self.registry.client, run.info.run_id, decision.record
+        assert record is not None
+        logged = client.create_logged_model(
+            run.info.experiment_id,
+            name=re.sub(r"[^\w-]+", "_", source.name.rpartition("/")[2]) or "encoder",
+            source_run_id=run_id,
+            params=runs.params_of(record),
+            model_type="encoder",
+        )
+        with scratch_folder() as scratch:
+            save_model(source, scratch / "model", run_id, logged.model_id)
+            digest = folder_digest(scratch / "model")
+            client.log_model_artifacts(logged.model_id, str(scratch / "model"))
+        client.finalize_logged_model(logged.model_id, "READY")
+        client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+        runs.log_scores(client, run, decision, self.dataset, logged.model_uri)
+        files = Files(location=logged.artifact_location, digest=digest)
+        text = self._dump(record.model_copy(update={"files": files}))
+        # One write makes the version with its record, so there is never half of one.
+        created = client.create_model_version(
+            self.model,
+            logged.model_uri,
+            run_id=run_id,
+            model_id=logged.model_id,
+            tags={**display_tags(decision), tags.RECORD: text},
+        )
+        return self.registry.located(created, ())

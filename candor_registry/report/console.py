@@ -1,0 +1,57 @@
+"""Consoles on which users' text stays text."""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_LOG_WIDTH = 200
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """rich would exit with 1, which means "blocked"."""
+        self.quiet = True
+
+
+def open_console(stream: TextIO | None = None) -> Console:
+    stream = stream or sys.stdout
+    return _Console(
+        file=stream,
+        width=None if stream.isatty() else _LOG_WIDTH,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Control characters could rewrite the screen, so they are shown as a mark."""
+    shown = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
+    return Text(shown, style=style)
+
+
+def say(console: Console, text: str = "", style: str = "") -> None:
+    console.print(plain(text, style), soft_wrap=True)
+
+
+def number(value: float) -> str:
+    return f"{value:.3f}" if math.isfinite(value) else "-"
+
+
+def print_table(
+    console: Console, headers: Sequence[str], rows: Iterable[Sequence[str | Text]]
+) -> None:
+    """A header that starts with ">" has its column aligned to the right."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1), collapse_padding=True)
+    for header in headers:
+        justify = "right" if header.startswith(">") else "left"
+        table.add_column(header.removeprefix(">"), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        table.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    console.print(table)

@@ -1,0 +1,92 @@
+"""A policy on the terminal: what `validate` and `register` print."""
+
+import math
+from collections.abc import Mapping
+
+from rich.console import Console
+
+from candor_registry.errors import bulleted, counted
+from candor_registry.gate.policy import Policy, PolicyFinding
+from candor_registry.gate.reasons import policy_notes
+from candor_registry.report.console import print_table, say
+from candor_registry.result import Coverage, Registration
+
+_GATED = {
+    None: "no",
+    "rare": "yes: rare",
+    "set": "yes: gate is true",
+    "kept": "yes: it was before",
+    "none_rare": "yes: none is rare",
+}
+
+
+def _data_line(policy: Policy) -> str:
+    data = policy.data
+    patients = [counted(data.patients, "patient")] if data.patients else []
+    return ", ".join([counted(data.images, "image"), *patients, counted(data.sites, "site")])
+
+
+def _finding_cells(name: str, finding: PolicyFinding) -> list[str]:
+    prevalence = "-" if math.isnan(finding.prevalence) else f"{finding.prevalence:.1%}"
+    return [name, f"{finding.positives:,}", prevalence, _GATED[finding.gated_because]]
+
+
+_FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
+
+
+def print_validation(console: Console, policy: Policy, coverage: Mapping[str, Coverage]) -> None:
+    def row(name: str, usable: Coverage) -> list[str]:
+        patients = usable.positive_patients, usable.negative_patients
+        return [
+            *_finding_cells(name, policy.findings[name]),
+            "{:,}/{:,}".format(*patients),
+            f"{usable.sites}/{policy.data.sites}",
+            "too few" if min(patients) < policy.rule.min_patients else "enough",
+        ]
+
+    headers = (*_FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
+    print_table(console, headers, (row(*item) for item in coverage.items()))
+    say(console, "\n".join(["", *policy_notes(policy)]), "dim")
+    say(console, f"The data passes every check: {_data_line(policy)}.", "bold green")
+
+
+def print_registration(console: Console, registration: Registration) -> None:
+    policy, rule = registration.policy, registration.policy.rule
+    rows = (
+        [*_finding_cells(name, finding), f"{policy.max_score(name):g}"]
+        for name, finding in policy.findings.items()
+    )
+    print_table(console, (*_FINDING_HEADERS, ">Max score"), rows)
+    say(console, f"\nData: {_data_line(policy)}; fingerprint {policy.data.fingerprint}.")
+    say(
+        console,
+        f"Rule: confidence {rule.confidence:g}, at least {rule.min_patients} patients a label, "
+        f"admit {rule.admit}; free aliases: {', '.join(rule.free_aliases) or 'none'}.",
+    )
+    say(console, "\n".join([*policy_notes(policy), ""]), "dim")
+    if registration.changes:
+        say(console, bulleted("Changes:", registration.changes) + "\n")
+    if registration.versions:
+        print_table(
+            console,
+            (">Version", "Encoder", "Holds", "Before", "After", "Why"),
+            (
+                [v.version, v.encoder or "-", " ".join(v.holds), v.before, v.after, *v.reasons[:1]]
+                for v in registration.versions
+            ),
+        )
+        say(console)
+    for version in registration.versions:
+        if version.holds and version.after != "pass":
+            say(
+                console,
+                f"Version {version.version} holds {', '.join(version.holds)} but does not pass "
+                "this policy. Score it again, or promote another.",
+                "bold yellow",
+            )
+    ending = {
+        "registered": f"Policy {policy.serial} of {policy.model} is in force.",
+        "unchanged": f"Policy {policy.serial} of {policy.model} is in force, and is unchanged.",
+        "would_register": "Dry run: nothing was written to MLflow.",
+    }
+    say(console, ending[registration.outcome], "bold")

@@ -1,0 +1,97 @@
+"""An evaluation or a gate check on the terminal: a table per candidate, then the verdict."""
+
+from rich.console import Console
+from rich.text import Text
+
+from candor_registry.encoders.settings import labelled
+from candor_registry.errors import counted
+from candor_registry.gate.decision import FindingResult
+from candor_registry.report.console import number, plain, print_table, say
+from candor_registry.result import CandidateResult, Promotion, Result
+
+VERDICT_STYLES = {"pass": "bold green", "blocked": "bold red", "error": "bold yellow"}
+_HEADERS = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "Gated", "Status")
+
+
+def _name(candidate: CandidateResult) -> str:
+    if candidate.encoder is None:
+        return f"{candidate.model} version {candidate.version}"
+    return labelled(candidate.encoder, candidate.settings)
+
+
+def _row(name: str, finding: FindingResult) -> list[str | Text]:
+    style = "bold red" if finding.blocks else "green" if finding.status == "supported" else "yellow"
+    status = finding.status + (" (waived)" if finding.waived else "")
+    return [
+        name,
+        *map(number, (finding.score, finding.lower, finding.upper)),
+        f"{finding.positive_patients:,}/{finding.negative_patients:,}",
+        "yes" if finding.gated else "no",
+        plain(status, style),
+    ]
+
+
+def _print_findings(console: Console, candidate: CandidateResult) -> None:
+    details = [candidate.revision[:7]] if candidate.revision else []
+    if candidate.version:
+        details.append(f"{candidate.model} version {candidate.version}")
+    say(console, f"{_name(candidate)}  [{', '.join(details)}]", "bold")
+    print_table(console, _HEADERS, (_row(*item) for item in candidate.findings.items()))
+    say(console)
+
+
+def _left_out(result: Result) -> list[str]:
+    """The same for every candidate, since it depends on the data alone."""
+    findings = next((each.findings for each in result.candidates if each.findings), {})
+    return [
+        f"{name}: {counted(finding.sites_left_out, 'site')} with "
+        f"{counted(finding.positives_left_out, 'positive image')} left out, "
+        "for having under 3 patients of a label."
+        for name, finding in findings.items()
+        if finding.sites_left_out
+    ]
+
+
+def _promotion(promotion: Promotion) -> str:
+    target = f"models:/{promotion.model}@{promotion.alias}"
+    parts = [promotion.version and f"version {promotion.version}", promotion.encoder]
+    version = ", ".join(filter(None, parts))
+    return {
+        "promoted": f"Promoted: {target} is now {version}.",
+        "kept": f"{target} stays {version}: it passes, and no candidate is better.",
+        "would_promote": f"Would promote: {target} would be {version}.",
+    }[promotion.outcome]
+
+
+def print_result(console: Console, result: Result) -> None:
+    scored = [candidate for candidate in result.candidates if candidate.findings]
+    for candidate in scored:
+        _print_findings(console, candidate)
+    legend = ["Scores: 0 is perfect and 0.5 is chance."] if scored else []
+    if notes := [*legend, *_left_out(result), *result.notes]:
+        say(console, "\n".join(notes) + "\n", "dim")
+
+    for candidate in result.candidates:
+        label = plain(f"{candidate.verdict.upper():8}", VERDICT_STYLES[candidate.verdict])
+        console.print(label + plain(_name(candidate)), soft_wrap=True)
+        lines = [*candidate.reasons, *candidate.notes]
+        if candidate.next_steps:
+            lines.append(f"Next: {' '.join(candidate.next_steps)}")
+        for line in lines:
+            say(console, f"  {line}")
+    say(console)
+    say(console, f"Verdict: {result.verdict}. {_summary(result)}", VERDICT_STYLES[result.verdict])
+    if result.promotion:
+        say(console, _promotion(result.promotion))
+
+
+def _summary(result: Result) -> str:
+    if result.verdict == "error":
+        return "Nothing was promoted. Fix the error and run it again; finished work is kept."
+    passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
+    if len(result.candidates) > 1:
+        return f"{passed} of {len(result.candidates)} candidates passed."
+    only = result.candidates[0]
+    if not passed:
+        return f"Blocked by {', '.join(only.blocking)}." if only.findings else only.reasons[0]
+    return "It passes with a waiver." if only.waivers else "Every gated finding is supported."

@@ -1,0 +1,63 @@
+"""From a candidate's embeddings to the record of its scores."""
+
+import math
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.digests import file_digest
+from candor_registry.embedding.extract import embed_images
+from candor_registry.embedding.ready_made import read_embeddings
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.gate.record import FindingRecord, Record
+from candor_registry.metric.api import candor_scores
+from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.metric.inputs import as_embeddings
+from candor_registry.progress import Track
+
+
+def score_encoder(source: EncoderSource, dataset: Dataset, device: str, track: Track) -> Record:
+    assert dataset.images is not None
+    vectors = embed_images(source, dataset.images, device, track)
+    return _record(vectors, dataset, source.name, source.revision, source.settings.changed())
+
+
+def score_file(file: Path, dataset: Dataset) -> Record:
+    vectors = read_embeddings(file, len(dataset))
+    return _record(vectors, dataset, file.name, file_digest(file), {})
+
+
+def _record(
+    vectors: NDArray[Any], dataset: Dataset, encoder: str, revision: str, settings: dict[str, Any]
+) -> Record:
+    scores = candor_scores(
+        as_embeddings(vectors, dataset.name_image),
+        dataset.labels,
+        patients=dataset.patients,
+        sites=dataset.sites,
+    )
+    findings = {
+        name: FindingRecord(
+            labels=dataset.label_digests[name],
+            **{
+                field: None if math.isnan(value) else round(value, 12)
+                for field, value in asdict(score).items()
+                if field in FindingRecord.model_fields
+            },
+        )
+        for name, score in scores.items()
+    }
+    return Record(
+        encoder=encoder,
+        revision=revision,
+        settings=settings,
+        files=None,
+        data=dataset.fingerprint,
+        metric=METRIC_VERSION,
+        scored_at=datetime.now(UTC),
+        findings=findings,
+    )

@@ -1,0 +1,38 @@
+"""The pyfunc loader of logged encoders. Stored models name this module."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from candor_registry.data.image_files import load_image
+from candor_registry.environment import switch_off_telemetry
+from candor_registry.errors import InputError
+
+
+class EncoderModel:
+    """Takes a table with a ``path`` column and returns one float32 vector a row."""
+
+    def __init__(self, package: Path) -> None:
+        switch_off_telemetry()
+        from candor_registry.encoders.encoder import load_encoder
+        from candor_registry.encoders.package import read_package
+
+        self._encoder = load_encoder(read_package(package))
+
+    def predict(
+        self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
+    ) -> NDArray[np.float32]:
+        from candor_registry.embedding.extract import embed_batches
+
+        paths = [Path(path) for path in model_input["path"]]
+        if not paths:
+            raise InputError("The table has no rows. Give one image path a row.")
+        batches = embed_batches(self._encoder, paths, load_image)
+        return np.concatenate([vectors for _, vectors in batches])
+
+
+def _load_pyfunc(data_path: str) -> EncoderModel:
+    return EncoderModel(Path(data_path))
