@@ -79,14 +79,16 @@ def run(config: Config, options: Options) -> Result:
 
     with open_ledger(config.model, dry_run=options.dry_run) as ledger:
         ledger.check_ready(require_policy=options.require_policy, makes_versions=_embeds(config))
-        return _run(completed(config, ledger.policy), options, ledger)
+        return _run(config, options, ledger)
 
 
 def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
+    previous = ledger.policy if ledger else None
+    config = completed(config, previous)
     dataset = load_dataset(
         config.data, config.findings, needs_images=_embeds(config), track=options.track
     )
-    policy = draft_policy(config, dataset, ledger.policy if ledger else None)
+    policy = draft_policy(config, dataset, previous)
     if ledger:
         ledger.check_matches(policy)
     # Every candidate is found before the first long embedding starts.

@@ -69,7 +69,7 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
     data = PolicyData(
         fingerprint=dataset.fingerprint,
         images=len(dataset),
-        patients=int(dataset.patients.max()) + 1 if dataset.has_patients else None,
+        patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
         sites=int(dataset.sites.max()) + 1,
         settings=dataset.settings.described(),
     )

@@ -27,7 +27,7 @@ def score_encoder(source: EncoderSource, dataset: Dataset, device: str, track: T
 
 
 def score_file(file: Path, dataset: Dataset) -> Record:
-    vectors = read_embeddings(file, len(dataset))
+    vectors = read_embeddings(file, dataset)
     return _record(vectors, dataset, file.name, file_digest(file), {})
 
 

@@ -36,7 +36,7 @@ for _name, _pattern in {
     "float": r"-?[0-9]*\.[0-9]+([eE][-+]?[0-9]+)?|[0-9][eE]-[0-9]+",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^({_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"^({_pattern})$"), None)
 
 
 def _check_size(root: yaml.Node, file: Path) -> None:
@@ -66,7 +66,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
         if root is None:
             return {}
         _check_size(root, file)
-        content = loader.construct_document(root)  # type: ignore[no-untyped-call]
+        content = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise InputError(f"{file}{line} is not valid YAML: {error.problem}.") from error

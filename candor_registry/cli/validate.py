@@ -11,7 +11,7 @@ from candor_registry.cli.output import Output, progress
 def validate(**flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
     from candor_registry import validation
-    from candor_registry.report.policy import print_validation
+    from candor_registry.report.validation import print_validation
 
     output = Output()
     config = options.build_config(**flags)

@@ -35,7 +35,8 @@ class Dataset:
     images: list[ImageFile] | None
     """None when only ready-made embeddings are scored. Then there are no digests either."""
     patients: Integers
-    has_patients: bool
+    patient_ids: list[str] | None
+    """Each image's id, folded; None without a patient column. Never log these."""
     sites: Integers
     labels: dict[str, Floats]
     fingerprint: str | None
@@ -65,8 +66,9 @@ def load_dataset(
     columns = find_columns(table, settings, findings, needs_images=needs_images)
     cells = table.cells
 
-    roles = {"image": [columns.path], "patient": [columns.patient], "site": list(columns.site)}
-    checks = [rules.filled(cells[name], role) for role in roles for name in roles[role] if name]
+    roles = [(columns.path, "image"), (columns.patient, "patient")]
+    roles += [(name, "site") for name in columns.site]
+    checks = [rules.filled(cells[name], role) for name, role in roles if name]
     images = None
     if needs_images and columns.path:
         folder = settings.images or table.file.parent
@@ -82,7 +84,7 @@ def load_dataset(
         raise DataError(bulleted(f"{table.file} cannot be used:", dict.fromkeys(problems)))
 
     numbers = {POSITIVE: 1.0, NEGATIVE: 0.0, UNKNOWN: np.nan}
-    labels = {name: column.map(numbers).to_numpy(np.float64) for name, column in words.items()}
+    labels = {name: np.array(column.map(numbers), np.float64) for name, column in words.items()}
     patients = _groups(cells, [columns.patient]) if columns.patient else np.arange(len(cells))
     sites = _groups(cells, list(columns.site))
     fingerprinter = None
@@ -96,7 +98,7 @@ def load_dataset(
         rows=cells.index.to_numpy(),
         images=images,
         patients=patients,
-        has_patients=columns.patient is not None,
+        patient_ids=cells[columns.patient].map(folded).tolist() if columns.patient else None,
         sites=sites,
         labels=labels,
         fingerprint=fingerprinter.data() if fingerprinter else None,
@@ -137,7 +139,7 @@ def _join_patients_with_copies(patients: Integers, digests: list[str]) -> Intege
     pictures = pd.factorize(np.array(digests, dtype=object))[0]
     count = len(patients)
     links = coo_array((np.ones(count), (patients, count + pictures)), shape=(2 * count, 2 * count))
-    joined = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
+    joined: Integers = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
     if fewer := int(patients.max() - joined.max()):
         logger.warning(
             "Some images are exact copies under different patients. Those count as one patient, "

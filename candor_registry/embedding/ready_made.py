@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from candor_registry.data.dataset import Dataset
 from candor_registry.errors import InputError, first_line
 
 
-def read_embeddings(file: Path, rows: int) -> NDArray[Any]:
+def read_embeddings(file: Path, dataset: Dataset) -> NDArray[Any]:
+    rows = len(dataset)
     try:
         vectors = np.load(file, mmap_mode="r", allow_pickle=False)
     except OSError as error:

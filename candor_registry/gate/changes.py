@@ -48,14 +48,11 @@ def _data_changes(old: PolicyData, new: PolicyData) -> Iterator[str]:
 
 
 def _finding_changes(old: PolicyFinding, new: PolicyFinding, same_images: bool) -> list[str]:
-    found = _changed(
-        *(finding.model_dump(include={"positives", "negatives"}) for finding in (old, new))
-    )
+    def differing(*names: str) -> list[str]:
+        before, after = ({name: getattr(each, name) for name in names} for each in (old, new))
+        return _changed(before, after)
+
+    found = differing("positives", "negatives")
     if same_images and not found and old.labels != new.labels:
         found.append("other images are positive")
-    return found + _changed(
-        *(
-            {"gated": finding.gated, "gate": finding.gate, "max_score": finding.max_score}
-            for finding in (old, new)
-        )
-    )
+    return found + differing("gated", "gate", "max_score")

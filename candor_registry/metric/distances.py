@@ -29,7 +29,8 @@ def _product_distances(
     distances: NDArray[Any] = (-2 * queries) @ bank.T
     distances += bank_norms
     distances += _squared_norms(queries)[:, None]
-    return np.maximum(distances, 0, out=distances)
+    np.maximum(distances, 0, out=distances)
+    return distances
 
 
 def _refined_distances(queries: Floats, bank: Floats) -> Floats:

@@ -20,7 +20,7 @@ def _as_array(values: Any, what: str, dtype: type | None = None) -> NDArray[Any]
             values = values.float()  # numpy has no bfloat16
         values = values.numpy()
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(object).filled(np.nan)
+        values = np.ma.filled(values.astype(object), np.nan)
     try:
         return np.asarray(values, dtype=dtype)
     except (TypeError, ValueError) as error:

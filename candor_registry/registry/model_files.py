@@ -1,6 +1,7 @@
 """A version's files: writing an encoder as an MLflow model, and reading any version's back."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version as installed_version
@@ -40,7 +41,9 @@ def save_model(source: EncoderSource, folder: Path, run_id: str, model_id: str) 
         f"{name}=={installed_version(name).partition('+')[0]}"
         for name in ("candor-registry", "torch", "torchvision", "pillow", source.library)
     ]
-    with scratch_folder() as scratch:
+    with scratch_folder() as scratch, warnings.catch_warnings():
+        # An example would be a patient's image.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         package = scratch / Path(_PACKAGE).name
         write_package(source, package)
         mlflow.pyfunc.save_model(

@@ -1,7 +1,6 @@
-"""A policy on the terminal: what `validate` and `register` print."""
+"""A policy on the terminal: what `register` prints."""
 
 import math
-from collections.abc import Mapping
 
 from rich.console import Console
 
@@ -9,7 +8,7 @@ from candor_registry.errors import bulleted, counted
 from candor_registry.gate.policy import Policy, PolicyFinding
 from candor_registry.gate.reasons import policy_notes
 from candor_registry.report.console import print_table, say
-from candor_registry.result import Coverage, Registration
+from candor_registry.result import Registration
 
 _GATED = {
     None: "no",
@@ -20,44 +19,28 @@ _GATED = {
 }
 
 
-def _data_line(policy: Policy) -> str:
+def data_line(policy: Policy) -> str:
     data = policy.data
     patients = [counted(data.patients, "patient")] if data.patients else []
     return ", ".join([counted(data.images, "image"), *patients, counted(data.sites, "site")])
 
 
-def _finding_cells(name: str, finding: PolicyFinding) -> list[str]:
+def finding_cells(name: str, finding: PolicyFinding) -> list[str]:
     prevalence = "-" if math.isnan(finding.prevalence) else f"{finding.prevalence:.1%}"
     return [name, f"{finding.positives:,}", prevalence, _GATED[finding.gated_because]]
 
 
-_FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
-
-
-def print_validation(console: Console, policy: Policy, coverage: Mapping[str, Coverage]) -> None:
-    def row(name: str, usable: Coverage) -> list[str]:
-        patients = usable.positive_patients, usable.negative_patients
-        return [
-            *_finding_cells(name, policy.findings[name]),
-            "{:,}/{:,}".format(*patients),
-            f"{usable.sites}/{policy.data.sites}",
-            "too few" if min(patients) < policy.rule.min_patients else "enough",
-        ]
-
-    headers = (*_FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
-    print_table(console, headers, (row(*item) for item in coverage.items()))
-    say(console, "\n".join(["", *policy_notes(policy)]), "dim")
-    say(console, f"The data passes every check: {_data_line(policy)}.", "bold green")
+FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
 
 
 def print_registration(console: Console, registration: Registration) -> None:
     policy, rule = registration.policy, registration.policy.rule
     rows = (
-        [*_finding_cells(name, finding), f"{policy.max_score(name):g}"]
+        [*finding_cells(name, finding), f"{policy.max_score(name):g}"]
         for name, finding in policy.findings.items()
     )
-    print_table(console, (*_FINDING_HEADERS, ">Max score"), rows)
-    say(console, f"\nData: {_data_line(policy)}; fingerprint {policy.data.fingerprint}.")
+    print_table(console, (*FINDING_HEADERS, ">Max score"), rows)
+    say(console, f"\nData: {data_line(policy)}; fingerprint {policy.data.fingerprint}.")
     say(
         console,
         f"Rule: confidence {rule.confidence:g}, at least {rule.min_patients} patients a label, "

@@ -1,0 +1,79 @@
+import os
+
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", GX_ANALYTICS_ENABLED="false")
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
+
+import json
+import shutil
+from dataclasses import dataclass
+
+import pytest
+
+from candor_registry.cli.main import run
+from tests import samples
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Every test works in its own folder, with its own cache and without the user's registry."""
+    for name in list(os.environ):
+        if name.startswith(("CANDOR_", "MLFLOW_")) and name != "MLFLOW_DISABLE_TELEMETRY":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("CANDOR_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@dataclass
+class Finished:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command line in this process. ``expect`` is the exit code that it must give."""
+
+    def invoke(*arguments, expect=0):
+        capsys.readouterr()
+        finished = Finished(run([str(each) for each in arguments]), *capsys.readouterr())
+        assert finished.code == expect, finished.out + finished.err
+        assert "Traceback" not in finished.err
+        return finished
+
+    return invoke
+
+
+@pytest.fixture(scope="session")
+def encoders(tmp_path_factory):
+    return samples.write_encoders(tmp_path_factory.mktemp("encoders"))
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Images, labels.csv and a candor.yaml for the model `m`, in the working folder."""
+    return samples.Study(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+    folder = tmp_path_factory.mktemp("empty")
+    SqlAlchemyStore(f"sqlite:///{folder}/mlflow.db", str(folder / "artifacts")).engine.dispose()
+    return folder / "mlflow.db"
+
+
+@pytest.fixture
+def client(tmp_path, empty_database, monkeypatch):
+    """A client of a new SQLite registry. Copying one is much faster than migrating one."""
+    from mlflow import MlflowClient
+
+    shutil.copy(empty_database, tmp_path / "registry.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/registry.db")
+    return MlflowClient()

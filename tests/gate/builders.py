@@ -1,0 +1,59 @@
+"""Policies, records and waivers with every field that a test does not care about filled in."""
+
+from datetime import UTC, date, datetime
+
+from candor_registry.gate.policy import Policy, Rule
+from candor_registry.gate.record import Files, Record
+from candor_registry.gate.waiver import Waiver
+
+FILES = Files(location="s3://bucket/one", digest="d1")
+NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
+
+
+def policy(findings=None, *, model="m", serial=1, fingerprint="data1", **rule):
+    finding = {"gated_because": "rare", "labels": "l1", "positives": 20, "negatives": 400}
+    return Policy(
+        model=model,
+        serial=serial,
+        data={
+            "fingerprint": fingerprint,
+            "images": 420,
+            "patients": 420,
+            "sites": 1,
+            "settings": {},
+        },
+        findings={name: finding | each for name, each in (findings or {"A": {}}).items()},
+        rule=Rule(**rule),
+    )
+
+
+def record(findings=None, **fields):
+    finding = {
+        "labels": "l1",
+        "score": 0.3,
+        "se": 0.04,
+        "positive_rate": 0.3,
+        "negative_rate": 0.3,
+        "positives": 20,
+        "negatives": 400,
+        "positive_patients": 20,
+        "negative_patients": 400,
+        "sites_left_out": 0,
+        "positives_left_out": 0,
+    }
+    defaults = {
+        "encoder": "owner/name",
+        "revision": "abc",
+        "settings": {},
+        "files": FILES,
+        "data": "data1",
+        "metric": 1,
+        "scored_at": NOON,
+        "findings": {name: finding | each for name, each in (findings or {"A": {}}).items()},
+    }
+    return Record(**(defaults | fields))
+
+
+def waiver(finding="A", **fields):
+    defaults = {"reason": "agreed", "until": date(2999, 1, 1), "files": FILES, "issued_at": NOON}
+    return Waiver(finding=finding, **(defaults | fields))
