@@ -42,6 +42,11 @@ def first_line(error: BaseException) -> str:
     return lines[0][:400] if lines else type(error).__name__
 
 
+def printable(text: str) -> str:
+    """Control characters could rewrite the screen, so they are shown as a mark."""
+    return "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
+
+
 def bulleted(heading: str, items: Iterable[str]) -> str:
     return "\n".join([heading, *(f"  - {item}" for item in items)])
 

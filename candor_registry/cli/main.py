@@ -8,10 +8,24 @@ from importlib import import_module
 
 import click
 
+from candor_registry.cli.output import print_error, print_notice
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 
-_COMMANDS = ("demo", "validate", "register", "evaluate", "gate", "promote")
+_COMMANDS = (
+    "demo",
+    "validate",
+    "register",
+    "evaluate",
+    "gate",
+    "promote",
+    "waive",
+    "audit",
+    "server",
+    "keygen",
+    "resign",
+    "doctor",
+)
 
 
 class _Commands(click.Group):
@@ -41,16 +55,13 @@ for _name in _COMMANDS:
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from candor_registry.report.console import open_console, say
-
-        warning = record.levelno >= logging.WARNING
-        prefix, style = ("Warning: ", "yellow") if warning else ("", "")
-        say(open_console(sys.stderr), prefix + self.format(record), style)
+        if record.levelno >= logging.WARNING:
+            print_notice(f"Warning: {self.format(record)}", "yellow")
+        else:
+            print_notice(self.format(record))
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    from candor_registry.cli.output import print_error
-
     switch_off_telemetry()
     logger, handler = logging.getLogger("candor_registry"), _StderrHandler()
     logger.setLevel(logging.DEBUG if os.environ.get("CANDOR_DEBUG") else logging.INFO)

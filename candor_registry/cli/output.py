@@ -6,7 +6,9 @@ from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from candor_registry.errors import InputError, explain
+import click
+
+from candor_registry.errors import InputError, explain, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -19,11 +21,14 @@ T = TypeVar("T")
 STDOUT = "-"
 
 
-def print_error(message: str) -> None:
-    from candor_registry.report.console import open_console, say
-
+def print_notice(text: str, colour: str | None = None) -> None:
+    """Needs no rich, which a server-only install lacks."""
     with suppress(OSError):
-        say(open_console(sys.stderr), f"Error: {message}", "red")
+        click.secho(printable(text), file=sys.stderr, fg=colour)
+
+
+def print_error(message: str) -> None:
+    print_notice(f"Error: {message}", "red")
 
 
 def progress() -> "Track":

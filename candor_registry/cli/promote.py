@@ -12,17 +12,21 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("model_uri")
 @click.option("--alias", required=True, metavar="ALIAS", help="The alias to set.")
+@click.option(
+    "--to", metavar="MODEL", help="Copy the version there, and set the alias on the copy."
+)
 @options.json_option
-def promote(model_uri: str, alias: str, json_target: str | None) -> int:
+def promote(model_uri: str, alias: str, to: str | None, json_target: str | None) -> int:
     """Set an alias on a version, if it passes the gate."""
-    from candor_registry.gate.names import check_alias
+    from candor_registry.gate.names import check_alias, check_model_name
     from candor_registry.registry import promotion
     from candor_registry.registry.catalogue import open_registry
 
     def work() -> "Result":
         check_alias(alias)
+        target = None if to is None else check_model_name(to)
         with open_registry() as registry:
-            return promotion.promote(registry, registry.resolve(model_uri), alias)
+            return promotion.promote(registry, registry.resolve(model_uri), alias, target)
 
     output = Output(json_target)
     return output.report(output.compute(work))

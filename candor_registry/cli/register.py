@@ -3,19 +3,37 @@ from typing import Any
 import click
 
 from candor_registry.cli import options
-from candor_registry.cli.output import Output, progress
+from candor_registry.cli.output import Output, print_error, progress
 
 
 @click.command()
 @options.model_option
 @options.data_options
+@click.option("--from", "origin", metavar="MODEL", help="Take this model's policy; needs no data.")
+@click.option(
+    "--admit",
+    type=click.Choice(["any", "passing"]),
+    help="passing refuses every new version that does not pass.",
+)
+@click.option("--rescore", is_flag=True, help="Score alias holders and passing versions again.")
+@options.device_option
 @click.option("--dry-run", is_flag=True, help="Show what would change, but write nothing.")
-def register(dry_run: bool, **flags: Any) -> None:
+def register(
+    origin: str | None, admit: str | None, rescore: bool, device: Any, dry_run: bool, **flags: Any
+) -> int:
     """Set a model's policy: its findings, data and rule."""
+    if origin is not None and flags["finding"]:
+        raise click.UsageError("--from takes the other model's findings, so leave out --finding.")
+    config = options.build_config(**flags)
+    if admit:
+        config = config.overridden({"gate": {"admit": admit}})
     from candor_registry import registration
     from candor_registry.report.policy import print_registration
 
+    chosen = registration.RegisterOptions(progress(), origin, rescore, dry_run, device)
     output = Output()
-    config = options.build_config(**flags)
-    done = registration.register(config, dry_run=dry_run, track=progress())
+    done, failures = output.compute(lambda: registration.register(config, chosen))
     print_registration(output.console, done)
+    for failure in failures:
+        print_error(failure.message)
+    return max((failure.exit_code for failure in failures), default=0)

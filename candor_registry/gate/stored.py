@@ -22,6 +22,10 @@ class StoredModel:
     def has_policy(self) -> bool:
         return tags.POLICY in self.tags
 
+    def is_governed(self, trust: Trust) -> bool:
+        """Whether the gate has a say. Other models behave as in stock MLflow."""
+        return self.has_policy or trust.protects(self.name)
+
     def policy(self, trust: Trust) -> Policy | None:
         """The policy in force. Raises `BadDocumentError` if there is one that cannot be used."""
         text = tags.policy_text(self.tags)

@@ -1,9 +1,11 @@
 """Read registered models and versions, and judge them."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -12,6 +14,7 @@ from mlflow.exceptions import MlflowException
 from candor_registry.errors import InputError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.names import PROMOTED_STAGES, parse_version_uri
+from candor_registry.gate.status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 from candor_registry.gate.trust import Trust
 from candor_registry.registry.connection import Connection, connect, is_missing
@@ -43,6 +46,15 @@ class Version(StoredVersion):
         return [*held, str(self.stage)] if self.stage in PROMOTED_STAGES else held
 
 
+def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    token = None
+    while True:
+        page = search(page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
 class Registry:
     def __init__(self, connection: Connection, trust: Trust) -> None:
         self.connection = connection
@@ -72,6 +84,32 @@ class Registry:
                 "Check the name and MLFLOW_TRACKING_URI."
             )
         return model
+
+    def governed_models(self, names: Sequence[str]) -> list[Model]:
+        """The named models, or all that the gate has a say in. There must be one."""
+        if not names and self.connection.exists:
+            listed = _all_pages(self.client.search_registered_models)
+            stored = (StoredModel(each.name, each.tags) for each in listed)
+            names = sorted(each.name for each in stored if each.is_governed(self.trust))
+        models = [self.model(name) for name in names]
+        ungoverned = [model.name for model in models if not model.is_governed(self.trust)]
+        if ungoverned or not models:
+            subject = f"{ungoverned[0]} has no" if ungoverned else "No model has a"
+            raise InputError(
+                f"{subject} policy at {self.connection.address}. Check MLFLOW_TRACKING_URI."
+            )
+        return models
+
+    def server_status(self) -> ServerStatus | None:
+        """None where the registry does not enforce the gate."""
+        try:
+            if self.connection.exists:
+                self.client.get_registered_model(STATUS_MODEL)
+        except MlflowException as error:
+            if not is_missing(error):
+                raise
+            return read_status(error.message)
+        return None
 
     def version(self, model: str, number: str) -> Version:
         try:
@@ -119,13 +157,8 @@ class Registry:
         # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
         pattern = re.sub(r"[^\w .-]", "_", model)
         query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
-        found: list[ModelVersion] = []
-        token = None
-        while True:
-            page = self.client.search_model_versions(query, page_token=token)
-            found += [version for version in page if version.name == model]
-            if not (token := page.token):
-                return sorted(found, key=lambda version: int(version.version))
+        found = _all_pages(partial(self.client.search_model_versions, query))
+        return sorted((v for v in found if v.name == model), key=lambda v: int(v.version))
 
     def versions(self, model: Model) -> list[Version]:
         return [

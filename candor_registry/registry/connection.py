@@ -27,7 +27,7 @@ _DEFAULTS = {
 }
 
 
-class RefusedError(CandorError):
+class RefusedError(InputError):
     """The gate inside the server refused a write."""
 
 
@@ -38,6 +38,12 @@ def without_secrets(text: str) -> str:
 
 def is_missing(error: MlflowException) -> bool:
     return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
+
+
+def files_are_gone(error: Exception) -> bool:
+    """Whether a download failed for good. Artifact stores say so in words alone."""
+    gone = re.search(r"No such|does not exist|\b404\b|RESOURCE_DOES_NOT_EXIST", str(error))
+    return isinstance(error, FileNotFoundError) or gone is not None
 
 
 def _is_absent_database(uri: str) -> bool:

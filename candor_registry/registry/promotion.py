@@ -1,33 +1,78 @@
-"""Set aliases, each only after the gate."""
+"""Set aliases and make copies, each only after the gate."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
 from candor_registry.errors import CandorError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.reasons import policy_notes, reasons
+from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.registry.connection import RefusedError
 from candor_registry.result import CandidateResult, Outcome, Promotion, Result
+
+
+def trust_notes(registry: Registry) -> list[str]:
+    return [] if registry.trust.keys else ["No keys are trusted here: signatures unchecked."]
 
 
 def gate_result(registry: Registry, version: Version, decision: Decision) -> Result:
     notes = policy_notes(decision.policy) if decision.policy else []
-    if not registry.trust.keys:
-        notes.append("No keys are trusted here: signatures unchecked.")
     candidate = CandidateResult.of(decision, version.model, version.number, version.run_id)
-    return Result(decision.verdict, [candidate], notes=notes)
+    return Result(decision.verdict, [candidate], notes=[*notes, *trust_notes(registry)])
 
 
-def promote(registry: Registry, version: Version, alias: str) -> Result:
-    result = gate_result(registry, version, registry.judge(version))
+def promote(registry: Registry, version: Version, alias: str, target: str | None = None) -> Result:
+    """With a target model, the alias goes on a copy there."""
+    target = None if target == version.model else target
+    result = _judge_for(registry, version, target)
     if result.verdict != "pass":
         return result
-    registry.client.set_registered_model_alias(version.model, alias, version.number)
+    try:
+        with registry.connection.explaining():
+            holder = _copy(registry, version, target) if target else version
+            registry.client.set_registered_model_alias(holder.model, alias, holder.number)
+    except RefusedError as refusal:
+        # The server knows more: its keys, or a policy that changed just now.
+        refused = replace(result.candidates[0], verdict="blocked", reasons=[str(refusal)])
+        return replace(result, verdict="blocked", candidates=[refused])
     encoder = result.candidates[0].encoder
     return replace(
-        result, promotion=Promotion(alias, version.model, version.number, encoder, "promoted")
+        result, promotion=Promotion(alias, holder.model, holder.number, encoder, "promoted")
     )
+
+
+def _judge_for(registry: Registry, version: Version, target: str | None) -> Result:
+    """A copy must pass under both models' policies, where they have one. One of them must."""
+    origin = registry.model(version.model)
+    result = gate_result(registry, version, judge(origin, version, registry.trust))
+    if target is None or (result.verdict != "pass" and origin.is_governed(registry.trust)):
+        return result
+    destination = registry.find_model(target) or StoredModel(target, {})
+    if not destination.is_governed(registry.trust):
+        note = f"{target} has no policy, so nothing guards it. `register --from` gives it one."
+        return replace(result, notes=[*result.notes, note])
+    there = gate_result(registry, version, judge(destination, version, registry.trust))
+    if there.verdict == "pass":
+        return there
+    command = shlex.join(["candor-registry", "register", "--model", target, "--from", origin.name])
+    blocked = replace(
+        there.candidates[0],
+        reasons=[f"Under the policy of {target}: {why}" for why in there.candidates[0].reasons],
+        next_steps=[f"If that policy is out of date, run `{command}`."],
+    )
+    return replace(there, candidates=[blocked])
+
+
+def _copy(registry: Registry, version: Version, target: str) -> Version:
+    """Running it again reuses the copy. A rollback makes a new one, so that /latest follows."""
+    copies = registry.search_versions(target) if registry.find_model(target) else []
+    if copies and (copies[-1].source, copies[-1].tags) == (version.uri, version.tags):
+        return registry.version(target, str(copies[-1].version))
+    copy = registry.client.copy_model_version(version.uri, target)
+    return registry.version(target, str(copy.version))
 
 
 def _rank(decision: Decision) -> float:

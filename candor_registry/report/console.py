@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from candor_registry.errors import printable
+
 _LOG_WIDTH = 200
 
 
@@ -31,9 +33,7 @@ def open_console(stream: TextIO | None = None) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Control characters could rewrite the screen, so they are shown as a mark."""
-    shown = "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
-    return Text(shown, style=style)
+    return Text(printable(text), style=style)
 
 
 def say(console: Console, text: str = "", style: str = "") -> None:

@@ -1,6 +1,8 @@
+import pytest
 from mlflow import MlflowClient
 
 
+@pytest.mark.slow
 def test_demo_promotes_one_and_refuses_one_in_its_own_registry(cli, client, tmp_path):
     printed = cli("demo", "--out", "scratch").out
 

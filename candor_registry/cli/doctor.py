@@ -1,0 +1,39 @@
+from dataclasses import asdict
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output
+
+_STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
+
+
+@click.command()
+@click.argument("candidates", nargs=-1)
+@click.option("--config", metavar="FILE", help="The config. [default: ./candor.yaml]")
+@options.model_option
+@options.device_option
+@options.json_option
+def doctor(
+    candidates: tuple[str, ...],
+    config: str | None,
+    model: str | None,
+    device: str,
+    json_target: str | None,
+) -> int:
+    """Check the server's gate, keys, device and candidates."""
+    from candor_registry.doctor import examine
+    from candor_registry.report.console import plain
+    from candor_registry.result import json_document
+
+    output = Output(json_target)
+    chosen = output.compute(
+        lambda: options.build_config(config=config, finding=(), model=model, candidates=candidates)
+    )
+    observations = []
+    for each in examine(chosen, device):
+        observations.append(each)
+        state = plain(f"{each.state:8}", _STYLES[each.state])
+        output.console.print(state + plain(f"{each.check}: {each.detail}"), soft_wrap=True)
+    output.write_json(json_document({"checks": [asdict(each) for each in observations]}))
+    return max(each.exit_code for each in observations)

@@ -1,0 +1,195 @@
+"""Which registry writes are refused, and in what words. The MLflow plugin asks here.
+
+Each check compares the state before a write with the state after it. So it does not matter how
+the write was spelt, or which spellings the database takes to be the same.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from candor_registry.errors import CandorError
+from candor_registry.gate import tags
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.documents import SIGNATURE_FIELD, BadDocumentError, NewerFormatError
+from candor_registry.gate.policy import Rule
+from candor_registry.gate.reasons import REFUSAL_MARK, next_steps, reasons
+from candor_registry.gate.record import Record
+from candor_registry.gate.stored import StoredModel, StoredVersion, judge
+from candor_registry.gate.trust import Trust
+from candor_registry.gate.waiver import Waiver
+
+# The web UI shows a refusal in a small dialog.
+_REASONS_SHOWN = 3
+
+
+class RefusalError(CandorError):
+    def __init__(self, message: str) -> None:
+        super().__init__(REFUSAL_MARK + message)
+
+
+def _blocked(what: str, decision: Decision, model: str, number: str | None) -> RefusalError:
+    why = reasons(decision)
+    if len(why) > _REASONS_SHOWN:
+        why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
+    steps = next_steps(decision, model, number)
+    if decision.findings:
+        steps.append("For an exception, use `candor-registry waive`.")
+    return RefusalError(" ".join([f"{what}.", *why, *decision.notes[:1], *steps]))
+
+
+class Guard:
+    def __init__(self, trust: Trust) -> None:
+        self.trust = trust
+
+    def _rule(self, model: StoredModel) -> Rule | None:
+        """None where the policy cannot be used: then nothing is free and nothing is admitted."""
+        try:
+            policy = model.policy(self.trust)
+        except BadDocumentError:
+            return None
+        return policy.rule if policy else Rule()
+
+    def check_promotion(
+        self, model: StoredModel, version: StoredVersion, number: str, action: str
+    ) -> None:
+        if model.is_governed(self.trust):
+            decision = judge(model, version, self.trust)
+            if not decision.passed:
+                what = f"{model.name} version {number} cannot {action}"
+                raise _blocked(what, decision, model.name, number)
+
+    def check_alias(
+        self, model: StoredModel, version: StoredVersion, number: str, alias: str
+    ) -> None:
+        rule = self._rule(model)
+        if not (rule and rule.is_free(alias)):
+            self.check_promotion(model, version, number, f"become @{alias}")
+
+    def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:
+        if not model.is_governed(self.trust):
+            return
+        rule = self._rule(model)
+        if copy or rule is None or rule.admit == "passing":
+            decision = judge(model, version, self.trust)
+            if not decision.passed:
+                what = f"{model.name} takes this version only if it passes there"
+                raise _blocked(what, decision, model.name, None)
+        elif tags.RECORD in version.tags:
+            self._open_record(version)
+
+    def check_rename(self, name: str, new_name: str) -> None:
+        self.check_removal(name, "renamed")
+        if self.trust.protects(new_name):
+            raise RefusalError(
+                f"{new_name} is a protected name, so no model can be renamed to it. "
+                "Register it, and copy versions there with `candor-registry promote --to`."
+            )
+
+    def check_removal(self, name: str, action: str = "deleted") -> None:
+        if self.trust.protects(name):
+            raise RefusalError(
+                f"{name} is protected and cannot be {action}. "
+                "Whoever runs the server can take it out of CANDOR_PROTECTED_MODELS."
+            )
+
+    def check_model_tags(self, before: StoredModel, after: StoredModel) -> None:
+        if _policy_state(before.tags) == _policy_state(after.tags):
+            return
+        advice = "Change a policy with `candor-registry register`."
+        try:
+            policy = after.policy(self.trust)
+        except BadDocumentError as error:
+            raise RefusalError(f"{after.name} keeps its policy. {error} {advice}") from error
+        if policy is None:
+            raise RefusalError(f"The policy of {after.name} cannot be deleted. {advice}")
+        try:
+            # Unverified: a policy from before the keys, or from a retired key, still sets the bar.
+            previous = before.policy(Trust())
+        except NewerFormatError as error:
+            raise RefusalError(str(error)) from error
+        except BadDocumentError:
+            return
+        if previous and policy.serial <= previous.serial:
+            raise RefusalError(
+                f"{after.name} has policy {previous.serial}, and only a later one can replace it. "
+                + advice
+            )
+
+    def check_version_tags(
+        self, model: StoredModel, before: StoredVersion, after: StoredVersion
+    ) -> None:
+        if not model.is_governed(self.trust):
+            return
+        if before.tags.get(tags.RECORD) != after.tags.get(tags.RECORD):
+            self._check_record(before, after)
+        for key, text in after.tags.items():
+            if tags.is_under(key, tags.WAIVER) and before.tags.get(key) != text:
+                advice = "Write a waiver with `candor-registry waive` and an admin key."
+                try:
+                    waiver = self.trust.open(Waiver, text)
+                except BadDocumentError as error:
+                    raise RefusalError(f"{error} {advice}") from error
+                if waiver.files.location != after.location:
+                    raise RefusalError(f"The waiver is for other files. {advice}")
+
+    def check_not_superseded(
+        self, model: StoredModel, version: StoredVersion, others: Iterable[str]
+    ) -> None:
+        """An old pass must not come back on a new version. ``others`` are its files' records."""
+        record = version.record(self.trust)
+        if not isinstance(record, Record) or not judge(model, version, self.trust).passed:
+            return
+        for text in others:
+            other = StoredVersion(version.location, {**version.tags, tags.RECORD: text})
+            later = other.record(self.trust)
+            if (
+                isinstance(later, Record)
+                and later.scored_at > record.scored_at
+                and (decision := judge(model, other, self.trust)).findings
+                and not decision.passed
+            ):
+                raise _blocked("These files have a newer record", decision, model.name, None)
+
+    def _open_record(self, version: StoredVersion) -> Record:
+        advice = "Write a record with `candor-registry evaluate`" + (
+            ", with a trusted key in CANDOR_SIGNING_KEY." if self.trust.keys else "."
+        )
+        try:
+            record = self.trust.open(Record, version.tags[tags.RECORD])
+        except BadDocumentError as error:
+            raise RefusalError(f"{error} {advice}") from error
+        if record.files is None or record.files.location != version.location:
+            raise RefusalError(f"The record is for other files than this version's. {advice}")
+        return record
+
+    def _check_record(self, before: StoredVersion, after: StoredVersion) -> None:
+        previous = self._record_to_beat(before)
+        if tags.RECORD not in after.tags:
+            if previous and self.trust.keys:
+                raise RefusalError("A signed record cannot be deleted. Score the version again.")
+            return
+        record = self._open_record(after)
+        if previous and record != previous and record.scored_at <= previous.scored_at:
+            raise RefusalError(
+                "Only a newer record can replace this version's. "
+                "Write one with `candor-registry evaluate`."
+            )
+
+    def _record_to_beat(self, version: StoredVersion) -> Record | None:
+        text = version.tags.get(tags.RECORD, "")
+        try:
+            record = Record.parse(text)
+        except NewerFormatError as error:
+            raise RefusalError(str(error)) from error
+        except BadDocumentError:
+            return None
+        return record if SIGNATURE_FIELD in json.loads(text) or not self.trust.keys else None
+
+
+def _policy_state(model_tags: Mapping[str, str]) -> tuple[str | None, str | None]:
+    """Unchanged by a write to any tag that is not part of the policy in force."""
+    text = None
+    with suppress(BadDocumentError):
+        text = tags.policy_text(model_tags)
+    return model_tags.get(tags.POLICY), text

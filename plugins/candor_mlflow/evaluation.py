@@ -1,0 +1,166 @@
+"""Score the table of an ``mlflow.models.evaluate`` call under the gate's rule."""
+
+import logging
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.entities import Metric
+
+from candor_registry.config import Config
+from candor_registry.data.columns import looks_like_patient
+from candor_registry.data.settings import NO_PATIENT
+from candor_registry.errors import InputError, did_you_mean
+from candor_registry.gate.decision import Decision, decide
+from candor_registry.gate.gating import choose_gated
+from candor_registry.gate.policy import Policy, PolicyData, PolicyFinding
+from candor_registry.gate.reasons import policy_notes
+from candor_registry.gate.record import FindingRecord, Record
+from candor_registry.gate.run_metrics import run_metrics
+from candor_registry.metric.api import candor_scores
+from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.metric.score import Score
+from candor_registry.result import CandidateResult, Result
+
+logger = logging.getLogger(__name__)
+
+PASSED = "candor_passed"
+_KEYS = ("findings", "patient", "site", "gate")
+
+
+def evaluate_table(
+    dataset: Any, model: Any, predictions: str | None, settings: Mapping[str, Any], run_id: str
+) -> dict[str, float]:
+    table = pd.DataFrame(dataset.features_data).reset_index(drop=True)
+    findings = settings.get("findings")
+    if dataset.has_targets:
+        target = dataset.targets_name or "target"
+        table[target] = dataset.labels_data
+        findings = findings or [target]
+    config = _parse({**settings, "findings": findings})
+    labels = {name: _column(table, each.column or name) for name, each in config.findings.items()}
+    patients = _patients(table, config.data.patient)
+    site_columns = [_column(table, name) for name in config.data.site]
+
+    if model is not None:
+        # The model must not see the answers.
+        known = [
+            each.name for each in (*labels.values(), patients, *site_columns) if each is not None
+        ]
+        inputs = table.drop(columns=known)
+        is_array = isinstance(dataset.features_data, np.ndarray)
+        output = model.predict(inputs.to_numpy() if is_array else inputs)
+        embeddings = output[predictions] if predictions else output
+    elif dataset.has_predictions:
+        embeddings = dataset.predictions_data
+    else:
+        raise InputError("Give a model, or name the column of embeddings with predictions=.")
+    scores = candor_scores(
+        _as_matrix(embeddings), labels, patients=patients, sites=_sites(site_columns)
+    )
+    decision = _decide(config, scores, len(table), patients)
+    return _log(decision, run_id)
+
+
+def _parse(settings: Mapping[str, Any]) -> Config:
+    for key in settings.keys() - set(_KEYS):
+        hint = did_you_mean(key, _KEYS) or f" The keys are: {', '.join(_KEYS)}."
+        raise InputError(f"evaluator_config has an unknown key, {key!r}.{hint}")
+    data = {key: settings[key] for key in ("patient", "site") if key in settings}
+    config = Config.parse(
+        {"findings": settings["findings"], "gate": settings.get("gate"), "data": data},
+        "evaluator_config",
+    )
+    if not config.findings:
+        raise InputError("No finding is named. Give targets=, or `findings` in evaluator_config.")
+    if any(finding.values for finding in config.findings.values()):
+        raise InputError("The evaluator takes columns of 1, 0 and NaN, so leave out `values`.")
+    return config
+
+
+def _column(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    if name not in table.columns:
+        hint = did_you_mean(name, map(str, table.columns))
+        raise InputError(f"The data has no column {name!r}.{hint}")
+    return table[name]
+
+
+def _patients(table: pd.DataFrame, name: str | None) -> "pd.Series[Any] | None":
+    if name is not None:
+        return None if name == NO_PATIENT else _column(table, name)
+    for column in filter(looks_like_patient, map(str, table.columns)):
+        raise InputError(
+            f"Column {column!r} looks like a patient id, and leaving patients out lets useless "
+            f"encoders pass. Set `patient` in evaluator_config to it, or to `{NO_PATIENT}`."
+        )
+    return None
+
+
+def _sites(columns: list["pd.Series[Any]"]) -> Any:
+    """One number per combination, and NaN where a part is missing."""
+    return columns[0].groupby(columns).ngroup() if columns else None
+
+
+def _as_matrix(embeddings: Any) -> Any:
+    """A column of vectors as a matrix. Anything else is left for the metric to check."""
+    if isinstance(embeddings, pd.DataFrame) and embeddings.shape[1] == 1:
+        embeddings = embeddings.iloc[:, 0]
+    is_column = isinstance(embeddings, pd.Series | np.ndarray) and embeddings.ndim == 1
+    return list(embeddings) if is_column else embeddings
+
+
+def _decide(
+    config: Config, scores: dict[str, Score], images: int, patients: "pd.Series[Any] | None"
+) -> Decision:
+    gated = choose_gated(
+        {name: finding.gate for name, finding in config.findings.items()},
+        {name: score.prevalence for name, score in scores.items()},
+        config.gate.rare_below,
+    )
+    findings = {
+        name: PolicyFinding(
+            max_score=config.findings[name].max_score,
+            gated_because=gated.get(name),
+            labels="",
+            positives=score.positives,
+            negatives=score.negatives,
+        )
+        for name, score in scores.items()
+    }
+    data = PolicyData(
+        fingerprint=None,
+        images=images,
+        patients=None if patients is None else patients.nunique(),
+        sites=max(score.sites + score.sites_left_out for score in scores.values()),
+        settings={},
+    )
+    record = Record(
+        encoder="the evaluated model",
+        revision=None,
+        settings={},
+        files=None,
+        data=None,
+        metric=METRIC_VERSION,
+        scored_at=datetime.now(UTC),
+        findings={name: FindingRecord.of(score, labels="") for name, score in scores.items()},
+    )
+    return decide(
+        Policy(model="", serial=1, data=data, findings=findings, rule=config.gate), record
+    )
+
+
+def _log(decision: Decision, run_id: str) -> dict[str, float]:
+    assert decision.policy is not None
+    metrics = {**run_metrics(decision), PASSED: float(decision.passed)}
+    notes = policy_notes(decision.policy)
+    for note in notes:
+        logger.warning("%s", note)
+    client, now = MlflowClient(), int(time.time() * 1000)
+    client.log_batch(run_id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
+    result = Result(decision.verdict, [CandidateResult.of(decision, run_id=run_id)], notes=notes)
+    client.log_dict(run_id, result.to_dict(), "candor/result.json")
+    return metrics

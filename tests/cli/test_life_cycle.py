@@ -1,0 +1,155 @@
+"""`waive`, `audit`, `promote --to`, `register --rescore`, `keygen`, `resign` and `doctor`."""
+
+import json
+import shutil
+import stat
+from pathlib import Path
+
+import pytest
+
+WHY = ["--reason", "Agreed with [b]radiology[/b]", "--until", "2999-01-01"]
+
+
+def files_of(client, number):
+    return Path(client.get_model_version_download_uri("m", number).removeprefix("file://"))
+
+
+def test_a_waiver_lets_one_finding_through_and_shows_in_every_report(cli, study, encoders, client):
+    study.configure(findings={"Red": None, "Blue": {"gate": True}})
+    cli("evaluate", encoders.blind, expect=1)
+
+    assert "Blocked by Blue" in cli("waive", "models:/m/1", "--finding", "red", *WHY).out
+    cli("waive", "models:/m/1", "--finding", "Blue", *WHY)
+
+    for command in (
+        ["promote", "models:/m/1", "--alias", "champion"],
+        ["gate", "models:/m/1"],
+        ["evaluate", encoders.blind],
+        ["audit"],
+    ):
+        assert "Waived until 2999-01-01: Red (Agreed with [b]radiology[/b])" in cli(*command).out
+    assert client.get_model_version("m", "1").tags["candor.gate"] == "pass"
+
+    waiver = client.get_model_version("m", "1").tags["candor.waiver.Red"]
+    client.set_model_version_tag("m", "1", "candor.waiver.Red", waiver.replace("2999", "2020"))
+    assert "expired" in cli("audit", expect=1).out
+
+
+def test_only_a_whole_waiver_lets_a_stale_version_through(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    study.grow(4)
+    cli("register")
+
+    cli("waive", "models:/m/1", "--finding", "Red", *WHY)
+    cli("gate", "models:/m/1", expect=1)
+    cli("waive", "models:/m/1", "--all", *WHY)
+    assert "the whole version" in cli("promote", "models:/m/1", "--alias", "champion").out
+
+
+def test_wrong_waivers_write_nothing(cli, study, client):
+    cli("register")
+    client.create_model_version("m", "s3://bucket/model")
+
+    for arguments, message in [
+        (WHY, "either --finding NAME or --all"),
+        (["--finding", "Red", "--finding", "Blu", *WHY], "Did you mean 'Blue'"),
+        (["--all", "--reason", " ", "--until", "2999-01-01"], "must say why"),
+        (["--all", "--reason", "x", "--until", "2020-01-01"], "has passed"),
+        (["--all", "--reason", "x", "--until", "01/02/2999"], "does not match"),
+    ]:
+        assert message in cli("waive", "models:/m/1", *arguments, expect=2).err
+    assert client.get_model_version("m", "1").tags == {}
+
+
+def test_audit_finds_what_would_not_pass_today(cli, study, encoders, client):
+    assert "No model has a policy" in cli("audit", expect=2).err
+    cli("evaluate", encoders.sharp, encoders.keen, encoders.blind, expect=1)
+    client.set_registered_model_alias("m", "champion", "1")
+    client.transition_model_version_stage("m", "2", "Staging")
+    client.set_registered_model_alias("m", "candidate", "3")
+    assert "signatures unchecked" in cli("audit").out
+
+    client.set_registered_model_alias("m", "sneaked-in", "3")
+    (files_of(client, "1") / "data/encoder/weights/config.json").write_text("{}")
+    shutil.rmtree(files_of(client, "2"))
+
+    found = cli("audit", "--model", "m", "--json", "-", expect=1).json
+    assert [(each["holds"], each["reasons"]) for each in found["candidates"]] == [
+        (["@champion"], ["The version's files changed after it was scored."]),
+        (["Staging"], ["The version's files are gone."]),
+        (["@sneaked-in"], ["Red scores 0.500, no better than chance (0.5)."]),
+    ]
+
+
+def test_a_copy_is_judged_by_both_policies_and_made_once(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    study.configure(gate={"min_patients": 9})
+    cli("register", "--model", "strict")
+    cli("register", "--model", "prod", "--from", "m", "--admit", "passing")
+    command = ["promote", "models:/m/1", "--alias", "champion", "--to"]
+
+    assert "Under the policy of strict" in cli(*command, "strict", expect=1).out
+    for _ in range(2):
+        assert "models:/prod@champion is now version 1" in cli(*command, "prod").out
+    assert "nothing guards it" in cli(*command, "unguarded").out
+
+    study.configure()
+    assert "admits passing" in cli("evaluate", encoders.blind, "--model", "prod", expect=1).out
+    assert len(client.search_model_versions()) == 3
+
+
+def test_rescore_takes_holders_and_what_passed_even_after_a_plain_register(
+    cli, study, encoders, client
+):
+    cli("evaluate", encoders.sharp, encoders.blind, encoders.keen, expect=1)
+    (files_of(client, "3") / "requirements.txt").write_text("changed")
+    study.grow(12)
+    cli("register")
+
+    def scored_on_new_data(number):
+        record = json.loads(client.get_model_version("m", number).tags["candor.record"])
+        return record["findings"]["Red"]["positives"] == 9
+
+    assert "no longer has the files" in cli("register", "--rescore").err
+    assert [scored_on_new_data(number) for number in "123"] == [True, False, False]
+    client.set_registered_model_alias("m", "challenger", "2")
+    cli("register", "--rescore")
+    assert scored_on_new_data("2")
+
+
+def test_keys_can_be_switched_on_for_an_existing_registry(
+    cli, study, encoders, client, monkeypatch
+):
+    cli("evaluate", encoders.sharp, "--promote", "champion")
+    printed = cli("keygen", "--out", "keys").out
+    secret = Path("keys/candor.key").read_text()
+    assert secret.strip() not in printed
+    assert stat.S_IMODE(Path("keys/candor.key").stat().st_mode) == 0o600
+    assert "already holds a key" in cli("keygen", "--out", "keys", expect=2).err
+
+    monkeypatch.setenv("CANDOR_TRUSTED_KEYS", "keys/candor.pub")
+    assert "policy is not signed" in cli("audit", expect=1).out
+    assert "CANDOR_SIGNING_KEY" in cli("register", expect=2).err
+    monkeypatch.setenv("CANDOR_SIGNING_KEY", secret)
+    assert "Signed 0 documents" in cli("resign").out
+
+    cli("register", "--rescore")
+    assert "unchecked" not in cli("audit").out
+
+
+@pytest.mark.parametrize("key", ["candor-private-key:1:admin:c2VjcmV0", "c2VjcmV0", "\x01c2VjcmV0"])
+def test_a_mangled_key_is_not_echoed(cli, study, client, monkeypatch, key):
+    monkeypatch.setenv("CANDOR_SIGNING_KEY", key)
+
+    assert "c2VjcmV0" not in cli("register", expect=2).err
+
+
+def test_doctor_reports_every_check(cli, study, encoders, client):
+    candidates = ["timm/resnet18.a1_in1k", encoders.sharp, "timm/no-such-encoder"]
+
+    checks = cli("doctor", *candidates, "--device", "cpu", "--json", "-", expect=2).json["checks"]
+
+    by_name = {each["check"]: each for each in checks}
+    assert "Not enforced" in by_name["gate"]["detail"]
+    assert "run on cpu" in by_name["device"]["detail"]
+    assert [by_name[str(each)]["state"] for each in candidates] == ["ok", "ok", "error"]

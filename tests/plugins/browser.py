@@ -1,0 +1,36 @@
+"""Headless Chromium that talks to one server only."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+
+@contextmanager
+def page_at(address):
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("needs chromium on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(base_url=address, viewport={"width": 1400, "height": 900})
+        page.set_default_timeout(90_000)
+        # MLflow's assistant panel would make the server look for language models.
+        page.route(
+            lambda url: not url.startswith(f"{address}/") or "/mlflow/assistant" in url,
+            lambda route: route.abort(),
+        )
+        yield page
+        browser.close()
+
+
+def set_alias(page, model, version, alias):
+    page.goto(f"/#/models/{model}/versions/{version}")
+    page.get_by_role("button", name="Add", exact=True).first.click()
+    dialog = page.get_by_role("dialog")
+    dialog.get_by_role("combobox").fill(alias)
+    page.keyboard.press("Enter")
+    dialog.get_by_text("Add/Edit alias").click()
+    dialog.get_by_role("button", name="Save aliases").click()
+    return dialog

@@ -1,0 +1,89 @@
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow.models import MetricThreshold
+from mlflow.models.evaluation.validation import ModelValidationFailedException
+
+from candor_registry import InputError, candor_score
+
+CONFIG = {"findings": ["Red", "Hidden"], "patient": "patient_id"}
+MUST_PASS = {"candor_passed": MetricThreshold(threshold=1, greater_is_better=True)}
+
+
+@pytest.fixture
+def table(study, client, monkeypatch):
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    monkeypatch.setenv("MLFLOW_EXPERIMENT_ID", client.create_experiment("evaluator"))
+    noise = np.random.default_rng(0).normal(size=(96, 6))
+    return study.table.assign(embedding=list(noise + 4 * study.table[["Red"]].to_numpy()))
+
+
+def evaluated(data, config=CONFIG, model=None, **options):
+    return mlflow.models.evaluate(
+        model, data, model_type="encoder", evaluators="candor", evaluator_config=config, **options
+    )
+
+
+def test_a_table_that_holds_embeddings(table, client):
+    result = evaluated(table, CONFIG | {"site": ["Blue"]}, predictions="embedding")
+
+    expected = candor_score(
+        list(table.embedding), table.Red, patients=table.patient_id, sites=table.Blue
+    )
+    assert result.metrics["candor/Red"] == pytest.approx(expected.score)
+    assert result.metrics["candor_upper/Red"] == pytest.approx(expected.upper)
+    assert result.metrics["candor_worst"] == result.metrics["candor/Red"]
+    assert client.get_run(result.run_id).data.metrics == result.metrics
+
+
+def test_a_registered_encoder_scores_as_it_did_on_the_command_line(cli, table, encoders):
+    scored = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["findings"]
+
+    result = evaluated(
+        table[["path", "patient_id", "Blue"]],
+        {"patient": "patient_id"},
+        "models:/m/1",
+        targets="Blue",
+    )
+
+    assert result.metrics["candor/Blue"] == pytest.approx(scored["Blue"]["score"], abs=1e-6)
+
+
+def test_a_model_does_not_see_the_labels_and_thresholds_work(table):
+    seen = set()
+
+    def model(inputs):
+        seen.update(inputs.columns)
+        return pd.DataFrame(list(inputs.embedding))
+
+    good = evaluated(table, model=model)
+    blind = evaluated(table, model=lambda inputs: np.ones((len(inputs), 3)))
+    better = {"candor_mean": MetricThreshold(min_absolute_change=0.1, greater_is_better=False)}
+
+    assert seen == {"path", "Blue", "embedding"}
+    mlflow.validate_evaluation_results(MUST_PASS | better, good, blind)
+    with pytest.raises(ModelValidationFailedException, match="candor_passed"):
+        mlflow.validate_evaluation_results(MUST_PASS, blind)
+
+
+def test_an_undefined_score_fails_any_threshold(table):
+    result = evaluated(table.assign(Red=0), predictions="embedding")
+
+    for thresholds in (MUST_PASS, {"candor_worst": MetricThreshold(0.5, greater_is_better=False)}):
+        with pytest.raises(ModelValidationFailedException):
+            mlflow.validate_evaluation_results(thresholds, result)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"findings": ["Red"]}, "looks like a patient id"),
+        ({"patient": "patient_id"}, "No finding is named"),
+        (CONFIG | {"findings": ["Rde"]}, "Did you mean 'Red'"),
+        (CONFIG | {"sites": "Blue"}, "Did you mean 'site'"),
+    ],
+)
+def test_a_wrong_config(table, config, message):
+    with pytest.raises(InputError, match=message):
+        evaluated(table, config, predictions="embedding")
