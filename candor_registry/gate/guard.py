@@ -21,6 +21,7 @@ from candor_registry.gate.waiver import Waiver
 
 # The web UI shows a refusal in a small dialog.
 _REASONS_SHOWN = 3
+_PROMPT_TAG = "mlflow.prompt.is_prompt"
 
 
 class RefusalError(CandorError):
@@ -36,6 +37,13 @@ def _blocked(what: str, decision: Decision, model: str, number: str | None) -> R
     if decision.findings:
         steps.append("For an exception, use `candor-registry waive`.")
     return RefusalError(" ".join([f"{what}.", *why, *decision.notes[:1], *steps]))
+
+
+def _check_not_hidden(model: StoredModel, stored: StoredModel | StoredVersion) -> None:
+    """MLflow's searches leave prompts out, so `audit` would not see it."""
+    marks = (value for key, value in stored.tags.items() if key.strip().casefold() == _PROMPT_TAG)
+    if model.has_policy and any(mark.casefold() != "false" for mark in marks):
+        raise RefusalError(f"{model.name} has a policy, so it cannot be marked as a prompt.")
 
 
 class Guard:
@@ -69,6 +77,7 @@ class Guard:
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:
         if not model.is_governed(self.trust):
             return
+        _check_not_hidden(model, version)
         rule = self._rule(model)
         if copy or rule is None or rule.admit == "passing":
             decision = judge(model, version, self.trust)
@@ -94,6 +103,7 @@ class Guard:
             )
 
     def check_model_tags(self, before: StoredModel, after: StoredModel) -> None:
+        _check_not_hidden(after, after)
         if _policy_state(before.tags) == _policy_state(after.tags):
             return
         advice = "Change a policy with `candor-registry register`."
@@ -121,6 +131,7 @@ class Guard:
     ) -> None:
         if not model.is_governed(self.trust):
             return
+        _check_not_hidden(model, after)
         if before.tags.get(tags.RECORD) != after.tags.get(tags.RECORD):
             self._check_record(before, after)
         for key, text in after.tags.items():

@@ -28,9 +28,6 @@ def print_audit(console: Console, result: Result, holds: list[list[str]], models
     for note in result.notes:
         say(console, note, "dim")
     blocked = sum(each.verdict != "pass" for each in result.candidates)
-    say(
-        console,
-        f"Verdict: {result.verdict}. {blocked} of {counted(len(holds), 'promoted version')} "
-        f"in {counted(models, 'model')} would not pass today.",
-        VERDICT_STYLES[result.verdict],
-    )
+    checked = f"Checked {counted(len(holds), 'promoted version')} in {counted(models, 'model')}"
+    ending = f": {blocked} would not pass today." if blocked else "."
+    say(console, f"Verdict: {result.verdict}. {checked}{ending}", VERDICT_STYLES[result.verdict])

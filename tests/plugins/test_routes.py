@@ -157,3 +157,10 @@ def test_without_keys_the_gate_stops_mistakes(keyless, spelling):
     keyless.version(name)
     keyless.client.rename_registered_model(name, "renamed")
     keyless.assert_promotable("renamed", "2")
+
+
+def test_real_prompts_are_untouched(keyless):
+    keyless.client.register_prompt("greeting", "Hello {{name}}")
+    keyless.client.set_prompt_alias("greeting", "production", 1)
+
+    assert keyless.client.load_prompt("prompts:/greeting@production").template == "Hello {{name}}"

@@ -151,3 +151,14 @@ def test_a_protected_model_cannot_be_replaced(team):
 
     bare = team.model("prod", governed=False)
     team.assert_unpromotable(bare, team.version(bare)[0], "no policy")
+
+
+def test_nothing_can_hide_from_audit_as_a_prompt(team, blocked):
+    name, number, _ = blocked
+    mark = {"name": name, "key": "mlflow.prompt.is_prompt", "value": "true"}
+
+    for response in (
+        team.http("POST", "registered-models/set-tag", **mark),
+        team.http("POST", "model-versions/set-tag", version=number, **mark),
+    ):
+        assert "cannot be marked as a prompt" in response.json()["message"]
