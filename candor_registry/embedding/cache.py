@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 Vector = NDArray[np.float32]
 
 _SCHEMA = 1
+_PARAMETERS = "parameters.txt"
 
 
 def cache_folder() -> Path:
@@ -34,10 +35,23 @@ class EmbeddingCache:
 
     def __init__(self, source: EncoderSource) -> None:
         # A library's preprocessing can change between its minor releases.
-        release = version(source.library).split(".")[:2]
+        release = version(source.distribution).split(".")[:2]
         key = digest_of([source.identity, DECODING_RULE, source.library, release])
         self.folder = cache_folder() / "embeddings" / key[:32]
         self._writable = True
+
+    @property
+    def parameters(self) -> int | None:
+        """The encoder's parameter count, kept so that a cached run need not load it."""
+        try:
+            return int((self.folder / _PARAMETERS).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def keep_parameters(self, count: int) -> None:
+        with suppress(OSError):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / _PARAMETERS).write_text(str(count))
 
     def read(self, images: Collection[str]) -> dict[str, Vector]:
         """The stored vectors of these images, by digest."""

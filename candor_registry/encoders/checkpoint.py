@@ -1,47 +1,80 @@
 """Which library a checkpoint is for, and which of its files are needed."""
 
 import json
+import re
 from collections.abc import Collection
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, Literal
 
-from candor_registry.errors import InputError, first_line
+import yaml
 
-Library = Literal["timm", "transformers"]
+from candor_registry.errors import InputError, first_line, some
+
+Library = Literal["timm", "transformers", "open_clip", "pytorch", "pyfunc"]
+"""The last two are MLflow flavours."""
 
 CONFIG = "config.json"
-_SETTINGS_FILES = (CONFIG, "preprocessor_config.json", "processor_config.json")
-# In order of preference: safetensors first.
-_WEIGHTS = (
-    ("model.safetensors",),
-    ("model.safetensors.index.json", "model-*-of-*.safetensors"),
-    ("pytorch_model.bin",),
-    ("pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
-    ("model.pth",),
+OPEN_CLIP_CONFIG = "open_clip_config.json"
+PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
+MODEL_CARD = "README.md"
+
+# A config and the weights that go with it, in order of preference: safetensors first.
+_LAYOUTS = (
+    (CONFIG, "model.safetensors"),
+    (CONFIG, "model.safetensors.index.json", "model-*-of-*.safetensors"),
+    (CONFIG, "pytorch_model.bin"),
+    (CONFIG, "pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
+    (CONFIG, "model.pth"),
+    (OPEN_CLIP_CONFIG, "open_clip_model.safetensors"),
+    (OPEN_CLIP_CONFIG, "open_clip_pytorch_model.safetensors"),
+    (OPEN_CLIP_CONFIG, "open_clip_pytorch_model.bin"),
 )
 
 
-def needed_files(name: str, available: Collection[str]) -> list[str]:
-    patterns = next((patterns for patterns in _WEIGHTS if patterns[0] in available), None)
-    if CONFIG not in available or patterns is None:
+def needed_files(name: str, available: Collection[str], *, code: bool = False) -> list[str]:
+    layout = next((each for each in _LAYOUTS if set(each[:2]) <= set(available)), None)
+    if layout is None:
         raise InputError(
-            f"{name} is not a saved timm or transformers model: it needs {CONFIG} and "
-            "model.safetensors or pytorch_model.bin."
+            f"{name} is not a saved timm, transformers or open_clip model: it needs {CONFIG} with "
+            f"model.safetensors or pytorch_model.bin, or {OPEN_CLIP_CONFIG} with its weights."
         )
-    wanted = (*_SETTINGS_FILES, *patterns)
-    return sorted(file for file in available if any(fnmatch(file, each) for each in wanted))
+    if "adapter_config.json" in available:
+        raise InputError(
+            f"{name} holds a PEFT adapter beside its weights. Merge the two with "
+            "`merge_and_unload()`, and save the result to a new folder."
+        )
+    wanted = list(layout)
+    if CONFIG in layout:
+        wanted += [*PROCESSOR_CONFIGS, "*.py"] if code else PROCESSOR_CONFIGS
+    return sorted(
+        file for file in available if "/" not in file and any(fnmatch(file, w) for w in wanted)
+    )
 
 
-def read_config(name: str, folder: Path) -> dict[str, Any]:
+def weights_file(files: Collection[str]) -> str:
+    """The first, if there are shards."""
+    return next(file for file in sorted(files) if not file.endswith((".json", ".py")))
+
+
+def read_config(name: str, folder: Path, file: str = CONFIG) -> dict[str, Any]:
     try:
-        config = json.loads((folder / CONFIG).read_bytes())
+        config = json.loads((folder / file).read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"The {CONFIG} of {name} cannot be read: {first_line(error)}") from error
+        raise InputError(f"The {file} of {name} cannot be read: {first_line(error)}") from error
     return config if isinstance(config, dict) else {}
 
 
-def library_of(name: str, folder: Path) -> Library:
+def check_shards(name: str, folder: Path, files: Collection[str]) -> None:
+    for index in (file for file in files if file.endswith(".index.json")):
+        shards = set(read_config(name, folder, index).get("weight_map", {}).values())
+        if absent := sorted(shards - set(files)):
+            raise InputError(f"{name} lacks {some(absent, 3)}. Use a complete checkpoint.")
+
+
+def library_of(name: str, folder: Path, files: Collection[str]) -> Library:
+    if OPEN_CLIP_CONFIG in files:
+        return "open_clip"
     config = read_config(name, folder)
     if "architecture" in config:
         return "timm"
@@ -51,3 +84,29 @@ def library_of(name: str, folder: Path) -> Library:
         f"The {CONFIG} of {name} is neither timm's (`architecture`) nor transformers' "
         "(`model_type`). Save the model with one of those libraries."
     )
+
+
+def own_classes(name: str, folder: Path, files: Collection[str]) -> list[str]:
+    """The classes that a transformers checkpoint wants loaded from its own code."""
+    maps = [
+        read_config(name, folder, file).get("auto_map") or {}
+        for file in (CONFIG, *PROCESSOR_CONFIGS)
+        if file in files
+    ]
+    loaded = ("AutoConfig", "AutoModel", "AutoImageProcessor", "AutoFeatureExtractor")
+    return [str(each[auto]) for each in maps for auto in loaded if auto in each]
+
+
+def licence_in(folder: Path) -> str | None:
+    """What the model card declares."""
+    try:
+        card = (folder / MODEL_CARD).read_text(encoding="utf-8-sig", errors="replace")
+        header = re.match(r"\s*---\s*\n(.*?)\n---", card, re.S)
+        fields = yaml.load(header[1], yaml.BaseLoader) if header else None
+    except (OSError, yaml.YAMLError):
+        return None
+    if not isinstance(fields, dict):
+        return None
+    declared = fields.get("license_name") or fields.get("license")
+    names = declared if isinstance(declared, list) else [declared]
+    return ", ".join(each for each in names if isinstance(each, str))[:200] or None

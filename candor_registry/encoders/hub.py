@@ -1,40 +1,95 @@
 """Pin a Hub repository to a commit and fetch the files that are needed."""
 
 import logging
+import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import huggingface_hub
-from huggingface_hub import errors as hub_errors
 from huggingface_hub.file_download import repo_folder_name
 
-from candor_registry.encoders.checkpoint import CONFIG, needed_files
-from candor_registry.errors import CandorError, InputError, first_line
+from candor_registry.encoders import checkpoint
+from candor_registry.encoders.hub_failures import explain, may_pass, requested_wait, status_of
+from candor_registry.errors import CandorError, InputError
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _TIMEOUT_SECONDS = 15
+_PAUSES = (1, 3)
+# The Hub counts requests in windows of five minutes.
+_LONGEST_PAUSE = 300
 
 
-def fetch(repository: str, revision: str | None) -> tuple[Path, list[str]]:
+def check_access(repository: str, revision: str | None) -> None:
+    """Raises what `fetch` would raise, and downloads nothing."""
+    try:
+        commit, available = _listing(repository, revision)
+        # Anyone may list a gated repository, so ask for the weights' headers too.
+        weights = checkpoint.weights_file(checkpoint.needed_files(repository, available))
+        url = huggingface_hub.hf_hub_url(repository, weights, revision=commit)
+        _retrying(partial(huggingface_hub.get_hf_file_metadata, url, timeout=_TIMEOUT_SECONDS))
+    except Exception as error:
+        _from_cache(error, repository, revision, code=False)
+
+
+def fetch(repository: str, revision: str | None, *, code: bool = False) -> tuple[Path, list[str]]:
     """The snapshot's folder, which is named after its commit, and the files to use in it."""
     try:
-        info = huggingface_hub.model_info(repository, revision=revision, timeout=_TIMEOUT_SECONDS)
-        files = needed_files(repository, [file.rfilename for file in info.siblings or ()])
-        paths = [
-            Path(huggingface_hub.hf_hub_download(repository, file, revision=info.sha))
-            for file in files
-        ]
-    except CandorError:
-        raise
+        commit, available = _listing(repository, revision)
+        files = checkpoint.needed_files(repository, available, code=code)
+        card = {checkpoint.MODEL_CARD} & set(available)  # it names the licence
+        download = partial(huggingface_hub.hf_hub_download, repository, revision=commit)
+        # The weights come last, so that a cache which holds them holds the rest too.
+        for file in sorted([*files, *card], key=lambda f: not f.endswith((".json", ".py", ".md"))):
+            # The client itself resumes a download, and waits out a rate limit.
+            path = _retrying(partial(download, file), when=lambda e: (status_of(e) or 0) >= 500)
     except Exception as error:
-        failure = _explain(error, repository, revision)
-        if isinstance(failure, InputError) or not (cached := _cached(repository, revision)):
-            raise failure from error
-        if not huggingface_hub.is_offline_mode():
-            logger.warning("The Hub is not available, so %s comes from its cache.", repository)
-        return cached
-    _remember(repository, revision or "main", paths[0].parent.name)
-    return paths[0].parent, files
+        return _from_cache(error, repository, revision, code=code)
+    _remember(repository, revision or "main", commit)
+    return Path(path).parent, files
+
+
+def _listing(repository: str, revision: str | None) -> tuple[str, list[str]]:
+    api = huggingface_hub.HfApi()
+    info = _retrying(
+        partial(api.model_info, repository, revision=revision, timeout=_TIMEOUT_SECONDS)
+    )
+    if not info.sha:
+        raise ValueError("the answer names no commit")
+    return info.sha, [file.rfilename for file in info.siblings or ()]
+
+
+def _retrying(request: Callable[[], T], when: Callable[[Exception], bool] = may_pass) -> T:
+    for pause in _PAUSES:
+        try:
+            return request()
+        except Exception as error:
+            wait = requested_wait(error) or pause
+            if not when(error) or wait > _LONGEST_PAUSE:
+                raise
+            status = status_of(error)
+            answer = f"answers HTTP {status}" if status else "does not answer"
+            logger.info("The Hub %s. Trying again in %s s.", answer, wait)
+            time.sleep(wait)
+    return request()
+
+
+def _from_cache(
+    error: Exception, repository: str, revision: str | None, *, code: bool
+) -> tuple[Path, list[str]]:
+    """The cache stands in for a Hub that fails, but not for one that refuses."""
+    if isinstance(error, CandorError):
+        raise error
+    failure = explain(error, repository, revision)
+    if isinstance(failure, InputError) or not (cached := _cached(repository, revision, code)):
+        raise failure from error
+    if not huggingface_hub.is_offline_mode():
+        logger.warning("The Hub is not available, so %s comes from its cache.", repository)
+    return cached
 
 
 def _remember(repository: str, revision: str, commit: str) -> None:
@@ -51,38 +106,16 @@ def _remember(repository: str, revision: str, commit: str) -> None:
         logger.debug("The Hub cache is read-only.")
 
 
-def _cached(repository: str, revision: str | None) -> tuple[Path, list[str]] | None:
-    config = huggingface_hub.try_to_load_from_cache(repository, CONFIG, revision=revision)
-    if not isinstance(config, str):
-        return None
-    folder = Path(config).parent
-    try:
-        return folder, needed_files(repository, [path.name for path in folder.iterdir()])
-    except InputError:
-        return None
-
-
-def _explain(error: Exception, repository: str, revision: str | None) -> CandorError:
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    if isinstance(error, hub_errors.HFValidationError):
-        return InputError(f"{repository!r} is not a valid Hub name. Write it as owner/name.")
-    if isinstance(error, hub_errors.GatedRepoError):
-        return InputError(
-            f"{repository} is gated. Accept its terms on huggingface.co, and set HF_TOKEN to a "
-            "token of that account."
-        )
-    if isinstance(error, hub_errors.RevisionNotFoundError) or (status == 404 and revision):
-        return InputError(f"The Hub has no revision {revision!r} of {repository}. Check both.")
-    if status in (401, 403, 404):
-        return InputError(
-            f"{repository} is neither a folder nor a Hub repository that you can read "
-            f"(HTTP {status}). Check the name; for a private repository, set HF_TOKEN."
-        )
-    if status == 429:
-        return CandorError(f"The Hub is limiting requests for {repository}. Wait, or set HF_TOKEN.")
-    if isinstance(error, hub_errors.OfflineModeIsEnabled):
-        return CandorError(f"{repository} is not in the Hub cache, and HF_HUB_OFFLINE is set.")
-    return CandorError(
-        f"{repository} cannot be fetched from the Hub: {first_line(error)}. Check the network "
-        "and the disk, or give a local folder instead."
-    )
+def _cached(repository: str, revision: str | None, code: bool) -> tuple[Path, list[str]] | None:
+    for name in (checkpoint.CONFIG, checkpoint.OPEN_CLIP_CONFIG):
+        config = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
+        if isinstance(config, str):
+            folder = Path(config).parent
+            try:
+                available = [path.name for path in folder.iterdir()]
+                files = checkpoint.needed_files(repository, available, code=code)
+                checkpoint.check_shards(repository, folder, files)
+            except InputError:
+                return None
+            return folder, files
+    return None

@@ -1,17 +1,21 @@
 """One entry of the config's ``candidates`` list."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from candor_registry.settings import Settings, Text
+from candor_registry.settings import Settings, Text, as_list
 
 Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]
+Precision = Literal["float32", "float16", "bfloat16"]
 
 VERSION_PREFIX = "models:/"
+
+# With these, timm would load other weights than those that the record names, or load loosely.
+_RESERVED_TIMM_ARGS = ("pretrained", "checkpoint_path", "cache_dir", "features_only", "num_classes")
 
 
 class EncoderSettings(Settings):
@@ -19,6 +23,33 @@ class EncoderSettings(Settings):
 
     pooling: Pooling = "default"
     resize: Resize = "native"
+    image_size: Annotated[int, Field(ge=8, le=8192)] | None = None
+    mean: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    std: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    precision: Precision = "float32"
+    timm_args: dict[str, JsonValue] = Field(default_factory=dict)
+    trust_remote_code: bool = False
+
+    @field_validator("mean", "std")
+    @classmethod
+    def _per_channel(cls, values: tuple[float, ...], info: Any) -> tuple[float, ...]:
+        if len(values) not in (0, 1, 3):
+            raise ValueError("give one number, or three for red, green and blue")
+        if not all(0 <= value <= 1 for value in values):
+            raise ValueError("pixels run from 0 to 1 here, so divide values out of 255 by 255")
+        if info.field_name == "std" and 0 in values:
+            raise ValueError("it cannot be 0")
+        return values
+
+    @field_validator("timm_args")
+    @classmethod
+    def _only_architecture(cls, arguments: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        # Model cards often pass this, and it is what happens anyway.
+        arguments = {k: v for k, v in arguments.items() if (k, v) != ("num_classes", 0)}
+        for key in arguments:
+            if key.startswith(_RESERVED_TIMM_ARGS):
+                raise ValueError(f"remove {key}: candor-registry sets it")
+        return arguments
 
     def changed(self) -> dict[str, JsonValue]:
         """What differs from the defaults, so that a new setting changes no stored identity."""
@@ -29,11 +60,22 @@ class EncoderSettings(Settings):
 
 class Candidate(EncoderSettings):
     encoder: Text
+    name: Annotated[Text, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")] | None = None
+    """For display only."""
+    training_patients: Path | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _from_name(cls, value: Any) -> Any:
         return {"encoder": str(value)} if isinstance(value, str | Path) else value
+
+    @field_validator("training_patients", mode="before")
+    @classmethod
+    def _not_blank(cls, file: Any) -> Any:
+        """An empty key must not switch the check off."""
+        if not isinstance(file, str | Path) or not str(file).strip():
+            raise ValueError("give the path of a file that lists the ids")
+        return file
 
     @property
     def is_embeddings(self) -> bool:
@@ -44,19 +86,58 @@ class Candidate(EncoderSettings):
         return self.encoder.startswith(VERSION_PREFIX)
 
     @property
+    def can_be_version(self) -> bool:
+        return not self.is_embeddings
+
+    @property
     def settings(self) -> EncoderSettings:
         return EncoderSettings.model_validate(self.changed())
 
     @property
+    def gives_settings(self) -> bool:
+        """Defaults count too, if they are written out."""
+        return not self.model_fields_set.isdisjoint(EncoderSettings.model_fields)
+
+    @property
     def label(self) -> str:
-        return labelled(self.encoder, self.changed())
+        return self.name or labelled(self.encoder, self.changed())
+
+    def is_same_encoder(self, other: "Candidate") -> bool:
+        """However it is spelled, or naming it on the command line would drop its settings."""
+        mine, theirs = (Path(each.encoder).expanduser() for each in (self, other))
+        if mine.exists() or theirs.exists():
+            return mine.resolve() == theirs.resolve()
+        if self.is_version or "@" in self.encoder:
+            return self.encoder == other.encoder
+        return self.encoder.casefold() == other.encoder.casefold()
 
     def relative_to(self, folder: Path) -> "Candidate":
         path = folder / Path(self.encoder).expanduser()
         is_local = self.is_embeddings or self.encoder.startswith(".") or path.is_dir()
-        return self.model_copy(update={"encoder": str(path)}) if is_local else self
+        update: dict[str, Any] = {"encoder": str(path)} if is_local else {}
+        if self.training_patients:
+            update["training_patients"] = folder / self.training_patients.expanduser()
+        return self.model_copy(update=update)
+
+
+class ModuleCandidate(Candidate):
+    """A module in memory. Nothing identifies its code, so it is neither cached nor stored."""
+
+    module: Any = Field(repr=False)
+    transform: Callable[[Any], Any] = Field(repr=False)
+
+    @property
+    def is_embeddings(self) -> bool:
+        return False
+
+    @property
+    def can_be_version(self) -> bool:
+        return False
 
 
 def labelled(name: str, settings: Mapping[str, object]) -> str:
-    changed = ", ".join(f"{key}: {value}" for key, value in settings.items())
+    def brief(value: object) -> str:
+        return str(value) if len(str(value)) <= 40 else f"{str(value)[:36]}..."
+
+    changed = ", ".join(f"{key}: {brief(value)}" for key, value in settings.items())
     return f"{name} ({changed})" if changed else name

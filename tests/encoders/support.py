@@ -1,5 +1,7 @@
 import numpy as np
+import torch
 from PIL import Image
+from safetensors.torch import load_file, save_file
 
 from candor_registry.encoders.encoder import load_encoder
 from candor_registry.encoders.settings import EncoderSettings
@@ -20,3 +22,21 @@ def our_vectors(name, device="cpu", pictures=PICTURES, **settings):
 def assert_same(ours, theirs):
     assert ours.dtype == np.float32
     np.testing.assert_allclose(ours, theirs.detach().numpy(), rtol=1e-4, atol=1e-5)
+
+
+def rewrite_weights(folder, change, file="model.safetensors"):
+    weights = {key: value.clone() for key, value in load_file(folder / file).items()}
+    save_file(change(weights), folder / file, {"format": "pt"})
+
+
+def without(part):
+    return lambda weights: {key: value for key, value in weights.items() if part not in key}
+
+
+def scrambled(model):
+    """Fresh norms are the identity and fresh tokens are zero, which would hide a wrong pooling."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.add_(0.2 * torch.randn_like(parameter))
+    return model.eval()

@@ -3,12 +3,11 @@ import pytest
 import timm
 import torch
 from PIL import Image
-from safetensors.torch import load_file, save_file
 from transformers import ViTConfig, ViTImageProcessor, ViTModel
 
 from candor_registry import InputError
 from candor_registry.encoders.device import choose_device
-from tests.encoders.support import PICTURES, assert_same, our_vectors
+from tests.encoders.support import PICTURES, assert_same, our_vectors, rewrite_weights
 from tests.samples import save_timm, tiny_timm
 
 
@@ -58,11 +57,6 @@ def test_only_the_publishers_crop_loses_the_edge(encoders, resize, sees_edge):
     first, second = our_vectors(encoders.sharp, pictures=[plain, marked], resize=resize)
 
     assert np.allclose(first, second, rtol=1e-5, atol=1e-9) != sees_edge
-
-
-def rewrite_weights(folder, change):
-    weights = {key: value.clone() for key, value in load_file(folder / "model.safetensors").items()}
-    save_file(change(weights), folder / "model.safetensors", {"format": "pt"})
 
 
 def test_a_timm_checkpoint_may_lack_its_head_and_nothing_else(tmp_path):

@@ -1,0 +1,53 @@
+"""A pyfunc model as an encoder: it takes a table of paths, and reads the files itself."""
+
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from candor_registry.data.image_files import ImageFile
+from candor_registry.digests import file_digest
+from candor_registry.encoders.probe import explaining
+from candor_registry.encoders.source import EncoderSource
+
+_CONTRACT = "it must take a table with a `path` column, and return one vector of numbers a row"
+
+
+class PathEncoder:
+    def __init__(self, source: EncoderSource) -> None:
+        assert source.restore is not None
+        self._name = source.name
+        with explaining(f"{source.name} cannot be loaded", "check that its requirements are met"):
+            self._model = source.restore()
+
+    def embed(self, images: Sequence[ImageFile]) -> NDArray[np.float32]:
+        with tempfile.TemporaryDirectory(prefix="candor-") as scratch:
+            paths = [str(_as_file(image, Path(scratch))) for image in images]
+            with explaining(f"{self._name} cannot embed the images", _CONTRACT):
+                return _as_matrix(self._model.predict(pd.DataFrame({"path": paths})))
+
+
+def _as_file(image: ImageFile, scratch: Path) -> Path:
+    """The original, as the model gets it in use, unless the image is only a part of a file."""
+    with suppress(OSError):
+        if image.path.suffix.lower() != ".npz" and file_digest(image.path) == image.digest:
+            return image.path.absolute()
+    picture = scratch / f"{image.digest}.png"
+    image.load().save(picture)
+    return picture
+
+
+def _as_matrix(output: Any) -> NDArray[np.float32]:
+    if isinstance(output, dict) and len(output) == 1:
+        (output,) = output.values()
+    if hasattr(output, "detach"):
+        output = output.detach().float().cpu()
+    values = np.asarray(output)
+    if values.dtype == object and values.shape[1:] in ((), (1,)):  # a column of vectors
+        values = np.stack(values.reshape(-1).tolist())
+    return values.astype(np.float32)
