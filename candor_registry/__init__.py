@@ -10,6 +10,7 @@ from candor_registry.errors import CandorError, InputError
 
 if TYPE_CHECKING:
     from candor_registry.config import Config
+    from candor_registry.encoders.in_memory import module_candidate
     from candor_registry.metric.api import candor_samples, candor_score, candor_scores
     from candor_registry.metric.score import Score
     from candor_registry.pipeline import evaluate
@@ -25,6 +26,7 @@ __all__ = [
     "candor_score",
     "candor_scores",
     "evaluate",
+    "module_candidate",
 ]
 
 # Imported on first use, so that `--help` and an MLflow server pay for none of it.
@@ -36,6 +38,7 @@ _HOMES = {
     "candor_score": "metric.api",
     "candor_scores": "metric.api",
     "evaluate": "pipeline",
+    "module_candidate": "encoders.in_memory",
 }
 
 

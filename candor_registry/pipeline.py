@@ -2,14 +2,14 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
-from candor_registry.encoders.settings import Candidate
+from candor_registry.encoders.settings import Candidate, ModuleCandidate
 from candor_registry.encoders.source import EncoderSource, find_encoder
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import DataError, InputError, explain
@@ -17,10 +17,12 @@ from candor_registry.gate.decision import decide
 from candor_registry.gate.names import check_alias, model_named_in
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
+from candor_registry.gate.record import Record, TrainingCheck
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track, silently
 from candor_registry.result import CandidateResult, Failure, Outcome, Result
-from candor_registry.scoring import score_encoder, score_file
+from candor_registry.scoring import score_encoder, score_file, score_module
+from candor_registry.training_patients import check_training_patients
 
 if TYPE_CHECKING:
     from candor_registry.registry.candidates import Existing
@@ -39,6 +41,7 @@ class Options:
     dry_run: bool = False
     require_policy: bool = False
     track: Track = silently
+    store_weights: bool = False
 
 
 def evaluate(
@@ -49,6 +52,7 @@ def evaluate(
     promote: str | None = None,
     dry_run: bool = False,
     require_policy: bool = False,
+    store_weights: bool = False,
 ) -> Result:
     """Do what ``candor-registry evaluate`` does. The keywords are its flags.
 
@@ -66,7 +70,8 @@ def evaluate(
         config = Config.parse(config)
     elif not isinstance(config, Config):
         config = Config.load(Path(config))
-    return run(config, Options(device, require, promote, dry_run, require_policy))
+    options = Options(device, require, promote, dry_run, require_policy, silently, store_weights)
+    return run(config, options)
 
 
 def run(config: Config, options: Options) -> Result:
@@ -78,7 +83,9 @@ def run(config: Config, options: Options) -> Result:
     from candor_registry.registry.ledger import open_ledger
 
     with open_ledger(config.model, dry_run=options.dry_run) as ledger:
-        ledger.check_ready(require_policy=options.require_policy, makes_versions=_embeds(config))
+        ledger.check_ready(
+            require_policy=options.require_policy, makes_versions=_makes_versions(config)
+        )
         return _run(config, options, ledger)
 
 
@@ -92,7 +99,7 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     if ledger:
         ledger.check_matches(policy)
     # Every candidate is found before the first long embedding starts.
-    entries = [_find(candidate, ledger) for candidate in config.candidates]
+    entries = _find_all(config.candidates, dataset, ledger, options)
     outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
@@ -104,18 +111,58 @@ class _Entry:
     candidate: Candidate
     source: EncoderSource | None = None
     existing: "Existing | None" = None
+    training: TrainingCheck | None = None
     failure: Failure | None = None
 
 
-def _find(candidate: Candidate, ledger: "Ledger | None") -> _Entry:
-    try:
-        if candidate.is_embeddings:
-            return _Entry(candidate)
-        if candidate.is_version and ledger:
-            return _Entry(candidate, *ledger.open_version(candidate.encoder))
-        return _Entry(candidate, find_encoder(candidate.encoder, candidate.settings))
-    except Exception as error:
-        return _Entry(candidate, failure=_failure(error))
+def _find_all(
+    candidates: Sequence[Candidate], dataset: Dataset, ledger: "Ledger | None", options: Options
+) -> list[_Entry]:
+    entries = []
+    for candidate in candidates:
+        try:
+            entries.append(_find(candidate, dataset, ledger, options))
+        except Exception as error:
+            failure = _failure(error)
+            entries.append(_Entry(candidate, failure=failure))
+            if len(candidates) > 1:  # say so now, not after hours of embedding the others
+                logger.warning("%s will not be scored. %s", candidate.label, failure.message)
+    # The same weights under other settings were trained on the same patients.
+    checks = {e.source.revision: e.training for e in entries if e.source and e.training}
+    return [
+        replace(e, training=e.training or checks.get(e.source.revision)) if e.source else e
+        for e in entries
+    ]
+
+
+def _find(
+    candidate: Candidate, dataset: Dataset, ledger: "Ledger | None", options: Options
+) -> _Entry:
+    listed = candidate.training_patients
+    training = check_training_patients(listed, dataset) if listed else None
+    if not candidate.can_be_version:
+        return _Entry(candidate, training=training)
+    if not (candidate.is_version and ledger):
+        source = find_encoder(candidate.encoder, candidate.settings)
+        return _Entry(candidate, source, training=training)
+    source, existing = ledger.open_version(candidate)
+    if options.store_weights and source.needs_hub:
+        raise InputError(
+            f"{candidate.encoder} holds no weights, and a version's files never change. For a new "
+            f"one that does, evaluate {source.name}@{source.revision} with --store-weights."
+        )
+    return _Entry(candidate, source, existing, training)
+
+
+def _score(entry: _Entry, dataset: Dataset, options: Options) -> Record:
+    candidate = entry.candidate
+    if entry.source:
+        record = score_encoder(entry.source, dataset, options.device, options.track)
+    elif isinstance(candidate, ModuleCandidate):
+        record = score_module(candidate, dataset, options.device, options.track)
+    else:
+        record = score_file(Path(candidate.encoder), dataset)
+    return record.model_copy(update={"name": candidate.name, "training": entry.training})
 
 
 def _assess(
@@ -123,19 +170,25 @@ def _assess(
 ) -> Outcome:
     """One candidate's failure is kept in its result, with its scores if it has any."""
     candidate = entry.candidate
-    result = CandidateResult(candidate.encoder, settings=candidate.changed(), error=entry.failure)
+    result = CandidateResult(
+        candidate.encoder, settings=candidate.changed(), error=entry.failure, name=candidate.name
+    )
     if entry.failure:
         return Outcome(result)
     try:
-        if entry.source:
-            record = score_encoder(entry.source, dataset, options.device, options.track)
-        else:
-            record = score_file(Path(candidate.encoder), dataset)
+        record = _score(entry, dataset, options)
         decision = decide(policy, record)
         result = CandidateResult.of(decision)
         if ledger is None:
             return Outcome(result, decision)
-        return ledger.log(policy, dataset, record, entry.source, entry.existing)
+        return ledger.log(
+            policy,
+            dataset,
+            record,
+            entry.source,
+            entry.existing,
+            store_weights=options.store_weights,
+        )
     except DataError:
         raise
     except Exception as error:
@@ -160,10 +213,10 @@ def _conclude(
     promotable = [
         outcome
         for candidate, outcome in zip(config.candidates, outcomes, strict=True)
-        if outcome.decision.passed and not candidate.is_embeddings
+        if outcome.decision.passed and candidate.can_be_version
     ]
     if not promotable:
-        note = "Only ready-made embeddings pass, and those cannot be promoted."
+        note = "Only embeddings or modules in memory pass, and those cannot be promoted."
         return replace(result, verdict="blocked", notes=[*result.notes, note])
     try:
         promotion = ledger.promote(options.promote, promotable)
@@ -179,6 +232,10 @@ def _failure(error: Exception) -> Failure:
 
 def _embeds(config: Config) -> bool:
     return not all(candidate.is_embeddings for candidate in config.candidates)
+
+
+def _makes_versions(config: Config) -> bool:
+    return any(candidate.can_be_version for candidate in config.candidates)
 
 
 def _with_model_of_versions(config: Config) -> Config:
@@ -203,18 +260,25 @@ def _check_request(config: Config, options: Options) -> None:
             "or to `candidates` in candor.yaml."
         )
     for candidate in config.candidates:
-        if candidate.changed() and (candidate.is_embeddings or candidate.is_version):
+        if candidate.changed() and candidate.is_embeddings:
             raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
     for name, choices in (("device", get_args(Device)), ("require", (None, *get_args(Require)))):
         if getattr(options, name) not in choices:
             raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}.")
-    if config.model is None and (options.promote is not None or options.require_policy):
-        flag = "--require-policy" if options.require_policy else "--promote"
-        raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")
+    for flag, given in (
+        ("--require-policy", options.require_policy),
+        ("--promote", options.promote is not None),
+        ("--store-weights", options.store_weights),
+    ):
+        if given and config.model is None:
+            raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")
     if options.promote is not None:
         check_alias(options.promote)
-        if not _embeds(config):
-            raise InputError("Ready-made embeddings cannot be promoted. Give the encoder itself.")
+        if not _makes_versions(config):
+            raise InputError(
+                "Embeddings and modules in memory cannot be promoted. Give the encoder as a "
+                "folder, a Hub repository or a registered version."
+            )
     if options.device in ("cuda", "mps"):
         from candor_registry.encoders.device import choose_device
 

@@ -59,6 +59,11 @@ class CandidateResult:
     next_steps: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     error: Failure | None = None
+    name: str | None = None
+    licence: str | None = None
+    parameters: int | None = None
+    training_overlap: int | None = None
+    """None unless its training patients were compared with this data."""
 
     @classmethod
     def of(
@@ -69,6 +74,8 @@ class CandidateResult:
         run_id: str | None = None,
     ) -> Self:
         record = decision.record
+        training = record.training if record else None
+        is_current = record and training and training.data == record.data
         return cls(
             encoder=record.encoder if record else None,
             revision=record.revision if record else None,
@@ -86,6 +93,10 @@ class CandidateResult:
             reasons=reasons(decision),
             next_steps=next_steps(decision, model, version),
             notes=remarks(decision),
+            name=record.name if record else None,
+            licence=record.licence if record else None,
+            parameters=record.parameters if record else None,
+            training_overlap=training.overlap if training and is_current else None,
         )
 
 

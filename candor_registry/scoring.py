@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.digests import file_digest
-from candor_registry.embedding.extract import embed_images
+from candor_registry.embedding.extract import embed_with_module, embed_with_source
 from candor_registry.embedding.ready_made import read_embeddings
+from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.gate.record import FindingRecord, Record
 from candor_registry.metric.api import candor_scores
@@ -22,8 +23,20 @@ from candor_registry.progress import Track
 
 def score_encoder(source: EncoderSource, dataset: Dataset, device: str, track: Track) -> Record:
     assert dataset.images is not None
-    vectors = embed_images(source, dataset.images, device, track)
-    return _record(vectors, dataset, source.name, source.revision, source.settings.changed())
+    embedded = embed_with_source(source, dataset.images, device, track)
+    settings = source.settings.changed()
+    record = _record(embedded.vectors, dataset, source.name, source.revision, settings)
+    return record.model_copy(update={"licence": source.licence, "parameters": embedded.parameters})
+
+
+def score_module(candidate: ModuleCandidate, dataset: Dataset, device: str, track: Track) -> Record:
+    from candor_registry.encoders.in_memory import weights_digest
+
+    assert dataset.images is not None
+    embedded = embed_with_module(candidate, dataset.images, device, track)
+    revision = weights_digest(candidate.module)
+    record = _record(embedded.vectors, dataset, candidate.encoder, revision, {})
+    return record.model_copy(update={"parameters": embedded.parameters})
 
 
 def score_file(file: Path, dataset: Dataset) -> Record:

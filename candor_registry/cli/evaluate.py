@@ -19,6 +19,7 @@ from candor_registry.cli.output import Output, progress
 @click.option("--promote", metavar="ALIAS", help="Set this alias on the best passing candidate.")
 @click.option("--dry-run", is_flag=True, help="Judge by the stored policy, but write nothing.")
 @click.option("--require-policy", is_flag=True, help="Fail if the model has no policy yet.")
+@click.option("--store-weights", is_flag=True, help="Copy Hub weights into the version.")
 @options.json_option
 def evaluate(
     device: Any,
@@ -26,6 +27,7 @@ def evaluate(
     promote: str | None,
     dry_run: bool,
     require_policy: bool,
+    store_weights: bool,
     json_target: str | None,
     **flags: Any,
 ) -> int:
@@ -38,5 +40,5 @@ def evaluate(
     config = output.compute(lambda: options.build_config(**flags))
     from candor_registry.pipeline import Options, run
 
-    chosen = Options(device, require, promote, dry_run, require_policy, progress())
+    chosen = Options(device, require, promote, dry_run, require_policy, progress(), store_weights)
     return output.report(output.compute(lambda: run(config, chosen)))

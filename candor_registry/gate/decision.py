@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Literal
 
-from candor_registry.errors import some
+from candor_registry.errors import counted, some
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Record
 from candor_registry.gate.waiver import Waiver
@@ -48,7 +48,9 @@ class FindingResult:
 class Obstacle:
     """Why a version cannot be judged by its scores at all."""
 
-    kind: Literal["no_policy", "bad_policy", "unscored", "bad_record", "stale"]
+    kind: Literal[
+        "no_policy", "bad_policy", "unscored", "bad_record", "stale", "overlap", "unchecked"
+    ]
     reason: str
 
 
@@ -114,6 +116,8 @@ def decide(
         usable, obstacle = None, Obstacle("bad_record", problem)
     if usable and (problem := _staleness(policy, usable)):
         obstacle = Obstacle("stale", problem)
+    elif usable:
+        obstacle = _training_obstacle(usable)
 
     digest = files_digest or (usable.files.digest if usable and usable.files else None)
     in_force, notes = [], []
@@ -159,6 +163,23 @@ def _staleness(policy: Policy, record: Record) -> str | None:
         if record.findings[name].labels != finding.labels
     ]
     return f"It was scored on other labels for {some(relabelled)}." if relabelled else None
+
+
+def _training_obstacle(record: Record) -> Obstacle | None:
+    """An encoder can pass by remembering patients, so then its scores say nothing."""
+    if record.training is None:
+        return None
+    if record.training.data != record.data:
+        return Obstacle(
+            "unchecked", "Its training patients were compared with other data than the policy's."
+        )
+    if overlap := record.training.overlap:
+        return Obstacle(
+            "overlap",
+            f"It was trained on {counted(overlap, 'patient')} of the evaluation data, "
+            "so its scores may come from memory.",
+        )
+    return None
 
 
 def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -> FindingResult:

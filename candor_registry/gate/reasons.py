@@ -49,6 +49,10 @@ def next_steps(decision: Decision, model: str | None, version: str | None) -> li
         if decision.policy is None:
             model_flag = shlex.quote(model or "NAME")
             return [f"Set a policy with `candor-registry register --model {model_flag}`."]
+        if decision.obstacle.kind == "overlap":
+            return ["Train it without them, or take them out of the data and `register` again."]
+        if decision.record and decision.record.training:
+            return ["Evaluate it again, with its `training_patients` in candor.yaml."]
         uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
         return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
 
@@ -79,6 +83,8 @@ def remarks(decision: Decision) -> list[str]:
             f"Not gated, but not shown to beat the limit: {', '.join(weak)}. "
             "To gate a finding, give it `gate: true` in candor.yaml."
         )
+    if decision.record and decision.record.training and not decision.obstacle:
+        found.append("None of its training patients is in the evaluation data.")
     return [*found, *decision.notes]
 
 

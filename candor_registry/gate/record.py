@@ -33,6 +33,14 @@ class Files(Part):
     digest: str
 
 
+class TrainingCheck(Part):
+    """The encoder's list of training patients, compared with the data. It holds no id."""
+
+    overlap: Count
+    data: str | None
+    """The fingerprint of the data that the list was compared with."""
+
+
 class Record(Document):
     kind = "record"
 
@@ -46,6 +54,11 @@ class Record(Document):
     metric: int
     scored_at: AwareDatetime
     findings: dict[str, FindingRecord]
+    training: TrainingCheck | None = None
+    """None if no list was ever given."""
+    name: str | None = None
+    licence: str | None = None
+    parameters: Annotated[int, Field(ge=0)] | None = None
 
     @property
     def pinned_encoder(self) -> str:

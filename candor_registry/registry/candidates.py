@@ -1,18 +1,28 @@
 """Find the version that a candidate already is."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
+from candor_registry.digests import files_digest
+from candor_registry.encoders.settings import Candidate, EncoderSettings
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import CandorError
+from candor_registry.errors import CandorError, InputError
 from candor_registry.gate import tags
 from candor_registry.gate.documents import BadDocumentError
-from candor_registry.gate.record import Files, Record
+from candor_registry.gate.record import Files, Record, TrainingCheck
 from candor_registry.registry.catalogue import Registry, Version
-from candor_registry.registry.model_files import download, encoder_in, folder_digest, scratch_folder
+from candor_registry.registry.flavours import foreign_encoder
+from candor_registry.registry.model_files import (
+    download,
+    flavours_in,
+    folder_digest,
+    our_encoder_in,
+    scratch_folder,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -25,42 +35,95 @@ class Existing:
     files: Files
 
 
-def open_version(version: Version, scratch: Path) -> tuple[EncoderSource, Existing]:
+def last_record(version_tags: Mapping[str, str]) -> Record | None:
+    """Unverified, so never a ground to pass."""
+    try:
+        return Record.parse(version_tags.get(tags.RECORD, ""))
+    except BadDocumentError:
+        return None
+
+
+def _records(registry: Registry, model: str) -> Iterator[tuple[str, Record]]:
+    """Each scored version's number and record, newest first."""
+    if registry.find_model(model) is not None:
+        for found in reversed(registry.search_versions(model)):
+            if record := last_record(found.tags):
+                yield str(found.version), record
+
+
+def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
     folder = download(version, scratch)
-    files = Files(location=version.location, digest=folder_digest(folder))
-    return encoder_in(folder, version), Existing(version, files)
+    folder = folder if folder.is_dir() else scratch
+    return folder, Files(location=version.location, digest=folder_digest(folder))
 
 
-def find_existing(registry: Registry, model: str, source: EncoderSource) -> Existing | None:
-    """The newest version that holds this encoder.
+def open_version(
+    version: Version, scratch: Path, candidate: Candidate
+) -> tuple[EncoderSource, Existing]:
+    folder, files = _fetch(version, scratch)
+    source = our_encoder_in(folder)
+    if source is None:
+        settings = candidate.settings
+        if not candidate.gives_settings and (record := last_record(version.tags)):
+            settings = EncoderSettings.model_validate(record.settings)
+        source = foreign_encoder(version.uri, folder, flavours_in(folder), files.digest, settings)
+    elif candidate.gives_settings and candidate.settings != source.settings:
+        raise InputError(
+            f"{version.uri} holds its own settings, so remove these. For a version with others, "
+            f"evaluate {source.name} with them."
+        )
+    return source, Existing(version, files)
+
+
+def find_existing(
+    registry: Registry, model: str, source: EncoderSource, *, with_weights: bool = False
+) -> Existing | None:
+    """The newest version that holds this encoder. No version's code is run to find out.
 
     Tags only say where to look. Anyone can copy them, so the files decide.
     """
-    if registry.find_model(model) is None:
-        return None
-    for found in reversed(registry.search_versions(model)):
-        try:
-            record = Record.parse(found.tags.get(tags.RECORD, ""))
-        except BadDocumentError:
-            continue
+    for number, record in _records(registry, model):
         if (record.revision, record.settings) != (source.revision, source.settings.changed()):
             continue
-        version = registry.version(model, str(found.version))
+        version = registry.version(model, number)
         if record.files is None or record.files.location != version.location:
             continue
         with scratch_folder() as scratch:
             try:
-                held, existing = open_version(version, scratch)
+                folder, files = _fetch(version, scratch)
+                held = our_encoder_in(folder)
             except (CandorError, MlflowException, OSError) as error:
                 if not _files_are_at_fault(error):
                     raise
                 logger.warning("%s is not reused: its files are missing or damaged.", version.uri)
                 continue
-        if existing.files != record.files:
+        if files != record.files:
             logger.warning("%s is not reused: its files changed after it was scored.", version.uri)
-        elif held.identity == source.identity:
-            return existing
+        elif held and not (with_weights and held.needs_hub) and _is_same(held, source):
+            return Existing(version, files)
     return None
+
+
+def _is_same(held: EncoderSource, source: EncoderSource) -> bool:
+    if held.copy_digest and held.copy_digest != files_digest(source.folder, source.files):
+        return False
+    return replace(held, copy_digest=None).identity == source.identity
+
+
+def earlier_training_check(
+    registry: Registry, model: str, record: Record, existing: Existing | None
+) -> TrainingCheck | None:
+    """What is known of these weights' training patients, so that omitting the list hides nothing.
+
+    Other settings make another version, but of an encoder that remembers the same patients.
+    """
+    own = existing.version.number if existing else None
+    checks = [
+        earlier.training
+        for number, earlier in _records(registry, model)
+        if earlier.training and (number == own or earlier.revision == record.revision)
+    ]
+    return max(checks, key=lambda check: (check.data == record.data, check.overlap), default=None)
 
 
 def _files_are_at_fault(error: Exception) -> bool:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError, bulleted
 from candor_registry.gate.changes import changes
@@ -13,7 +14,13 @@ from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Signer
-from candor_registry.registry.candidates import Existing, find_existing, open_version
+from candor_registry.registry.candidates import (
+    Existing,
+    earlier_training_check,
+    find_existing,
+    last_record,
+    open_version,
+)
 from candor_registry.registry.catalogue import Registry, open_registry
 from candor_registry.registry.model_files import scratch_folder
 from candor_registry.registry.policies import write_policy
@@ -56,10 +63,10 @@ class Ledger:
                 "`candor-registry register` with the same options first."
             )
 
-    def open_version(self, uri: str) -> tuple[EncoderSource, Existing]:
+    def open_version(self, candidate: Candidate) -> tuple[EncoderSource, Existing]:
         with self._registry.connection.explaining():
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            return open_version(self._registry.resolve(uri), folder)
+            return open_version(self._registry.resolve(candidate.encoder), folder, candidate)
 
     def log(
         self,
@@ -68,6 +75,8 @@ class Ledger:
         record: Record,
         source: EncoderSource | None,
         existing: Existing | None,
+        *,
+        store_weights: bool = False,
     ) -> Outcome:
         registry = self._registry
         with registry.connection.explaining():
@@ -75,7 +84,9 @@ class Ledger:
                 version = registry.version(self._name, existing.version.number)
                 existing = Existing(version, existing.files)
             elif source:
-                existing = find_existing(registry, self._name, source)
+                existing = find_existing(registry, self._name, source, with_weights=store_weights)
+            if source:
+                record = self._with_history(record, existing)
             if self._dry_run:
                 decision = preview(policy, record, existing, registry.trust)
                 number = existing.version.number if existing else None
@@ -84,8 +95,19 @@ class Ledger:
             if source and self.policy is None:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
-            publisher = Publisher(registry, self._signer, self._name, policy, dataset)
+            publisher = Publisher(
+                registry, self._signer, self._name, policy, dataset, store_weights
+            )
             return publisher.publish(record, source, existing)
+
+    def _with_history(self, record: Record, existing: Existing | None) -> Record:
+        """What this run was not told stays as an earlier one recorded it."""
+        earlier = last_record(existing.version.tags) if existing else None
+        training = record.training or earlier_training_check(
+            self._registry, self._name, record, existing
+        )
+        name = record.name or (earlier.name if earlier else None)
+        return record.model_copy(update={"training": training, "name": name})
 
     def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
         with self._registry.connection.explaining():

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version as installed_version
 from pathlib import Path
+from typing import Any
 
 import mlflow
 import yaml
@@ -13,7 +14,6 @@ import yaml
 from candor_registry.digests import files_digest, files_under
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import InputError
 from candor_registry.registry.catalogue import Version
 
 # Logged models name this module, so it can never move.
@@ -27,8 +27,10 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
-def save_model(source: EncoderSource, folder: Path, run_id: str, model_id: str) -> None:
-    """Holds no code and no pickle."""
+def save_model(
+    source: EncoderSource, folder: Path, run_id: str, model_id: str, *, store_weights: bool = False
+) -> None:
+    """Adds no code and no pickle to what the checkpoint has."""
     import numpy as np
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema, TensorSpec
@@ -39,13 +41,13 @@ def save_model(source: EncoderSource, folder: Path, run_id: str, model_id: str) 
     )
     requirements = [
         f"{name}=={installed_version(name).partition('+')[0]}"
-        for name in ("candor-registry", "torch", "torchvision", "pillow", source.library)
+        for name in ("candor-registry", "torch", "torchvision", "pillow", source.distribution)
     ]
     with scratch_folder() as scratch, warnings.catch_warnings():
         # An example would be a patient's image.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         package = scratch / Path(_PACKAGE).name
-        write_package(source, package)
+        write_package(source, package, store_weights=store_weights)
         mlflow.pyfunc.save_model(
             path=str(folder),
             loader_module=_LOADER,
@@ -80,18 +82,19 @@ def current_digest(version: Version) -> str:
         return folder_digest(folder if folder.is_dir() else scratch)
 
 
-def encoder_in(folder: Path, version: Version) -> EncoderSource:
-    """The encoder that loading these files runs, provided that they run nothing else."""
+def flavours_in(folder: Path) -> dict[str, Any]:
+    """Empty if the folder is not an MLflow model."""
     try:
-        flavors = yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"]
-        pyfunc = flavors["python_function"]
-        ours = (pyfunc["loader_module"], pyfunc["data"]) == (_LOADER, _PACKAGE)
-        ours = ours and not pyfunc.get("code") and len(flavors) == 1
-    except (OSError, yaml.YAMLError, KeyError, TypeError):
-        ours = False
-    if not ours:
-        raise InputError(
-            f"{version.uri} was not logged by candor-registry, so it cannot be scored in place. "
-            "Save it as a timm or transformers folder, and evaluate that."
-        )
-    return read_package(folder / _PACKAGE)
+        return dict(yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def our_encoder_in(folder: Path) -> EncoderSource | None:
+    """The encoder that we logged, provided that loading these files runs nothing else."""
+    flavours = flavours_in(folder)
+    pyfunc = flavours.get("python_function")
+    if len(flavours) != 1 or not isinstance(pyfunc, dict) or pyfunc.get("code"):
+        return None
+    ours = (pyfunc.get("loader_module"), pyfunc.get("data")) == (_LOADER, _PACKAGE)
+    return read_package(folder / _PACKAGE) if ours else None

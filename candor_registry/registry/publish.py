@@ -9,7 +9,7 @@ from mlflow.entities import LoggedModelOutput, Run
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import InputError
+from candor_registry.errors import InputError, some
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.policy import Policy
@@ -49,6 +49,7 @@ class Publisher:
     model: str
     policy: Policy
     dataset: Dataset
+    store_weights: bool = False
 
     def publish(
         self, record: Record, source: EncoderSource | None, existing: Existing | None
@@ -68,6 +69,8 @@ class Publisher:
             number = version.number if version else None
             result = CandidateResult.of(decision, self.model, number, run.info.run_id)
             result.notes.extend(self._notes(decision, source, version))
+            if existing:
+                result.notes.extend(self._comparison_notes(existing.version, run))
             runs.log_result(client, run, result, policy_notes(self.policy))
         return Outcome(result, decision)
 
@@ -75,7 +78,7 @@ class Publisher:
         self, decision: Decision, source: EncoderSource | None, version: Version | None
     ) -> list[str]:
         if source is None:
-            return ["Logged as a run only: ready-made embeddings never become a version."]
+            return ["Logged as a run only: embeddings and modules in memory never become versions."]
         if version is None:
             return [f"Logged as a run only: {self.model} admits passing versions alone."]
         if not decision.passed and (held := version.promotions(decision)):
@@ -86,6 +89,25 @@ class Publisher:
             logger.warning("%s", alarm.removeprefix("WARNING: "))
             return [alarm]
         return []
+
+    def _comparison_notes(self, version: Version, run: Run) -> list[str]:
+        """MLflow compares versions by the metrics of their source runs."""
+        if version.run_id != run.info.run_id:
+            return [
+                f"{version.uri} has no source run, so MLflow's version comparison cannot show its "
+                "scores. They are in its tags and in a run of their own."
+            ]
+        sharing = [
+            str(other.version)
+            for other in self.registry.search_versions(self.model)
+            if other.run_id == version.run_id and str(other.version) != version.number
+        ]
+        if not sharing:
+            return []
+        return [
+            f"{version.uri} shares its source run with version {some(sharing)}, so MLflow's "
+            "version comparison shows the latest scores for all. Their tags hold their own."
+        ]
 
     def _dump(self, record: Record) -> str:
         text = self.signer.dump(record)
@@ -118,9 +140,10 @@ class Publisher:
             model_type="encoder",
         )
         with scratch_folder() as scratch:
-            save_model(source, scratch / "model", run_id, logged.model_id)
-            digest = folder_digest(scratch / "model")
-            client.log_model_artifacts(logged.model_id, str(scratch / "model"))
+            folder = scratch / "model"
+            save_model(source, folder, run_id, logged.model_id, store_weights=self.store_weights)
+            digest = folder_digest(folder)
+            client.log_model_artifacts(logged.model_id, str(folder))
         client.finalize_logged_model(logged.model_id, "READY")
         client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
         runs.log_scores(client, run, decision, self.dataset, logged.model_uri)

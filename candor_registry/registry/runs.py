@@ -28,9 +28,15 @@ from candor_registry.result import CandidateResult, Result
 
 def params_of(record: Record) -> dict[str, str]:
     """Only what never changes for a version, since a param cannot be overwritten."""
-    settings = EncoderSettings().model_dump(mode="json", exclude_none=True) | record.settings
-    params = {"encoder": record.encoder, "revision": record.revision, **settings}
-    return {key: str(value) for key, value in params.items()}
+    defaults = EncoderSettings().model_dump(include={"pooling", "resize", "precision"})
+    params = {
+        "encoder": record.encoder,
+        "revision": record.revision,
+        "licence": record.licence,
+        "parameters": record.parameters,
+        **defaults | record.settings,
+    }
+    return {key: str(value) for key, value in params.items() if value is not None}
 
 
 def _experiment_id(client: MlflowClient, model: str) -> str:
@@ -73,7 +79,7 @@ def candidate_run(
         if run.info.status != "FINISHED" and run.data.params.get("revision") == record.revision:
             client.set_terminated(run.info.run_id)  # ours, from a run that was cut off
         return
-    name = labelled(record.encoder, record.settings)
+    name = record.name or labelled(record.encoder, record.settings)
     run = client.create_run(_experiment_id(client, model), run_name=name)
     try:
         params = [Param(key, value) for key, value in params_of(record).items()]

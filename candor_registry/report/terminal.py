@@ -14,6 +14,8 @@ _HEADERS = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "Gated", "
 
 
 def _name(candidate: CandidateResult) -> str:
+    if candidate.name:
+        return candidate.name
     if candidate.encoder is None:
         return f"{candidate.model} version {candidate.version}"
     return labelled(candidate.encoder, candidate.settings)
@@ -31,11 +33,22 @@ def _row(name: str, finding: FindingResult) -> list[str | Text]:
     ]
 
 
+def _parameters(count: int) -> str:
+    return f"{count / 1e6:,.1f}M parameters" if count >= 1e6 else counted(count, "parameter")
+
+
 def _print_findings(console: Console, candidate: CandidateResult) -> None:
     details = [candidate.revision[:7]] if candidate.revision else []
     if candidate.version:
         details.append(f"{candidate.model} version {candidate.version}")
     say(console, f"{_name(candidate)}  [{', '.join(details)}]", "bold")
+    about = [
+        candidate.name and labelled(str(candidate.encoder), candidate.settings),
+        candidate.parameters and _parameters(candidate.parameters),
+        candidate.licence and f"licence {candidate.licence}",
+    ]
+    if any(about):
+        say(console, ", ".join(str(each) for each in about if each), "dim")
     print_table(console, _HEADERS, (_row(*item) for item in candidate.findings.items()))
     say(console)
 

@@ -26,7 +26,7 @@ CASES = {
     "missing image": (lambda: Path("images/003.png").unlink(), ["sharp"], "003.png (row 5) is mis"),
     "cut image": (lambda: truncate("images/003.png"), ["sharp"], "003.png is damaged"),
     "unknown encoder": (None, ["timm/no-such-encoder"], "neither a folder nor a Hub repository"),
-    "not an encoder": (None, ["images"], "not a saved timm or transformers model"),
+    "not an encoder": (None, ["images"], "not a saved timm, transformers or open_clip"),
     "cut weights": (lambda: truncate("sharp/model.safetensors"), ["sharp"], "cannot load sharp"),
     "no candidate": (None, [], "No candidate is named"),
     "bad config": (lambda: Path("candor.yaml").write_text("modle: m"), ["sharp"], "'model'?"),
