@@ -5,6 +5,7 @@ from typing import Any
 
 import open_clip
 import torch
+from open_clip.transform import PreprocessCfg, image_transform_v2
 
 from candor_registry.encoders.backbone import (
     Backbone,
@@ -27,6 +28,8 @@ def _create(source: EncoderSource) -> tuple[Any, Any]:
     settings = source.settings
     config = read_config(source.name, source.folder, OPEN_CLIP_CONFIG)
     borrows_text = "hf_model_name" in config["model_cfg"].get("text_cfg", {})
+    # open_clip resamples the position embedding of its own towers on loading, but not timm's.
+    is_timm = "timm_model_name" in config["model_cfg"].get("vision_cfg", {})
     chatter = logging.getLogger("open_clip")
     level = chatter.level
     chatter.setLevel(logging.ERROR)  # it warns of random weights, which are replaced next
@@ -35,7 +38,7 @@ def _create(source: EncoderSource) -> tuple[Any, Any]:
             f"local-dir:{source.folder}",
             load_weights=False,
             pretrained_text=False,
-            force_image_size=settings.image_size,
+            force_image_size=None if is_timm else settings.image_size,
             image_mean=per_channel(settings.mean) or None,
             image_std=per_channel(settings.std) or None,
             **({"text_cfg": _NO_TEXT} if borrows_text else {}),
@@ -51,6 +54,10 @@ def _create(source: EncoderSource) -> tuple[Any, Any]:
             f"The checkpoint of {source.name} has weights that its config has no place for: "
             f"{some(unused, 3)}. Use the config that it was trained with."
         )
+    if is_timm and settings.image_size:
+        model.visual.set_input_size(settings.image_size)
+        data = PreprocessCfg(**model.visual.preprocess_cfg | {"size": settings.image_size})
+        transform = image_transform_v2(data, is_train=False)
     return model.visual, transform
 
 

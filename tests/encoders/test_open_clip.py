@@ -78,6 +78,15 @@ def test_size_mean_and_std():
     assert_same(our_vectors("clip", image_size=48, mean=0.9, std=0.1), model.encode_image(pixels))
 
 
+def test_the_size_of_a_timm_tower():
+    model, _ = save("timm")
+    model.visual.trunk.set_input_size(img_size=96)
+    transform = open_clip.image_transform(96, False, (0.2, 0.3, 0.4), (0.5, 0.6, 0.7))
+    pixels = torch.stack([transform(each) for each in PICTURES])
+
+    assert_same(our_vectors("clip", image_size=96), model.encode_image(pixels))
+
+
 def test_the_text_tower_is_never_fetched_and_the_image_tower_must_be_whole():
     model, pixels = save("vit")
     file = Path("clip/open_clip_config.json")
