@@ -1,34 +1,29 @@
 """An evaluation, in order: config, data, embedding, metric, gate, registry."""
 
-import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
-from candor_registry.encoders.settings import Candidate, ModuleCandidate
-from candor_registry.encoders.source import EncoderSource, find_encoder
+from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.environment import switch_off_telemetry
-from candor_registry.errors import DataError, InputError, explain
+from candor_registry.errors import DataError, InputError
 from candor_registry.gate.decision import decide
 from candor_registry.gate.names import check_alias, model_named_in
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
-from candor_registry.gate.record import Record, TrainingCheck
+from candor_registry.gate.record import Record
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track, silently
-from candor_registry.result import CandidateResult, Failure, Outcome, Result
+from candor_registry.result import CandidateResult, Outcome, Result
 from candor_registry.scoring import score_encoder, score_file, score_module
-from candor_registry.training_patients import check_training_patients
+from candor_registry.shortlist import Entry, failure_of, find_all
 
 if TYPE_CHECKING:
-    from candor_registry.registry.candidates import Existing
     from candor_registry.registry.ledger import Ledger
-
-logger = logging.getLogger(__name__)
 
 Require = Literal["all", "any"]
 
@@ -99,62 +94,14 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     if ledger:
         ledger.check_matches(policy)
     # Every candidate is found before the first long embedding starts.
-    entries = _find_all(config.candidates, dataset, ledger, options)
+    entries = find_all(config.candidates, dataset, ledger, options.store_weights)
     outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
     return _conclude(result, config, outcomes, ledger, options)
 
 
-@dataclass(frozen=True)
-class _Entry:
-    candidate: Candidate
-    source: EncoderSource | None = None
-    existing: "Existing | None" = None
-    training: TrainingCheck | None = None
-    failure: Failure | None = None
-
-
-def _find_all(
-    candidates: Sequence[Candidate], dataset: Dataset, ledger: "Ledger | None", options: Options
-) -> list[_Entry]:
-    entries = []
-    for candidate in candidates:
-        try:
-            entries.append(_find(candidate, dataset, ledger, options))
-        except Exception as error:
-            failure = _failure(error)
-            entries.append(_Entry(candidate, failure=failure))
-            if len(candidates) > 1:  # say so now, not after hours of embedding the others
-                logger.warning("%s will not be scored. %s", candidate.label, failure.message)
-    # The same weights under other settings were trained on the same patients.
-    checks = {e.source.revision: e.training for e in entries if e.source and e.training}
-    return [
-        replace(e, training=e.training or checks.get(e.source.revision)) if e.source else e
-        for e in entries
-    ]
-
-
-def _find(
-    candidate: Candidate, dataset: Dataset, ledger: "Ledger | None", options: Options
-) -> _Entry:
-    listed = candidate.training_patients
-    training = check_training_patients(listed, dataset) if listed else None
-    if not candidate.can_be_version:
-        return _Entry(candidate, training=training)
-    if not (candidate.is_version and ledger):
-        source = find_encoder(candidate.encoder, candidate.settings)
-        return _Entry(candidate, source, training=training)
-    source, existing = ledger.open_version(candidate)
-    if options.store_weights and source.needs_hub:
-        raise InputError(
-            f"{candidate.encoder} holds no weights, and a version's files never change. For a new "
-            f"one that does, evaluate {source.name}@{source.revision} with --store-weights."
-        )
-    return _Entry(candidate, source, existing, training)
-
-
-def _score(entry: _Entry, dataset: Dataset, options: Options) -> Record:
+def _score(entry: Entry, dataset: Dataset, options: Options) -> Record:
     candidate = entry.candidate
     if entry.source:
         record = score_encoder(entry.source, dataset, options.device, options.track)
@@ -166,7 +113,7 @@ def _score(entry: _Entry, dataset: Dataset, options: Options) -> Record:
 
 
 def _assess(
-    entry: _Entry, dataset: Dataset, policy: Policy, ledger: "Ledger | None", options: Options
+    entry: Entry, dataset: Dataset, policy: Policy, ledger: "Ledger | None", options: Options
 ) -> Outcome:
     """One candidate's failure is kept in its result, with its scores if it has any."""
     candidate = entry.candidate
@@ -192,7 +139,7 @@ def _assess(
     except DataError:
         raise
     except Exception as error:
-        return Outcome(replace(result, verdict="error", error=_failure(error)))
+        return Outcome(replace(result, verdict="error", error=failure_of(error)))
 
 
 def _conclude(
@@ -221,13 +168,8 @@ def _conclude(
     try:
         promotion = ledger.promote(options.promote, promotable)
     except Exception as error:
-        return replace(result, error=_failure(error))
+        return replace(result, error=failure_of(error))
     return replace(result, verdict="pass", promotion=promotion)
-
-
-def _failure(error: Exception) -> Failure:
-    logger.debug("The cause:", exc_info=error)
-    return Failure.of(explain(error))
 
 
 def _embeds(config: Config) -> bool:
