@@ -98,6 +98,16 @@ def test_an_overlap_blocks_and_outlives_the_list(cli, study, encoders, client):
     assert "trained on 2 patients" in cli("gate", "models:/m/1", expect=1).out
 
 
+def test_an_earlier_version_of_the_same_weights_is_named(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    Path("train.txt").write_text("secret003\n")
+    listed = {"encoder": str(encoders.sharp), "resize": "pad", "training_patients": "train.txt"}
+    study.configure(candidates=[listed])
+
+    assert "version 1 has the same weights" in cli("evaluate", expect=1).out
+    assert "same weights" not in cli("evaluate", "models:/m/1", expect=1).out
+
+
 def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, client):
     Path("train.txt").write_text("secret049\nsecret900\n")
     listed = [{"encoder": str(encoders.sharp), "training_patients": "train.txt"}]

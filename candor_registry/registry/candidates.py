@@ -126,6 +126,17 @@ def earlier_training_check(
     return max(checks, key=lambda check: (check.data == record.data, check.overlap), default=None)
 
 
+def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[str]:
+    """The versions of the same weights whose records lack the overlap that this one has."""
+    if not (record.training and record.training.overlap):
+        return []
+    return [
+        number
+        for number, other in _records(registry, model)
+        if other.revision == record.revision and not (other.training and other.training.overlap)
+    ]
+
+
 def _files_are_at_fault(error: Exception) -> bool:
     """As opposed to a passing fault, after which a second version would be a duplicate."""
     gone = "No such" in str(error) or "404" in str(error) or "does not exist" in str(error)

@@ -17,7 +17,7 @@ from candor_registry.gate.reasons import policy_notes
 from candor_registry.gate.record import Files, Record
 from candor_registry.gate.trust import Signer, Trust
 from candor_registry.registry import runs
-from candor_registry.registry.candidates import Existing
+from candor_registry.registry.candidates import Existing, unaware_of_overlap
 from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.model_files import folder_digest, save_model, scratch_folder
 from candor_registry.registry.version_tags import display_tags, refresh_display_tags
@@ -71,6 +71,11 @@ class Publisher:
             result.notes.extend(self._notes(decision, source, version))
             if existing:
                 result.notes.extend(self._comparison_notes(existing.version, run))
+            if unaware := unaware_of_overlap(self.registry, self.model, record):
+                result.notes.append(
+                    f"WARNING: version {some(unaware)} has the same weights, but its record lacks "
+                    "this overlap. Evaluate it again, so that it is blocked too."
+                )
             runs.log_result(client, run, result, policy_notes(self.policy))
         return Outcome(result, decision)
 

@@ -18,6 +18,8 @@ from candor_registry.data.image_files import ImageFile
 from candor_registry.embedding.by_path import PathEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
+from candor_registry.registry.flavours import foreign_encoder
+from tests.encoders.stand_in_hub import COMMIT
 from tests.encoders.support import scrambled
 
 PYFUNC = """
@@ -182,6 +184,20 @@ def test_the_transformers_flavour_gives_the_embedding_not_the_logits(cli, study,
 
     output = model.resnet(**processor(pictures(study), return_tensors="pt"))
     assert_scored(study, output.pooler_output.flatten(1))
+
+
+def test_a_transformers_version_that_only_names_its_repository_is_pinned(hub):
+    flavour = {"source_model_name": "lab/sharp", "source_model_revision": COMMIT}
+
+    def source(**more):
+        flavours = {"transformers": flavour | more}
+        return foreign_encoder("models:/m/1", Path(), flavours, "digest", EncoderSettings())
+
+    assert (source().name, source().revision) == ("lab/sharp", COMMIT)
+    with pytest.raises(InputError, match="save_pretrained=True"):
+        source(image_processor_name="lab/other")
+    with pytest.raises(InputError, match="PEFT adapter"):
+        source(peft_adaptor="peft")
 
 
 def test_the_search_for_a_version_to_reuse_runs_no_code(cli, study, encoders, client, register):

@@ -88,6 +88,18 @@ def test_timm_size_mean_and_std():
     assert_same(our_vectors("vit", image_size=96, mean=[0.1, 0.2, 0.3], std=0.9), model(pixels))
 
 
+def test_a_one_channel_encoder_gets_grey_images():
+    grey = {"input_size": (1, 32, 32), "test_input_size": None, "mean": (0.4,), "std": (0.3,)}
+    model = scrambled(
+        timm.create_model("test_resnet", in_chans=1, num_classes=0, pretrained_cfg_overlay=grey)
+    )
+    save_timm(model, Path("grey"))
+    pixels = np.stack([each.convert("L").resize((32, 32)) for each in PICTURES])[:, None] / 255
+
+    expected = model(torch.tensor((pixels - 0.4) / 0.3, dtype=torch.float32))
+    assert_same(our_vectors("grey", resize="full"), expected)
+
+
 def test_half_precision_is_close_but_only_on_request(encoders):
     whole, half = our_vectors(encoders.sharp), our_vectors(encoders.sharp, precision="bfloat16")
 
