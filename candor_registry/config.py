@@ -92,8 +92,7 @@ class Config(Settings):
             update["candidates"] = tuple(
                 configured
                 for named in given.candidates
-                for configured in [c for c in self.candidates if c.encoder == named.encoder]
-                or [named]
+                for configured in named.as_configured(self.candidates)
             )
         return self.model_copy(update=update)
 

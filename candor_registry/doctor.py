@@ -124,5 +124,5 @@ def _candidate(candidate: Candidate) -> Answer:
         if not Path(candidate.encoder).is_file():
             raise InputError("There is no such file.")
         return "ok", "The file is there."
-    check_encoder(candidate.encoder)
+    check_encoder(candidate.encoder, candidate.settings)
     return "ok", "Its files can be fetched."

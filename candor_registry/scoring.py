@@ -1,7 +1,5 @@
 """From a candidate's embeddings to the record of its scores."""
 
-import math
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -54,15 +52,7 @@ def _record(
         sites=dataset.sites,
     )
     findings = {
-        name: FindingRecord(
-            labels=dataset.label_digests[name],
-            **{
-                field: None if math.isnan(value) else round(value, 12)
-                for field, value in asdict(score).items()
-                if field in FindingRecord.model_fields
-            },
-        )
-        for name, score in scores.items()
+        name: FindingRecord.of(score, dataset.label_digests[name]) for name, score in scores.items()
     }
     return Record(
         encoder=encoder,

@@ -1,6 +1,6 @@
 """One entry of the config's ``candidates`` list."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -102,8 +102,21 @@ class Candidate(EncoderSettings):
     def label(self) -> str:
         return self.name or labelled(self.encoder, self.changed())
 
-    def is_same_encoder(self, other: "Candidate") -> bool:
-        """However it is spelled, or naming it on the command line would drop its settings."""
+    def as_configured(self, entries: Sequence["Candidate"]) -> list["Candidate"]:
+        """The config's entries for this encoder, so that naming it does not drop their settings."""
+        same = [entry for entry in entries if self._is_same_encoder(entry)]
+        other_revisions = [
+            entry.model_copy(update={"encoder": self.encoder})
+            for entry in entries
+            if not self.is_version and self._repository == entry._repository
+        ]
+        return same or other_revisions or [self]
+
+    @property
+    def _repository(self) -> str:
+        return self.encoder.partition("@")[0].casefold()
+
+    def _is_same_encoder(self, other: "Candidate") -> bool:
         mine, theirs = (Path(each.encoder).expanduser() for each in (self, other))
         if mine.exists() or theirs.exists():
             return mine.resolve() == theirs.resolve()

@@ -61,14 +61,28 @@ def find_encoder(encoder: str, settings: EncoderSettings) -> EncoderSource:
     folder = Path(encoder).expanduser()
     if folder.is_dir():
         return from_folder(folder.resolve().name, folder, settings)
+    repository, revision = _hub_name(encoder)
+    return from_hub(repository, revision, with_recipe(repository, settings))
+
+
+def check_encoder(encoder: str, settings: EncoderSettings) -> None:
+    """Raises if its files cannot be had, and downloads no weights."""
+    if Path(encoder).expanduser().is_dir():
+        find_encoder(encoder, settings)
+    else:
+        from candor_registry.encoders.hub import check_access
+
+        check_access(*_hub_name(encoder))
+
+
+def _hub_name(encoder: str) -> tuple[str, str | None]:
     match = _HUB_NAME.fullmatch(encoder)
     if match is None or ".." in encoder:
         raise InputError(
             f"{encoder!r} is not an encoder. Give a Hub repository (owner/name or "
             "owner/name@revision), an existing folder, a .npy file or models:/name/version."
         )
-    repository = match["repository"]
-    return from_hub(repository, match["revision"], with_recipe(repository, settings))
+    return match["repository"], match["revision"]
 
 
 def from_folder(name: str, folder: Path, settings: EncoderSettings) -> EncoderSource:

@@ -154,12 +154,12 @@ class Guard:
         for text in others:
             other = StoredVersion(version.location, {**version.tags, tags.RECORD: text})
             later = other.record(self.trust)
-            if (
-                isinstance(later, Record)
-                and later.scored_at > record.scored_at
-                and (decision := judge(model, other, self.trust)).findings
-                and not decision.passed
-            ):
+            if not isinstance(later, Record) or later.scored_at <= record.scored_at:
+                continue
+            decision = judge(model, other, self.trust)
+            # Scores on other data say nothing about this policy.
+            is_stale = decision.obstacle is not None and decision.obstacle.kind == "stale"
+            if not (decision.passed or is_stale):
                 raise _blocked("These files have a newer record", decision, model.name, None)
 
     def _open_record(self, version: StoredVersion) -> Record:

@@ -1,10 +1,15 @@
 """The record: what was scored on which data, and everything that the gate decides from."""
 
-from typing import Annotated
+import math
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Self
 
 from pydantic import AwareDatetime, Field, JsonValue
 
 from candor_registry.gate.documents import Document, Part
+
+if TYPE_CHECKING:
+    from candor_registry.metric.score import Score
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=10**12)]
@@ -24,6 +29,15 @@ class FindingRecord(Part):
     negative_patients: Count
     sites_left_out: Count
     positives_left_out: Count
+
+    @classmethod
+    def of(cls, score: "Score", labels: str) -> Self:
+        numbers = {
+            field: None if math.isnan(value) else round(value, 12)
+            for field, value in asdict(score).items()
+            if field in cls.model_fields
+        }
+        return cls(labels=labels, **numbers)
 
 
 class Files(Part):

@@ -15,6 +15,7 @@ from candor_registry.gate import tags
 from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.record import Files, Record, TrainingCheck
 from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.registry.connection import files_are_gone
 from candor_registry.registry.flavours import foreign_encoder
 from candor_registry.registry.model_files import (
     download,
@@ -93,7 +94,8 @@ def find_existing(
                 folder, files = _fetch(version, scratch)
                 held = our_encoder_in(folder)
             except (CandorError, MlflowException, OSError) as error:
-                if not _files_are_at_fault(error):
+                # After a passing fault, a second version would be a duplicate.
+                if not (isinstance(error, CandorError) or files_are_gone(error)):
                     raise
                 logger.warning("%s is not reused: its files are missing or damaged.", version.uri)
                 continue
@@ -135,9 +137,3 @@ def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[s
         for number, other in _records(registry, model)
         if other.revision == record.revision and not (other.training and other.training.overlap)
     ]
-
-
-def _files_are_at_fault(error: Exception) -> bool:
-    """As opposed to a passing fault, after which a second version would be a duplicate."""
-    gone = "No such" in str(error) or "404" in str(error) or "does not exist" in str(error)
-    return isinstance(error, CandorError) or gone

@@ -11,12 +11,12 @@ from candor_registry.result import Result
 def print_audit(console: Console, result: Result, holds: list[list[str]], models: int) -> None:
     if result.candidates:
         rows = (
-            [
+            (
                 str(each.model),
                 str(each.version),
                 " ".join(held),
                 plain(each.verdict, VERDICT_STYLES[each.verdict]),
-            ]
+            )
             for each, held in zip(result.candidates, holds, strict=True)
         )
         print_table(console, ("Model", ">Version", "Holds", "Today"), rows)

@@ -10,7 +10,7 @@ class CandorEvaluator(ModelEvaluator):
     def can_evaluate(cls, *, model_type: Any, evaluator_config: Any, **kwargs: Any) -> bool:
         return bool(model_type == "encoder")
 
-    def evaluate(  # type: ignore[override]
+    def evaluate(
         self,
         *,
         model_type: Any,

@@ -197,3 +197,13 @@ def test_pickled_weights_cannot_run_code():
     with pytest.raises(InputError, match="cannot load bare"):
         our_vectors(folder)
     assert not Path("it-ran").exists()
+
+
+def test_naming_another_revision_keeps_the_configured_settings():
+    entry = {"encoder": "lab/net", "pooling": "mean", "training_patients": "train.csv"}
+    config = Config.parse({"candidates": [entry, "lab/other"]})
+
+    (named,) = config.overridden({"candidates": ["lab/net@v2"]}).candidates
+
+    assert (named.encoder, named.pooling) == ("lab/net@v2", "mean")
+    assert named.training_patients.name == "train.csv"

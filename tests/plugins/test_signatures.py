@@ -80,6 +80,14 @@ def test_an_older_record_put_back(team, blocked):
     team.assert_unpromotable(name, twin)
 
 
+def test_a_record_from_before_a_training_overlap_was_known(team):
+    name = team.model()
+    _, location = team.version(name, minute=5, training={"overlap": 2, "data": "data1"})
+
+    with refused("newer record. It was trained on 2 patients"):
+        team.client.create_model_version(name, location, tags={tags.RECORD: record_text(location)})
+
+
 def test_loosened_deleted_older_and_wrongly_signed_policies(team):
     name = team.model()
     loose = team.client.get_registered_model(name).tags[tags.POLICY]
