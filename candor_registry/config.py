@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
-from candor_registry.data.settings import DataSettings, FindingSource
+from candor_registry.data import limits
+from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError, bulleted, did_you_mean
 from candor_registry.gate.names import check_model_name
@@ -54,6 +55,8 @@ class Config(Settings):
                     raise ValueError(f"{key!r} cannot name a finding")
                 if name.casefold() in map(str.casefold, by_name):
                     raise ValueError(f"{name} is named twice")
+                if len(by_name) == limits.FINDINGS:
+                    raise ValueError(f"there are over {limits.FINDINGS:,}, the limit")
                 by_name[name] = {} if settings is None else settings
         return by_name
 
@@ -83,7 +86,9 @@ class Config(Settings):
         update = given.given()
         update["data"] = self.data.model_copy(update=given.data.given())
         update["gate"] = self.gate.model_copy(update=given.gate.given())
-        if given.findings:
+        if ALL_FINDINGS in given.findings:
+            update["findings"] = given.findings | self.findings
+        elif given.findings:
             known = {name.casefold(): (name, each) for name, each in self.findings.items()}
             update["findings"] = dict(
                 known.get(name.casefold(), (name, each)) for name, each in given.findings.items()

@@ -1,18 +1,50 @@
 """The policy that a config and its data amount to, given the one before it."""
 
+import logging
 import math
 
 import numpy as np
 
 from candor_registry.config import Config, FindingSettings
 from candor_registry.data.dataset import Dataset
-from candor_registry.errors import InputError
+from candor_registry.data.discovery import discover_findings
+from candor_registry.data.selection import filtered, open_table
+from candor_registry.data.settings import ALL_FINDINGS
+from candor_registry.errors import DataError, InputError, some
 from candor_registry.gate.policy import GatedBecause, Policy, PolicyData, PolicyFinding
 from candor_registry.metric.score import prevalence_of
 
+logger = logging.getLogger(__name__)
+
+
+def _with_all_findings(config: Config) -> Config:
+    """Replace `all` by what the table yields. Its settings are those findings' defaults."""
+    every = config.findings.get(ALL_FINDINGS)
+    if every is None or every.values:
+        return config
+    table = filtered(open_table(config.data), config.data.where)
+    found = discover_findings(table, config.data, every.column)
+    if not found:
+        raise DataError(
+            f"`{ALL_FINDINGS}` finds no finding in {table.file}. If a column holds classes or "
+            f"lists, name it: `findings: {{{ALL_FINDINGS}: {{column: NAME}}}}`."
+        )
+    logger.info("`%s` stands for %s.", ALL_FINDINGS, some(list(found), 30))
+    named = {
+        name.casefold(): (name, each) for name, each in config.findings.items() if each is not every
+    }
+    defaults = {key: value for key, value in every.given().items() if key != "column"}
+    findings = {}
+    for name, source in found.items():
+        spelling, own = named.pop(name.casefold(), (name, FindingSettings()))
+        definition = {} if own.column or own.values else source.given()
+        findings[spelling] = FindingSettings(**(defaults | definition | own.given()))
+    return config.model_copy(update={"findings": findings | dict(named.values())})
+
 
 def completed(config: Config, previous: Policy | None) -> Config:
-    """Findings and rule that the config does not give come from the previous policy."""
+    """Spell out `all`, and take the findings and rule that are not given from the policy."""
+    config = _with_all_findings(config)
     if previous is None:
         return config
     inherited = {

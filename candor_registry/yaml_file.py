@@ -1,6 +1,7 @@
 """Read YAML without its surprises: `No` and `007` stay text, and a repeated key is an error."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,21 @@ from candor_registry.errors import InputError
 
 _MAX_BYTES = 1 << 20
 _MAX_NODES = 100_000
+_MAX_DEPTH = 32
 _TAG = "tag:yaml.org,2002:"
 
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers = {}  # noqa: RUF012
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH:
+            raise RecursionError
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -52,6 +63,30 @@ def _check_size(root: yaml.Node, file: Path) -> None:
             pending += node.value
 
 
+def _decoded(raw: bytes) -> str:
+    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return raw.decode("utf-16")
+    with suppress(UnicodeDecodeError):
+        return raw.decode("utf-8-sig")
+    return raw.decode("cp1252")
+
+
+def as_yaml(value: Any) -> str:
+    """One line that `read_yaml` reads back as ``value``, wherever it stands."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{as_yaml(k)}: {as_yaml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(as_yaml, value)) + "]"
+    # Within brackets the fewest forms may go unquoted, and double quotes keep a text on one line.
+    style = None if str(value).isprintable() else '"'
+    text = yaml.safe_dump(
+        [value], default_flow_style=True, default_style=style, allow_unicode=True, width=_MAX_BYTES
+    )
+    plain = text.strip()[1:-1]
+    is_number = isinstance(value, str) and re.fullmatch(r"[-.\deE+]*\d", plain)
+    return f"'{plain}'" if is_number else plain
+
+
 def read_yaml(file: Path) -> dict[str, Any]:
     try:
         with file.open("rb") as stream:
@@ -61,7 +96,7 @@ def read_yaml(file: Path) -> dict[str, Any]:
     if len(raw) > _MAX_BYTES:
         raise InputError(f"{file} is over {_MAX_BYTES >> 20} MB, which is too large for a config.")
     try:
-        loader = _Loader(raw)
+        loader = _Loader(_decoded(raw))
         root = loader.get_single_node()
         if root is None:
             return {}
@@ -69,11 +104,13 @@ def read_yaml(file: Path) -> dict[str, Any]:
         content = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{file}{line} is not valid YAML: {error.problem}.") from error
-    except yaml.YAMLError as error:
+        unseen = re.search(rb"\t|\xc2\xa0", raw)
+        hint = " Replace its tabs and no-break spaces with plain spaces." if unseen else ""
+        raise InputError(f"{file}{line} is not valid YAML: {error.problem}.{hint}") from error
+    except (yaml.YAMLError, UnicodeError) as error:
         raise InputError(f"{file} is not readable as text. Save it in UTF-8.") from error
     except RecursionError as error:
-        raise InputError(f"{file} is nested too deeply for a config.") from error
+        raise InputError(f"{file} is nested over {_MAX_DEPTH} levels deep, the limit.") from error
     if not isinstance(content, dict):
         raise InputError(f"{file} must hold keys such as `data:` and `findings:`.")
     return content

@@ -1,8 +1,10 @@
+import random
 from pathlib import Path
 
 import pytest
 
 from candor_registry import Config, InputError
+from candor_registry.yaml_file import as_yaml, read_yaml
 
 FULL = """\
 model: chest-encoder
@@ -61,8 +63,8 @@ def test_flags_override_but_keep_the_settings_of_what_they_name():
         }
     )
 
-    assert (config.model, config.data.patient) == ("chest-encoder", "patient_id")
-    assert (config.data.site, config.data.labels) == (("view",), Path("other.csv"))
+    assert (config.model, config.data.patient.column) == ("chest-encoder", "patient_id")
+    assert (config.data.described()["site"], config.data.labels) == ("view", Path("other.csv"))
     assert {name: each.gate for name, each in config.findings.items()} == {
         "Pneumothorax": True,
         "Mass": None,
@@ -90,8 +92,16 @@ def test_flags_override_but_keep_the_settings_of_what_they_name():
         ("model: !!python/object/apply:os.getcwd []", "not valid YAML"),
         ("- a", "must hold keys"),
         ("a: &a [*a]", "expands to over"),
+        ("a: " + "[" * 40 + "]" * 40, "nested over 32 levels"),
+        (f"findings: {list(range(1001))}", "over 1,000, the limit"),
+        ("data: {patient: {colum: a}}", "data.patient.colum: unknown key. Did you mean 'column'"),
+        ("data: {patient: {column: a, pattern: '('}}", "not a regular expression"),
+        ("data: {patient: {column: a, dicom: b}}", "either `column` or `dicom`"),
+        ("data: {merge: majority}", "counts readers. Set `reader`"),
+        ("data: {join: {table: a.csv}}", "on: this key is required"),
         ("schema: 2\nnew_key: 1", "newer format"),
     ],
+    ids=lambda value: value[:40],
 )
 def test_a_bad_config_names_the_place_and_the_fix(text, message):
     with pytest.raises(InputError, match=message):
@@ -103,3 +113,22 @@ def test_all_problems_come_at_once():
         load("modle: m\ngate: {min_patients: 1}")
 
     assert str(raised.value).count("\n  - ") == 2
+
+
+def test_a_config_from_windows():
+    text = "data:\n  labels: data\\größe.csv\n  join: {table: data\\more.csv, on: id}"
+
+    data = load(text, "cp1252").data
+
+    assert data.labels == Path("project/data/größe.csv")
+    assert data.join[0].table == Path("project/data/more.csv")
+
+
+def test_any_text_is_written_as_text():
+    rng = random.Random(0)
+    pieces = [*"a1 :#,-?[]{}&*!|>'\"%@`\\~=.\n\té\x85", "null", "true", "<<", "1e-3", "007"]
+    texts = {"".join(rng.choices(pieces, k=rng.randint(1, 4))) for _ in range(400)} | set(pieces)
+    lines = [f"{as_yaml(text)}: {as_yaml({text: [text]})}  # note" for text in texts]
+    Path("texts.yaml").write_text("\n".join(lines), encoding="utf-8")
+
+    assert read_yaml(Path("texts.yaml")) == {text: {text: [text]} for text in texts}

@@ -13,12 +13,14 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _DATA_OPTIONS = (
     click.option("--config", metavar="FILE", help="The config. [default: ./candor.yaml]"),
-    click.option("--labels", metavar="FILE", help="The label table, one row per image."),
+    click.option("--labels", metavar="FILE", help="A table, a .npz or a folder of classes."),
     click.option("--images", metavar="DIR", help="Where paths start. [default: beside --labels]"),
     click.option("--path", metavar="COLUMN", help="The column of image paths."),
     click.option("--patient", metavar="COLUMN", help="The column of patient ids, or `none`."),
     click.option("--site", metavar="COLUMN", multiple=True, help="A site or view. Repeatable."),
-    click.option("--finding", metavar="NAME", multiple=True, help="A finding. Repeatable."),
+    click.option(
+        "--finding", metavar="NAME", multiple=True, help="A finding, or `all`. Repeatable."
+    ),
 )
 
 model_option = click.option("--model", metavar="NAME", help="The registered model in MLflow.")

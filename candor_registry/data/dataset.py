@@ -1,24 +1,27 @@
 """The one path from a label file to checked arrays."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from numpy.typing import NDArray
 
-from candor_registry.data import rules
-from candor_registry.data.checks import run_checks
-from candor_registry.data.columns import Columns, find_columns
+from candor_registry.data import copies, rules
+from candor_registry.data.checks import Finished, run_checks, summarise
+from candor_registry.data.columns import Columns, find_columns, warn_of_unused_sites
 from candor_registry.data.fingerprint import Fingerprinter
-from candor_registry.data.image_files import ImageFile, inspect_images
-from candor_registry.data.labels import NEGATIVE, POSITIVE, UNKNOWN, absent_values, read_labels
+from candor_registry.data.image_files import ImageFile
+from candor_registry.data.labels import NEGATIVE, POSITIVE, absent_values, per_value, read_labels
+from candor_registry.data.listing import Listing, list_rows
+from candor_registry.data.merge import Merger
+from candor_registry.data.own_suite import run_own_suite
+from candor_registry.data.selection import filtered, open_table
 from candor_registry.data.settings import DataSettings, FindingSource
-from candor_registry.data.table import Table, folded, read_table
+from candor_registry.data.table import Table, folded, name_rows
 from candor_registry.errors import DataError, bulleted, counted, some
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.progress import Track, silently
@@ -31,7 +34,9 @@ class Dataset:
     file: Path
     settings: DataSettings
     rows: Integers
-    """Each image's row number, as a spreadsheet shows it."""
+    """Each image's row number, as a spreadsheet shows it. Of merged rows, the first."""
+    file_rows: Integers
+    """The numbers of all the label file's rows, scored or not."""
     images: list[ImageFile] | None
     """None when only ready-made embeddings are scored. Then there are no digests either."""
     patients: Integers
@@ -42,6 +47,13 @@ class Dataset:
     fingerprint: str | None
     label_digests: dict[str, str]
     checks: dict[str, Any]
+    left_out: Mapping[str, Integers]
+    """The numbers of the rows that are not scored, by the setting that dropped them."""
+    notes: list[str]
+    """What to read a result with: rows left out, and copies. They hold no path and no id.
+
+    Scoring adds the near copies that each candidate finds.
+    """
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -58,47 +70,90 @@ def load_dataset(
     needs_images: bool = True,
     decode_all: bool = False,
     track: Track = silently,
+    on_checked: Callable[[Sequence[Finished]], None] | None = None,
 ) -> Dataset:
-    """Read and check the data. A `DataError` lists all that is wrong with it."""
-    if settings.labels is None:
-        raise DataError("No label file is named. Add --labels FILE, or data.labels in candor.yaml.")
-    table = read_table(settings.labels)
-    columns = find_columns(table, settings, findings, needs_images=needs_images)
-    cells = table.cells
+    """Read and check the data. A `DataError` lists all that is wrong with it.
 
-    roles = [(columns.path, "image"), (columns.patient, "patient")]
-    roles += [(name, "site") for name in columns.site]
-    checks = [rules.filled(cells[name], role) for name, role in roles if name]
-    images = None
-    if needs_images and columns.path:
-        folder = settings.images or table.file.parent
-        images = inspect_images(cells[columns.path].tolist(), folder, track, decode=decode_all)
-        checks += rules.image_checks(images, cells.index, folder)
-    words = {}
-    for name, source in findings.items():
-        words[name] = read_labels(cells[columns.findings[name]], source, settings)
-        checks += rules.label_checks(name, words[name], source)
-    report = run_checks(checks)
-    problems = [*report.problems, *_absent_values(table, columns, findings, settings)]
+    ``on_checked`` is given the checks' outcomes, whether they pass or not.
+    """
+    # Ready-made embeddings are scored on the same rows and patients as an encoder.
+    reads_images = needs_images or "bad_image" in settings.skip or bool(settings.headers)
+    table = open_table(settings)
+    needs_path = reads_images or settings.merge is not None
+    columns = find_columns(table, settings, findings, needs_path=needs_path)
+    table = filtered(table, settings.where)
+    warn_of_unused_sites(table, columns)
+    listing = list_rows(
+        table, columns, settings, track, reads_images=reads_images, decode=decode_all
+    )
+    labels, finished = _read_and_check(listing, columns, findings, settings)
+    if on_checked:
+        on_checked(finished)
+    problems = [each.problem for each in finished if each.problem]
+    problems += _absent_values(listing.table, columns, findings, settings)
     if problems:
         raise DataError(bulleted(f"{table.file} cannot be used:", dict.fromkeys(problems)))
 
-    numbers = {POSITIVE: 1.0, NEGATIVE: 0.0, UNKNOWN: np.nan}
-    labels = {name: np.array(column.map(numbers), np.float64) for name, column in words.items()}
-    patients = _groups(cells, [columns.patient]) if columns.patient else np.arange(len(cells))
-    sites = _groups(cells, list(columns.site))
-    fingerprinter = None
-    if images:
-        digests = [image.digest for image in images]
-        patients = _join_patients_with_copies(patients, digests)
-        fingerprinter = Fingerprinter(digests, patients, sites)
+    kept = np.arange(len(listing.table))
+    if settings.merge and listing.images is not None:
+        readers = per_value(listing.table.cells[columns.reader], folded) if columns.reader else None
+        merger = Merger(listing.images, readers, settings.merge)
+        kept = merger.first_rows
+        labels = {name: merger.merged(values) for name, values in labels.items()}
+    return _assemble(listing, kept, labels, settings, summarise(finished), needs_images)
+
+
+def _read_and_check(
+    listing: Listing,
+    columns: Columns,
+    findings: Mapping[str, FindingSource],
+    settings: DataSettings,
+) -> tuple[dict[str, Floats], list[Finished]]:
+    table, labels = listing.table, {}
+    checks = list(rules.listing_checks(listing, columns, settings))
+    for name, source in findings.items():
+        words = read_labels(table.cells[columns.findings[name]], source, settings)
+        checks += rules.label_checks(table, name, words, source)
+        numbers = {POSITIVE: 1.0, NEGATIVE: 0.0}
+        labels[name] = np.array(words.map(numbers), np.float64)
+    finished = run_checks(checks)
+    if settings.suite:
+        ids = (columns.path, columns.patient.column if columns.patient else None)
+        finished += run_own_suite(settings.suite, table, ids)
+    return labels, finished
+
+
+def _assemble(
+    listing: Listing,
+    kept: Integers,
+    labels: dict[str, Floats],
+    settings: DataSettings,
+    checks: dict[str, Any],
+    needs_images: bool,
+) -> Dataset:
+    table, rows = listing.table, listing.table.rows[kept]
+    patient_ids = listing.patient.values[kept] if listing.patient else None
+    patients = np.arange(len(kept)) if patient_ids is None else _groups([patient_ids], len(kept))
+    sites = _groups([site.values[kept] for site in listing.sites], len(kept))
+    notes = _left_out_notes(table)
+    images = fingerprinter = None
+    if listing.files:
+        files = [listing.files[position] for position in kept]
+        pictures = copies.picture_codes(files)
+        notes += copies.copy_notes(pictures, patients, labels, rows)
+        patients = copies.join_patients(patients, pictures)
+        if needs_images:
+            images = files
+            fingerprinter = Fingerprinter([file.digest for file in files], patients, sites)
+    left_out = {setting: len(dropped) for setting, dropped in table.left_out.items()}
     return Dataset(
         file=table.file,
         settings=settings,
-        rows=cells.index.to_numpy(),
+        rows=rows,
+        file_rows=table.file_rows,
         images=images,
         patients=patients,
-        patient_ids=cells[columns.patient].map(folded).tolist() if columns.patient else None,
+        patient_ids=None if patient_ids is None else patient_ids.tolist(),
         sites=sites,
         labels=labels,
         fingerprint=fingerprinter.data() if fingerprinter else None,
@@ -106,8 +161,18 @@ def load_dataset(
             name: fingerprinter.labels(values) if fingerprinter else ""
             for name, values in labels.items()
         },
-        checks=report.summary,
+        checks={**checks, "left_out": left_out},
+        left_out=table.left_out,
+        notes=notes,
     )
+
+
+def _left_out_notes(table: Table) -> list[str]:
+    return [
+        f"`{setting}` leaves out {counted(len(rows), 'row')}"
+        + ("." if setting == "where" else f": {name_rows(rows)}.")
+        for setting, rows in table.left_out.items()
+    ]
 
 
 def _absent_values(
@@ -118,7 +183,10 @@ def _absent_values(
     for name, source in findings.items():
         column = columns.findings[name]
         absent = absent_values(table.cells[column], source, settings.separator)
-        message = f"Column {column!r} never holds {some(absent)}. Check the `values` of {name}."
+        among = " in the rows that are scored" if table.left_out else ""
+        message = (
+            f"Column {column!r} never holds {some(absent)}{among}. Check the `values` of {name}."
+        )
         if absent and len(absent) == len(source.values or ()):
             problems.append(message)
         elif absent:
@@ -126,24 +194,9 @@ def _absent_values(
     return problems
 
 
-def _groups(cells: pd.DataFrame, columns: list[str]) -> Integers:
-    groups = np.zeros(len(cells), dtype=np.intp)
+def _groups(columns: Sequence[NDArray[Any]], count: int) -> Integers:
+    groups = np.zeros(count, dtype=np.intp)
     for column in columns:
-        codes, values = pd.factorize(cells[column].map(folded))
+        codes, values = pd.factorize(column)
         groups = pd.factorize(groups * len(values) + codes)[0]
     return groups
-
-
-def _join_patients_with_copies(patients: Integers, digests: list[str]) -> Integers:
-    """A copy is its original's nearest neighbour under any encoder, so both are one patient."""
-    pictures = pd.factorize(np.array(digests, dtype=object))[0]
-    count = len(patients)
-    links = coo_array((np.ones(count), (patients, count + pictures)), shape=(2 * count, 2 * count))
-    joined: Integers = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
-    if fewer := int(patients.max() - joined.max()):
-        logger.warning(
-            "Some images are exact copies under different patients. Those count as one patient, "
-            "which leaves %s fewer.",
-            counted(fewer, "patient"),
-        )
-    return joined

@@ -1,13 +1,21 @@
 """The config's ``data`` section, and how a finding is read from the label table."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from candor_registry.settings import Settings, Text, Texts, as_list
+from candor_registry.data.pixels import Decoding
+from candor_registry.settings import Settings, Text, as_list
 
-NO_PATIENT = "none"
+NONE = "none"
+"""In place of a patient or reader column."""
+ALL_FINDINGS = "all"
+
+MergeRule = Literal["any", "majority", "all"]
+Skip = Literal["bad_image", "no_patient", "no_site", "unmatched"]
 
 
 def _as_cell_texts(values: Any) -> Any:
@@ -17,34 +25,134 @@ def _as_cell_texts(values: Any) -> Any:
     return [str(value).lower() if isinstance(value, bool) else value for value in listed]
 
 
+def _with_slashes(path: Any) -> Any:
+    """A config written on Windows also runs in a Linux pipeline."""
+    is_text = isinstance(path, str | int) and not isinstance(path, bool)
+    return str(path).strip().replace("\\", "/") if is_text else path
+
+
 CellValues = Annotated[tuple[Text, ...], BeforeValidator(_as_cell_texts), Field(min_length=1)]
+Location = Annotated[Path, BeforeValidator(_with_slashes)]
+
+
+class IdSource(Settings):
+    """Where patients or sites are named: a column or a DICOM header, whole or in part."""
+
+    column: Text | None = None
+    dicom: Text | None = None
+    pattern: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _column_alone(cls, source: Any) -> Any:
+        if isinstance(source, list | tuple):
+            raise ValueError("name one column, not a list")
+        return source if isinstance(source, Mapping | cls) else {"column": source}
+
+    @field_validator("pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            if re.compile(pattern or "").groups > 1:
+                raise ValueError("use at most one group; write (?:...) for the others")
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
+        return pattern
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if (self.column is None) == (self.dicom is None):
+            raise ValueError("give either `column` or `dicom`")
+        return self
+
+    def __str__(self) -> str:
+        place = self.column or f"DICOM {self.dicom}"
+        return f"part of {place}" if self.pattern else place
+
+
+class Join(Settings):
+    table: Location
+    on: Text
+    sheet: Text | None = None
 
 
 class DataSettings(Settings):
-    labels: Path | None = None
-    images: Path | None = None
+    labels: Location | None = None
+    sheet: Text | None = None
+    join: Annotated[tuple[Join, ...], BeforeValidator(as_list)] = ()
+    where: dict[Text, CellValues] = Field(default_factory=dict)
+    images: Location | None = None
     path: Text | None = None
-    patient: Text | None = None
-    site: Texts = ()
+    patient: IdSource | None = None
+    site: Annotated[tuple[IdSource, ...], BeforeValidator(as_list)] = ()
     uncertain: Literal["ignore", "positive", "negative"] = "ignore"
     blank: Literal["ignore", "negative"] | None = None
     separator: str = Field("|", min_length=1)
+    merge: MergeRule | None = None
+    reader: Text | None = None
+    skip: Annotated[tuple[Skip, ...], BeforeValidator(as_list)] = ()
+    frame: int | None = Field(None, ge=1)
+    bits: int | None = Field(None, ge=8, le=16)
+    suite: Location | None = None
+
+    @model_validator(mode="after")
+    def _votes_are_by_reader(self) -> Self:
+        # Counted by row, a reader who drew two boxes would vote twice.
+        if self.merge in ("majority", "all") and self.reader is None:
+            raise ValueError(
+                f"`merge: {self.merge}` counts readers. Set `reader` to their column, "
+                f"or to `{NONE}` if each row is another reader's"
+            )
+        if self.reader and not self.merge:
+            raise ValueError("`reader` needs `merge`: any, majority or all")
+        return self
+
+    @property
+    def patient_source(self) -> IdSource | None:
+        return None if str(self.patient).casefold() == NONE else self.patient
+
+    @property
+    def reader_column(self) -> str | None:
+        return None if str(self.reader).casefold() == NONE else self.reader
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.frame, self.bits)
+
+    @property
+    def headers(self) -> list[str]:
+        """The DICOM headers that name patients or sites."""
+        return [source.dicom for source in (self.patient, *self.site) if source and source.dicom]
 
     def relative_to(self, folder: Path) -> "DataSettings":
-        paths = {name: value for name, value in self.given().items() if isinstance(value, Path)}
-        return self.model_copy(
-            update={name: folder / path.expanduser() for name, path in paths.items()}
-        )
+        update: dict[str, Any] = {
+            name: folder / value.expanduser()
+            for name, value in self.given().items()
+            if isinstance(value, Path)
+        }
+        if self.join:
+            update["join"] = tuple(
+                join.model_copy(update={"table": folder / join.table.expanduser()})
+                for join in self.join
+            )
+        return self.model_copy(update=update)
 
     def described(self) -> dict[str, str]:
         """How the labels are read, for the policy and the run. It holds no path and no id."""
         described = {
-            "patient": self.patient or NO_PATIENT,
-            "site": ", ".join(self.site),
+            "patient": self.patient or NONE,
+            "site": ", ".join(map(str, self.site)),
             "uncertain": self.uncertain,
             "blank": self.blank,
+            "join": ", ".join(join.on for join in self.join),
+            "where": ", ".join(self.where),  # the values could be ids
+            "merge": self.merge,
+            "reader": self.reader,
+            "skip": ", ".join(sorted(set(self.skip))),
+            "frame": self.frame,
+            "bits": self.bits,
         }
-        return {key: value for key, value in described.items() if value}
+        return {key: str(value) for key, value in described.items() if value}
 
 
 class FindingSource(Settings):

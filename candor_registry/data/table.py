@@ -1,136 +1,145 @@
-"""Read a label file into a table of text, as a spreadsheet would show it."""
+"""Read a label file of any form into a table of text, as a spreadsheet would show it."""
 
-import csv
 import gzip
-import io
+import re
 import unicodedata
 import zlib
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from candor_registry.errors import DataError, some
+from candor_registry.data import arrays, class_folders, limits
+from candor_registry.data.delimited import as_utf8, delimited_rows
+from candor_registry.data.grid import to_cells
+from candor_registry.data.records import json_lines_cells, parquet_cells
+from candor_registry.data.workbook import workbook_cells
+from candor_registry.errors import DataError, did_you_mean, some
+from candor_registry.metric.inputs import Integers
 
-_DELIMITERS = ",;\t"
-_SAMPLE_ROWS = 200
+Positions = Sequence[int] | NDArray[Any]
+
+_INVISIBLE = re.compile("[\x00-\x08\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def folded(text: str) -> str:
     """The form in which headers and values are compared."""
-    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
 
 
-@dataclass(frozen=True)
+def name_rows(numbers: Positions) -> str:
+    distinct = pd.unique(np.asarray(numbers)).tolist()
+    return f"row {distinct[0]}" if len(distinct) == 1 else f"rows {some(distinct)}"
+
+
+@dataclass(frozen=True, eq=False)
 class Table:
     file: Path
     cells: pd.DataFrame
     """Stripped text, with "" for an empty cell. The index is the spreadsheet's row number."""
+    file_rows: Integers
+    """The numbers of all the label file's rows, before any filter or join."""
+    path_column: str | None = None
+    """Set when the table was made from a folder or from arrays."""
+    joined: Mapping[str, tuple[Path, Integers]] = field(default_factory=dict)
+    """For a column from another table, that file and each cell's row in it."""
+    left_out: Mapping[str, Integers] = field(default_factory=dict)
+    """The numbers of the rows that were dropped, by the setting that dropped them."""
+
+    def __len__(self) -> int:
+        return len(self.cells)
 
     @property
     def columns(self) -> list[str]:
         return list(self.cells.columns)
 
+    @property
+    def rows(self) -> Integers:
+        return self.cells.index.to_numpy()
+
+    @property
+    def folder(self) -> Path:
+        """Where paths start, unless the config says otherwise."""
+        return self.file if self.path_column else self.file.parent
+
     def matching(self, name: str) -> list[str]:
         return [column for column in self.columns if folded(column) == folded(name)]
 
+    def column(self, name: str, role: str) -> str:
+        """The one header that ``name`` means."""
+        matches = self.matching(name)
+        if len(matches) > 1:
+            raise DataError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
+        if not matches:
+            hint = did_you_mean(name, self.columns)
+            raise DataError(
+                f"There is no column {name!r} for {role}."
+                + (hint or f" The columns are: {some(self.columns, 30)}.")
+            )
+        return matches[0]
 
-def read_table(file: Path) -> Table:
-    text = _read_text(file)
+    def locate(self, positions: Positions, column: object = None) -> str:
+        """Where the user finds these cells."""
+        if column in self.joined:
+            file, rows = self.joined[str(column)]
+            return f"{name_rows(rows[positions])} of {file.name}"
+        return name_rows(self.rows[positions])
+
+    def take(self, positions: NDArray[Any]) -> "Table":
+        joined = {name: (file, rows[positions]) for name, (file, rows) in self.joined.items()}
+        return replace(self, cells=self.cells.iloc[positions], joined=joined)
+
+    def without(self, dropped: NDArray[np.bool_], setting: str) -> "Table":
+        if not dropped.any():
+            return self
+        if dropped.all():
+            raise DataError(f"`{setting}` leaves none of the rows of {self.file}.")
+        rows = np.append(self.left_out.get(setting, self.rows[:0]), self.rows[dropped])
+        return replace(self.take(~dropped), left_out={**self.left_out, setting: rows})
+
+
+def read_table(file: Path, sheet: str | None = None) -> Table:
+    path_column = None
+    if file.is_dir():
+        cells, path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
+    elif arrays.is_arrays(file):
+        cells, path_column = arrays.array_cells(file), arrays.IMAGE_COLUMN
+    else:
+        cells = _file_cells(file, sheet)
+    return Table(file, cells, cells.index.to_numpy(), path_column)
+
+
+def _file_cells(file: Path, sheet: str | None) -> pd.DataFrame:
+    """The content tells the format, since exports often carry the wrong suffix."""
+    raw = _read_bytes(file)
+    if raw.startswith(b"PK\x03\x04"):
+        return workbook_cells(file, raw, sheet)
+    if raw.startswith(b"PAR1") and b"\0" in raw:
+        return parquet_cells(file, raw)
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(f"{file} is an old or a password-protected workbook. Save it as .xlsx.")
+    raw = as_utf8(file, raw)
+    if b"".join(raw[:1000].split()).startswith((b'{"', b'[{"')):
+        return json_lines_cells(file, raw)
+    return to_cells(file, delimited_rows(file, raw))
+
+
+def _read_bytes(file: Path) -> bytes:
     try:
-        delimiter, text = _find_delimiter(text)
-        rows = {
-            number: [cell.strip() for cell in row]
-            for number, row in enumerate(_reader(text, delimiter), start=1)
-        }
-    except csv.Error as error:
-        raise DataError(f"{file} is not readable as CSV: {error}. Check its quotes.") from error
-    rows = {number: row for number, row in rows.items() if any(row)}
-    if len(rows) < 2:
-        raise DataError(f"{file} needs a header row and then one row per image.")
-    header_number = _find_header(rows)
-    header = rows[header_number]
-    body = {number: row for number, row in rows.items() if number > header_number}
-    _check_rows(file, header, body)
-    named = [index for index, name in enumerate(header) if name]
-    cells = pd.DataFrame(
-        [[row[index] for index in named] for row in body.values()],
-        index=list(body),
-        columns=[header[index] for index in named],
-        dtype=object,
-    )
-    return Table(file, cells)
-
-
-def _read_text(file: Path) -> str:
-    try:
-        raw = file.read_bytes()
-        if raw.startswith(b"\x1f\x8b"):
-            raw = gzip.decompress(raw)
+        limits.check_bytes(file, file.stat().st_size, limits.TABLE_BYTES)
+        with file.open("rb") as plain:
+            stream = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
+            parts: list[bytes] = []
+            while part := stream.read(1 << 24):
+                parts.append(part)
+                limits.check_bytes(file, sum(map(len, parts)), limits.TABLE_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise DataError(
             f"The label file {file} cannot be read ({cause}). Check --labels or data.labels."
         ) from error
-    utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-    for encoding in ("utf-16",) if utf16 else ("utf-8-sig", "cp1252"):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" not in text:
-            return text.rstrip("\x1a")
-    raise DataError(f"{file} is not a text table. Save it as CSV in UTF-8.")
-
-
-def _reader(text: str, delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _find_delimiter(text: str) -> tuple[str, str]:
-    if text[:4].lower() == "sep=" and text[4:5] in _DELIMITERS:  # Excel's own hint
-        return text[4], text[5:].lstrip("\r\n")
-
-    def fit(delimiter: str) -> tuple[int, int]:
-        sample = islice(_reader(text, delimiter), _SAMPLE_ROWS)
-        widths = Counter(len(row) for row in sample if len(row) > 1)
-        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
-
-    return max(_DELIMITERS, key=fit), text
-
-
-def _find_header(rows: dict[int, list[str]]) -> int:
-    """The first row that is about as full as the table; rows above it are titles."""
-    filled = {number: sum(map(bool, row)) for number, row in islice(rows.items(), _SAMPLE_ROWS)}
-    fullest = max(filled.values())
-    return next(number for number, count in filled.items() if count >= fullest * 2 / 3)
-
-
-def _check_rows(file: Path, header: list[str], body: dict[int, list[str]]) -> None:
-    if not body:
-        raise DataError(f"{file} has no rows under its header.")
-    width = max(index for index, name in enumerate(header, start=1) if name)
-    ragged = [number for number, row in body.items() if len(row) < width or any(row[width:])]
-    if ragged:
-        raise DataError(
-            f"{file}: rows {some(ragged)} do not have the header's {width} cells. "
-            "Look for a stray delimiter, an open quote, a footer or a cut-off file."
-        )
-    # An open quote swallows the rows below it, up to the next quote.
-    swallowed = [
-        number
-        for number, row in body.items()
-        if any("\n" in cell and _looks_like_rows(cell, width) for cell in row)
-    ]
-    if swallowed:
-        raise DataError(f"{file}: a quote opened in row {swallowed[0]} is not closed there.")
-
-
-def _looks_like_rows(cell: str, width: int) -> bool:
-    later_lines = cell.splitlines()[1:]
-    return width > 1 and any(
-        line.count(delimiter) == width - 1 for line in later_lines for delimiter in _DELIMITERS
-    )
+    return b"".join(parts)

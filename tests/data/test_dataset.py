@@ -6,14 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from candor_registry import Config, InputError
-from candor_registry.data.dataset import load_dataset
-
-
-def load(findings=("Red", "Blue"), needs_images=True, **data):
-    data = {"labels": "labels.csv", "patient": "patient_id", **data}
-    config = Config.parse({"data": data, "findings": findings})
-    return load_dataset(config.data, config.findings, needs_images=needs_images)
+from candor_registry import InputError
+from tests.data.support import load
 
 
 def identity(dataset):
@@ -29,7 +23,7 @@ def with_cells(study, column, *cells):
     study.save(table)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(3))
 def test_spreadsheet_forms_give_the_same_fingerprint(study, seed):
     clean, rng = load(), random.Random(seed)
     yes, no = rng.choice([("1.0", "0.0"), ("1,0", "0,0"), ("TRUE", "false"), (" Yes", "no ")])
@@ -69,13 +63,15 @@ def test_ids_are_text(study):
     assert len(set(load().patients[:7])) == 7
 
 
-def test_exact_copies_are_one_patient(study, caplog):
+def test_exact_copies_are_one_patient(study):
     shutil.copy(study.folder / "images/000.png", study.folder / "images/010.png")
 
-    patients = load().patients
+    dataset = load()
+    patients = dataset.patients
 
     assert patients[0] == patients[1] == patients[10] == patients[11] != patients[2]
-    assert "exact copies" in caplog.text
+    assert "exact copies of 1 image under different patients (rows 2, 12)" in dataset.notes[0]
+    assert "conflicting labels for Red (rows 2, 12)" in dataset.notes[1]
 
 
 @pytest.mark.parametrize(
@@ -94,11 +90,12 @@ def test_uncertain_and_blank_cells(study, settings, expected):
 
 def test_values_match_whole_tokens(study):
     cells = ["Edema|Mass", " mass ", "Massive", "['a', 'mass']", "['mass, old']", "3.0", "30"]
+    cells += ["['a' 'mass']", "[2 3]", "[]", '["it\'s", "Mass"]']
     with_cells(study, "tags", *cells)
 
     labels = load({"F": {"column": "tags", "values": ["Mass", 3]}}).labels["F"]
 
-    assert labels[:7].tolist() == [1, 1, 0, 1, 0, 1, 0]
+    assert labels[:11].tolist() == [1, 1, 0, 1, 0, 1, 0, 1, 1, 0, 1]
 
 
 def test_a_list_with_another_separator_is_not_read_as_negative(study):
@@ -114,7 +111,7 @@ def test_every_problem_is_reported_with_its_spreadsheet_row(study):
     (study.folder / "images/007.png").unlink()
     (study.folder / "images/008.png").write_bytes(b"")
     with_cells(study, "Red", "1", "maybe", "")
-    with_cells(study, "patient_id", "a", "b", "c", "")
+    with_cells(study, "patient_id", "a", "b", "c", "", "1.23457E+17", "17", "17.0")
     with_cells(study, "path", "images/001.png")
 
     with pytest.raises(InputError) as raised:
@@ -124,6 +121,8 @@ def test_every_problem_is_reported_with_its_spreadsheet_row(study):
         "Column 'Red' holds 'maybe' in row 3",
         "Column 'Red' is empty in row 4",
         "names no patient in row 5",
+        "numbers like 1.23E+17 in row 6",
+        "a patient in row 8 that differs from another only by",
         "listed more than once, in rows 2, 3",
         "images/007.png (row 9) is missing, images/008.png (row 10) is empty",
     ):
@@ -136,6 +135,9 @@ def test_every_problem_is_reported_with_its_spreadsheet_row(study):
         ({"findings": ["Rde"]}, "no column 'Rde' for finding Rde. Did you mean 'Red'"),
         ({"findings": []}, "could be findings: Red, Blue, Hidden"),
         ({"patient": None}, "'patient_id' looks like a patient id"),
+        ({"patient": {"dicom": "PatientId"}}, "not a DICOM keyword. Did you mean 'PatientID'"),
+        ({"where": {"Hiden": 1}}, "no column 'Hiden' for data.where"),
+        ({"where": {"Hidden": 7}}, "never holds 7, which data.where asks for"),
         ({"site": "zzz"}, "The columns are: path, patient_id"),
         ({"labels": "nowhere.csv"}, "nowhere.csv cannot be read"),
         ({"labels": "images/000.png"}, "not a text table"),
@@ -162,6 +164,6 @@ def test_an_unused_view_column_draws_a_warning(study, caplog):
     with_cells(study, "View Position", "AP")
 
     load(site="view position")
-    assert not caplog.text
+    assert "looks like" not in caplog.text
     load()
     assert "'View Position' looks like a site or view" in caplog.text

@@ -1,0 +1,28 @@
+import io
+
+import numpy as np
+from pydicom import Dataset, uid
+
+from candor_registry import Config
+from candor_registry.data.dataset import load_dataset
+from candor_registry.policy_draft import completed
+
+
+def load(findings=("Red", "Blue"), needs_images=True, **data):
+    data = {"labels": "labels.csv", "patient": "patient_id", **data}
+    config = completed(Config.parse({"data": data, "findings": findings}), None)
+    return load_dataset(config.data, config.findings, needs_images=needs_images)
+
+
+def dicom(pixels, colours="MONOCHROME2", bits=None, **headers):
+    dataset = Dataset()
+    dataset.SOPClassUID = uid.SecondaryCaptureImageStorage
+    dataset.set_pixel_data(np.ascontiguousarray(pixels), colours, bits or 8 * pixels.itemsize)
+    dataset.update(headers)
+    return dataset
+
+
+def as_bytes(dataset):
+    file = io.BytesIO()
+    dataset.save_as(file, enforce_file_format=True)
+    return file.getvalue()
