@@ -1,0 +1,58 @@
+"""Nearest neighbours by faiss. Run as a module, it answers for the array in a folder."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry.errors import CandorError
+
+Points = NDArray[np.float32]
+Found = tuple[NDArray[np.float32], NDArray[np.int64]]
+
+EXACT_UP_TO = 10_000
+"""Beyond this, a graph index takes n log n time in place of n squared."""
+COUNT = 10
+# faiss and torch each bring an OpenMP runtime. Two in one process crash on macOS and Windows.
+_SHARES_PROCESS = sys.platform == "linux"
+
+
+def _search(points: Points) -> Found:
+    import faiss
+
+    index: faiss.Index
+    if len(points) <= EXACT_UP_TO:
+        index = faiss.IndexFlatL2(points.shape[1])
+    else:
+        index = faiss.IndexHNSWFlat(points.shape[1], 16)
+        index.hnsw.efSearch = 32
+    index.add(points)
+    found: Found = index.search(points, min(COUNT, len(points)))
+    return found
+
+
+def nearest(points: Points) -> Found:
+    """Each point's squared distances and neighbours, nearest first. It is one of them itself."""
+    if _SHARES_PROCESS:
+        return _search(points)
+    with tempfile.TemporaryDirectory(prefix="candor-") as folder:
+        np.save(Path(folder, "points.npy"), points)
+        command = [sys.executable, "-P", "-m", __name__, folder]
+        finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if finished.returncode:
+            cause = finished.stderr.strip().rpartition("\n")[2] or f"code {finished.returncode}"
+            raise CandorError(f"The search for near copies failed ({cause}). Reinstall faiss-cpu.")
+        with np.load(Path(folder, "found.npz")) as found:
+            return found["distances"], found["neighbours"]
+
+
+def _answer(folder: Path) -> None:
+    distances, neighbours = _search(np.load(folder / "points.npy"))
+    np.savez(folder / "found.npz", distances=distances, neighbours=neighbours)
+
+
+if __name__ == "__main__":
+    _answer(Path(sys.argv[1]))
