@@ -1,21 +1,37 @@
 """Check the data as `evaluate` would, and say how much of it each finding can use."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
 import numpy as np
 
 from candor_registry.config import Config
-from candor_registry.data.dataset import load_dataset
+from candor_registry.data.checks import Finished
+from candor_registry.data.dataset import Dataset, load_dataset
+from candor_registry.embedding.ready_made import read_embeddings
 from candor_registry.gate.policy import Policy
 from candor_registry.metric.discordance import counted_sites
-from candor_registry.policy_draft import draft_policy
+from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track
 from candor_registry.result import Coverage
 
 
-def validate(config: Config, track: Track) -> tuple[Policy, dict[str, Coverage]]:
+def validate(
+    config: Config, track: Track, on_checked: Callable[[Sequence[Finished]], None] | None = None
+) -> tuple[Policy, dict[str, Coverage], Dataset]:
+    config = completed(config, None)
     needs_images = not config.candidates or not all(c.is_embeddings for c in config.candidates)
     dataset = load_dataset(
-        config.data, config.findings, needs_images=needs_images, decode_all=True, track=track
+        config.data,
+        config.findings,
+        needs_images=needs_images,
+        decode_all=True,
+        track=track,
+        on_checked=on_checked,
     )
+    for candidate in config.candidates:
+        if candidate.is_embeddings:
+            read_embeddings(Path(candidate.encoder), dataset)
     coverage = {}
     for name, labels in dataset.labels.items():
         counted = counted_sites(labels, dataset.patients, dataset.sites)
@@ -24,4 +40,4 @@ def validate(config: Config, track: Track) -> tuple[Policy, dict[str, Coverage]]
             for label in (1, 0)
         )
         coverage[name] = Coverage(positive, negative, int(counted.sum()))
-    return draft_policy(config, dataset, None), coverage
+    return draft_policy(config, dataset, None), coverage, dataset

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -8,11 +9,24 @@ from candor_registry.cli.output import Output, progress
 
 @click.command()
 @options.data_options
-def validate(**flags: Any) -> None:
+@options.json_option
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the checks as Great Expectations Data Docs.",
+)
+def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
     from candor_registry import validation
-    from candor_registry.report.validation import print_validation
+    from candor_registry.report.data_docs import DataDocs
+    from candor_registry.report.validation import print_validation, validation_document
 
-    output = Output()
-    config = options.build_config(**flags)
-    print_validation(output.console, *validation.validate(config, progress()))
+    output = Output(json_target)
+    on_checked = output.compute(lambda: DataDocs(html).write if html else None)
+    config = output.compute(lambda: options.build_config(**flags))
+    policy, coverage, dataset = output.compute(
+        lambda: validation.validate(config, progress(), on_checked)
+    )
+    print_validation(output.console, policy, coverage, dataset.notes)
+    output.write_json(validation_document(policy, coverage, dataset))

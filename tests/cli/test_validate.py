@@ -1,0 +1,86 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.data.support import load
+
+
+def with_suite(study, *expectations):
+    entries = [{"type": f"expect_{kind}", "kwargs": kwargs} for kind, kwargs in expectations]
+    Path("suite.json").write_text(json.dumps({"name": "ours", "expectations": entries}))
+    study.configure(data={"labels": "labels.csv", "patient": "patient_id", "suite": "suite.json"})
+
+
+def test_all_findings_keep_the_settings_of_those_in_the_config(cli, study):
+    study.save(study.table.assign(sex=1, grade=[2, 0, 1] * 32))
+    study.configure(findings={"blue": {"gate": True}, "High": {"column": "grade", "values": 2}})
+
+    found = cli("validate", "--finding", "all", "--json", "-").json
+
+    assert list(found["findings"]) == [
+        "Red",
+        "blue",
+        "Hidden",
+        *(f"grade {n}" for n in "012"),
+        "High",
+    ]
+    assert found["findings"]["blue"]["gated"]
+    assert found["findings"]["Red"] == {
+        "positives": 8,
+        "negatives": 88,
+        "prevalence": pytest.approx(1 / 12),
+        "positive_patients": 8,
+        "negative_patients": 48,
+        "sites": 1,
+        "gated": True,
+        "too_few": False,
+    }
+
+
+def test_all_does_not_pass_over_a_column_with_a_typo(cli, study):
+    study.save(study.table.assign(Blue=["O", *study.table.Blue[1:]]))
+
+    assert "'Blue' holds 'O' in row 2" in cli("validate", "--finding", "all", expect=2).err
+
+
+def test_all_values_of_a_named_column(study):
+    study.save(study.table.assign(notes=["Mass|Edema", "No Finding"] * 48))
+
+    assert list(load({"all": {"column": "notes"}}, needs_images=False).labels) == ["Edema", "Mass"]
+
+
+def test_a_suite_of_ones_own_and_its_data_docs(cli, study):
+    hostile = "<script>alert(1)</script> $x {{7*7}}"
+    study.save(study.table.assign(**{hostile: [30, 31, 200, *[40] * 93]}))
+    with_suite(
+        study,
+        ("column_values_to_be_between", {"column": hostile, "max_value": 120}),
+        ("column_values_to_be_in_set", {"column": "PATIENT_ID", "value_set": ["<b>"]}),
+        ("table_row_count_to_be_between", {"min_value": 100}),
+        ("column_values_to_be_between", {"column": "path", "max_value": 1}),
+        ("column_values_to_not_be_null", {"column": "Red"}),
+    )
+
+    finished = cli("validate", "--html", "out/checks.html", expect=2)
+
+    assert "(expect_column_values_to_be_between) fails in row 4." in finished.err
+    assert "fails: it finds 96" in finished.err
+    assert "could not run" in finished.err
+    assert "expectation 5" not in finished.err
+    page = Path("out/checks.html").read_text()
+    assert "&#60;script&#62;alert(1)" in page
+    assert "less than or equal to" in page
+    assert not any(each in page for each in ("<script", "<b>", "secret", "http:", "https:"))
+    assert "secret" not in finished.err
+
+
+def test_a_wrong_suite_leaves_no_stale_report(cli, study):
+    with_suite(study, ("nothing", {}), ("column_values_to_not_be_null", {"column": "Rde"}))
+    Path("checks.html").write_text("Succeeded")
+
+    finished = cli("validate", "--html", "checks.html", "--json", "-", expect=2)
+
+    assert "Expectation 1: " in finished.json["error"]["message"]
+    assert "Expectation 2: There is no column 'Rde'" in finished.err
+    assert "Succeeded" not in Path("checks.html").read_text()
