@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
 
-from candor_registry import candor_scores, evaluate
+from candor_registry import Config, candor_scores, evaluate
 from candor_registry.data.image_files import inspect_images
 from candor_registry.embedding.cache import EmbeddingCache
 from candor_registry.encoders.settings import EncoderSettings
@@ -84,15 +85,12 @@ def test_chest_x_rays(cli, tmp_path, monkeypatch):
     assert mlflow.MlflowClient().get_registered_model("stricter").aliases == {}
 
 
-def test_repeat_visits():
-    labels = shared("data/nih_visits/labels.csv")
-    for site in ("", "view"):
-        config = {
-            "data": {"labels": labels, "patient": "patient_id", "site": site or []},
-            "findings": list(reference_scores("nih_visits", "resnet18", site)),
-            "candidates": [HUB_ENCODERS["resnet18"]],
-        }
+def test_repeat_visits_as_nih_publishes_them(cli):
+    assert "NIH ChestX-ray14" in cli("init", shared("data/nih_visits/Data_Entry_2017.csv")).out
 
-        assert_near_reference(
-            evaluate(config).candidates[0].findings, "nih_visits", "resnet18", site
-        )
+    by_view = evaluate("candor.yaml")
+    pooled = evaluate(Config.load(Path("candor.yaml")).overridden({"data": {"site": []}}))
+
+    for site, result in (("view", by_view), ("", pooled)):
+        assert_near_reference(result.candidates[0].findings, "nih_visits", "resnet18", site)
+        assert not any("copies" in note for note in result.notes)
