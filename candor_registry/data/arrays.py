@@ -26,6 +26,8 @@ def is_arrays(file: Path) -> bool:
 
 @contextmanager
 def _opened(file: Path) -> Iterator[zipfile.ZipFile]:
+    if not file.is_file():
+        raise DataError(f"There is no file {file}. Check --labels or data.labels.")
     try:
         with zipfile.ZipFile(file) as archive:
             yield archive

@@ -42,6 +42,11 @@ def survey(labels: Path, images: Path | None = None, sheet: str | None = None) -
     found = Survey(
         len(table), layout.name if layout else None, {k: v for k, v in given.items() if v}
     )
+    if labels.is_dir() and (tables := sorted(each.name for each in labels.glob("*.csv*"))):
+        found.doubts.append(
+            f"The folders' names are taken as the labels. If those are in {some(tables)}, "
+            "give that file to `init`."
+        )
     surveyor = _Surveyor(table, found)
     if layout:
         surveyor.apply(layout)

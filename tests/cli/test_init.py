@@ -151,3 +151,9 @@ def test_odd_names_stay_text_and_doubts_are_printed(cli, study):
     assert config.data.labels == Path("sub/../labels.csv")
     assert "Check: The images are not under" in printed
     assert "Check: No patient id" in printed
+
+
+def test_a_folder_that_also_holds_a_table_is_doubted(cli):
+    saved(f"{folders()}/labels.csv", {"path": ["a.png"]})
+
+    assert "If those are in labels.csv" in cli("init", "set").out
