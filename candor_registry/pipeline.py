@@ -97,6 +97,7 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     entries = find_all(config.candidates, dataset, ledger, options.store_weights)
     outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
+    notes = [*dataset.notes, *notes]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
     return _conclude(result, config, outcomes, ledger, options)
 

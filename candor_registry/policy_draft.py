@@ -1,7 +1,6 @@
 """The policy that a config and its data amount to, given the one before it."""
 
 import logging
-import math
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.data.discovery import discover_findings
 from candor_registry.data.selection import filtered, open_table
 from candor_registry.data.settings import ALL_FINDINGS
-from candor_registry.errors import DataError, InputError, some
-from candor_registry.gate.policy import GatedBecause, Policy, PolicyData, PolicyFinding
+from candor_registry.errors import DataError, some
+from candor_registry.gate.gating import choose_gated
+from candor_registry.gate.policy import Policy, PolicyData, PolicyFinding
 from candor_registry.metric.score import prevalence_of
 
 logger = logging.getLogger(__name__)
@@ -63,31 +63,14 @@ def completed(config: Config, previous: Policy | None) -> Config:
     return config.model_copy(update={"findings": findings or inherited, "gate": rule})
 
 
-def _gating(config: Config, dataset: Dataset, previous: Policy | None) -> dict[str, GatedBecause]:
-    undecided = [name for name, finding in config.findings.items() if finding.gate is None]
-    gated: dict[str, GatedBecause] = {
-        name: "set" for name, finding in config.findings.items() if finding.gate
-    }
-    for name in undecided:
-        prevalence = prevalence_of(dataset.labels[name])
-        if math.isnan(prevalence) or prevalence < config.gate.rare_below:
-            gated[name] = "rare"
-    if not gated:
-        return dict.fromkeys(undecided, "none_rare")
-    # Growing data never ungates a finding.
-    for name in undecided:
-        if previous and name in previous.gated:
-            gated.setdefault(name, "kept")
-    return gated
-
-
 def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
     """``config`` must have been `completed`."""
-    gating = _gating(config, dataset, previous)
-    if not gating:
-        raise InputError(
-            "Every finding has `gate: false`, so the gate has nothing to check. Gate at least one."
-        )
+    gating = choose_gated(
+        {name: finding.gate for name, finding in config.findings.items()},
+        {name: prevalence_of(labels) for name, labels in dataset.labels.items()},
+        config.gate.rare_below,
+        previous.gated if previous else (),
+    )
     findings = {
         name: PolicyFinding(
             **settings.model_dump(),

@@ -7,6 +7,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.near_copies import near_copy_notes
 from candor_registry.digests import file_digest
 from candor_registry.embedding.extract import embed_with_module, embed_with_source
 from candor_registry.embedding.ready_made import read_embeddings
@@ -51,6 +52,7 @@ def _record(
         patients=dataset.patients,
         sites=dataset.sites,
     )
+    dataset.notes.extend(near_copy_notes(encoder, vectors, dataset))
     findings = {
         name: FindingRecord.of(score, dataset.label_digests[name]) for name, score in scores.items()
     }

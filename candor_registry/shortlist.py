@@ -59,7 +59,7 @@ def _find(
     if not (candidate.is_version and ledger):
         source = find_encoder(candidate.encoder, candidate.settings)
         return Entry(candidate, source, training=training)
-    source, existing = ledger.open_version(candidate)
+    source, existing = ledger.open_version(candidate, dataset)
     if store_weights and source.needs_hub:
         raise InputError(
             f"{candidate.encoder} holds no weights, and a version's files never change. For a new "

@@ -22,7 +22,8 @@ def check_training_patients(file: Path, dataset: Dataset) -> TrainingCheck:
             "Name one with --patient or data.patient."
         )
     patient = dataset.settings.patient
-    listed = _read_ids(file, str(getattr(patient, "column", patient)))
+    assert patient is not None
+    listed = _read_ids(file, patient.column or str(patient.dicom))
     trained, evaluated = set(map(_comparable, listed)), set(map(_comparable, dataset.patient_ids))
     if any(_ROUNDED_BY_A_SPREADSHEET.fullmatch(each) for each in trained - evaluated):
         raise InputError(

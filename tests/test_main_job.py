@@ -18,6 +18,8 @@ from candor_registry.encoders.source import find_encoder
 from candor_registry.progress import silently
 from tests.shared_data import HUB_ENCODERS, reference_scores, shared
 
+pytestmark = pytest.mark.slow
+
 
 def assert_near_reference(scores, data, encoder, site):
     for finding, expected in reference_scores(data, encoder, site).items():

@@ -10,9 +10,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
-)
+@options.models_option
 @options.json_option
 def audit(models: tuple[str, ...], json_target: str | None) -> int:
     """Find promoted versions that would not pass today."""

@@ -10,7 +10,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
 
 @click.command()
 @click.argument("candidates", nargs=-1)
-@click.option("--config", metavar="FILE", help="The config. [default: ./candor.yaml]")
+@options.config_option
 @options.model_option
 @options.device_option
 @options.json_option

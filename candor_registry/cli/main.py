@@ -14,6 +14,7 @@ from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 
 _COMMANDS = (
     "demo",
+    "init",
     "validate",
     "register",
     "evaluate",

@@ -11,8 +11,12 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+config_option = click.option(
+    "--config", metavar="FILE", help="The config. [default: ./candor.yaml]"
+)
+
 _DATA_OPTIONS = (
-    click.option("--config", metavar="FILE", help="The config. [default: ./candor.yaml]"),
+    config_option,
     click.option("--labels", metavar="FILE", help="A table, a .npz or a folder of classes."),
     click.option("--images", metavar="DIR", help="Where paths start. [default: beside --labels]"),
     click.option("--path", metavar="COLUMN", help="The column of image paths."),
@@ -24,6 +28,9 @@ _DATA_OPTIONS = (
 )
 
 model_option = click.option("--model", metavar="NAME", help="The registered model in MLflow.")
+models_option = click.option(
+    "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
+)
 json_option = click.option(
     "--json", "json_target", metavar="FILE", help="Write the result as JSON; - for stdout."
 )

@@ -3,15 +3,14 @@ from collections import Counter
 
 import click
 
+from candor_registry.cli import options
 from candor_registry.errors import counted
 
 logger = logging.getLogger(__name__)
 
 
 @click.command()
-@click.option(
-    "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
-)
+@options.models_option
 def resign(models: tuple[str, ...]) -> None:
     """Verify what is stored and sign it with a new key.
 

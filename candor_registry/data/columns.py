@@ -163,7 +163,3 @@ def warn_of_unused_sites(table: Table, columns: Columns) -> None:
                 "telling its values apart. Add it with --site or data.site.",
                 name,
             )
-
-
-def looks_like_patient(header: str) -> bool:
-    return _PATIENT_HEADER.fullmatch(_letters(header)) is not None

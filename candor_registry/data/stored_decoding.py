@@ -8,19 +8,23 @@ from candor_registry.data.pixels import AS_STORED, Decoding
 from candor_registry.errors import CandorError, first_line
 
 _FILE = "decoding.json"
+_SCHEMA = 1
 
 
 def write_decoding(decoding: Decoding, package: Path) -> None:
     if decoding != AS_STORED:
-        (package / _FILE).write_text(json.dumps(asdict(decoding)), encoding="utf-8")
+        (package / _FILE).write_text(
+            json.dumps({"schema": _SCHEMA, **asdict(decoding)}), encoding="utf-8"
+        )
 
 
 def read_decoding(package: Path) -> Decoding:
     try:
-        return Decoding(**json.loads((package / _FILE).read_bytes()))
+        fields = dict(json.loads((package / _FILE).read_bytes()))
+        if fields.pop("schema") > _SCHEMA:
+            raise CandorError("This model was logged in a newer format. Upgrade candor-registry.")
+        return Decoding(**fields)
     except FileNotFoundError:
         return AS_STORED
-    except (OSError, ValueError, TypeError) as error:
-        raise CandorError(
-            f"The model's {_FILE} is damaged, or from a newer candor-registry: {first_line(error)}"
-        ) from error
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise CandorError(f"The model's {_FILE} is damaged: {first_line(error)}") from error

@@ -56,12 +56,6 @@ def embed_batches(
             yield batch, encoder.embed(list(current))
 
 
-def embed_images(
-    source: EncoderSource, images: Sequence[ImageFile], device: str, track: Track
-) -> NDArray[np.float32]:
-    return embed_with_source(source, images, device, track).vectors
-
-
 def embed_with_source(
     source: EncoderSource, images: Sequence[ImageFile], device: str, track: Track
 ) -> Embeddings:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
+from candor_registry.data.pixels import Decoding
 from candor_registry.digests import files_digest
 from candor_registry.encoders.settings import Candidate, EncoderSettings
 from candor_registry.encoders.source import EncoderSource
@@ -18,6 +19,7 @@ from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.connection import files_are_gone
 from candor_registry.registry.flavours import foreign_encoder
 from candor_registry.registry.model_files import (
+    decoding_in,
     download,
     flavours_in,
     folder_digest,
@@ -59,7 +61,7 @@ def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
 
 
 def open_version(
-    version: Version, scratch: Path, candidate: Candidate
+    version: Version, scratch: Path, candidate: Candidate, decoding: Decoding
 ) -> tuple[EncoderSource, Existing]:
     folder, files = _fetch(version, scratch)
     source = our_encoder_in(folder)
@@ -73,11 +75,21 @@ def open_version(
             f"{version.uri} holds its own settings, so remove these. For a version with others, "
             f"evaluate {source.name} with them."
         )
+    elif decoding_in(folder) != decoding:
+        raise InputError(
+            f"{version.uri} decodes images with another data.frame or data.bits than this config, "
+            f"so these scores would not be its own. Evaluate {source.name} for a new version."
+        )
     return source, Existing(version, files)
 
 
 def find_existing(
-    registry: Registry, model: str, source: EncoderSource, *, with_weights: bool = False
+    registry: Registry,
+    model: str,
+    source: EncoderSource,
+    decoding: Decoding,
+    *,
+    with_weights: bool = False,
 ) -> Existing | None:
     """The newest version that holds this encoder. No version's code is run to find out.
 
@@ -92,7 +104,7 @@ def find_existing(
         with scratch_folder() as scratch:
             try:
                 folder, files = _fetch(version, scratch)
-                held = our_encoder_in(folder)
+                held = our_encoder_in(folder) if decoding_in(folder) == decoding else None
             except (CandorError, MlflowException, OSError) as error:
                 # After a passing fault, a second version would be a duplicate.
                 if not (isinstance(error, CandorError) or files_are_gone(error)):

@@ -63,10 +63,17 @@ class Ledger:
                 "`candor-registry register` with the same options first."
             )
 
-    def open_version(self, candidate: Candidate) -> tuple[EncoderSource, Existing]:
+    def open_version(
+        self, candidate: Candidate, dataset: Dataset
+    ) -> tuple[EncoderSource, Existing]:
         with self._registry.connection.explaining():
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            return open_version(self._registry.resolve(candidate.encoder), folder, candidate)
+            return open_version(
+                self._registry.resolve(candidate.encoder),
+                folder,
+                candidate,
+                dataset.settings.decoding,
+            )
 
     def log(
         self,
@@ -84,7 +91,13 @@ class Ledger:
                 version = registry.version(self._name, existing.version.number)
                 existing = Existing(version, existing.files)
             elif source:
-                existing = find_existing(registry, self._name, source, with_weights=store_weights)
+                existing = find_existing(
+                    registry,
+                    self._name,
+                    source,
+                    dataset.settings.decoding,
+                    with_weights=store_weights,
+                )
             if source:
                 record = self._with_history(record, existing)
             if self._dry_run:

@@ -11,6 +11,8 @@ from typing import Any
 import mlflow
 import yaml
 
+from candor_registry.data.pixels import Decoding
+from candor_registry.data.stored_decoding import read_decoding, write_decoding
 from candor_registry.digests import files_digest, files_under
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.source import EncoderSource
@@ -56,6 +58,14 @@ def save_model(
             signature=signature,
             pip_requirements=requirements,
         )
+
+
+def save_decoding(decoding: Decoding, folder: Path) -> None:
+    write_decoding(decoding, folder / _PACKAGE)
+
+
+def decoding_in(folder: Path) -> Decoding:
+    return read_decoding(folder / _PACKAGE)
 
 
 def folder_digest(folder: Path) -> str:

@@ -19,7 +19,12 @@ from candor_registry.gate.trust import Signer, Trust
 from candor_registry.registry import runs
 from candor_registry.registry.candidates import Existing, unaware_of_overlap
 from candor_registry.registry.catalogue import Registry, Version
-from candor_registry.registry.model_files import folder_digest, save_model, scratch_folder
+from candor_registry.registry.model_files import (
+    folder_digest,
+    save_decoding,
+    save_model,
+    scratch_folder,
+)
 from candor_registry.registry.version_tags import display_tags, refresh_display_tags
 from candor_registry.result import CandidateResult, Outcome
 
@@ -76,7 +81,7 @@ class Publisher:
                     f"WARNING: version {some(unaware)} has the same weights, but its record lacks "
                     "this overlap. Evaluate it again, so that it is blocked too."
                 )
-            runs.log_result(client, run, result, policy_notes(self.policy))
+            runs.log_result(client, run, result, [*policy_notes(self.policy), *self.dataset.notes])
         return Outcome(result, decision)
 
     def _notes(
@@ -147,6 +152,7 @@ class Publisher:
         with scratch_folder() as scratch:
             folder = scratch / "model"
             save_model(source, folder, run_id, logged.model_id, store_weights=self.store_weights)
+            save_decoding(self.dataset.settings.decoding, folder)
             digest = folder_digest(folder)
             client.log_model_artifacts(logged.model_id, str(folder))
         client.finalize_logged_model(logged.model_id, "READY")

@@ -1,5 +1,6 @@
 """The pyfunc loader of logged encoders. Stored models name this module."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry.data.image_files import load_image
+from candor_registry.data.stored_decoding import read_decoding
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import InputError
 
@@ -21,6 +23,7 @@ class EncoderModel:
         from candor_registry.encoders.package import read_package
 
         self._encoder = load_encoder(read_package(package))
+        self._load = partial(load_image, decoding=read_decoding(package))
 
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
@@ -30,7 +33,7 @@ class EncoderModel:
         paths = [Path(path) for path in model_input["path"]]
         if not paths:
             raise InputError("The table has no rows. Give one image path a row.")
-        batches = embed_batches(self._encoder, paths, load_image)
+        batches = embed_batches(self._encoder, paths, self._load)
         return np.concatenate([vectors for _, vectors in batches])
 
 

@@ -12,8 +12,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from candor_registry.config import Config
-from candor_registry.data.columns import looks_like_patient
-from candor_registry.data.settings import NO_PATIENT
+from candor_registry.data import headers
+from candor_registry.data.settings import NONE
 from candor_registry.errors import InputError, did_you_mean
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.gating import choose_gated
@@ -43,8 +43,8 @@ def evaluate_table(
         findings = findings or [target]
     config = _parse({**settings, "findings": findings})
     labels = {name: _column(table, each.column or name) for name, each in config.findings.items()}
-    patients = _patients(table, config.data.patient)
-    site_columns = [_column(table, name) for name in config.data.site]
+    patients = _patients(table, None if config.data.patient is None else str(config.data.patient))
+    site_columns = [_column(table, str(site)) for site in config.data.site]
 
     if model is not None:
         # The model must not see the answers.
@@ -91,11 +91,11 @@ def _column(table: pd.DataFrame, name: str) -> "pd.Series[Any]":
 
 def _patients(table: pd.DataFrame, name: str | None) -> "pd.Series[Any] | None":
     if name is not None:
-        return None if name == NO_PATIENT else _column(table, name)
-    for column in filter(looks_like_patient, map(str, table.columns)):
+        return None if name == NONE else _column(table, name)
+    for column in (name for name in table.columns if headers.reads_as(headers.PATIENT, name)):
         raise InputError(
             f"Column {column!r} looks like a patient id, and leaving patients out lets useless "
-            f"encoders pass. Set `patient` in evaluator_config to it, or to `{NO_PATIENT}`."
+            f"encoders pass. Set `patient` in evaluator_config to it, or to `{NONE}`."
         )
     return None
 

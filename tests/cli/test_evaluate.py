@@ -232,3 +232,13 @@ def test_the_python_api_returns_what_the_json_holds(cli, study, encoders, client
 
     assert result.candidates[0].findings["Red"].status == "supported"
     assert result.to_dict()["candidates"] == cli("evaluate", "--json", "-").json["candidates"]
+
+
+def test_a_version_is_scored_only_as_it_decodes(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    study.configure(data={"labels": "labels.csv", "patient": "patient_id", "bits": 12})
+    cli("register")
+
+    assert "another data.frame or data.bits" in cli("evaluate", "models:/m/1", expect=2).err
+    for _ in range(2):
+        assert "m version 2" in cli("evaluate", encoders.sharp).out

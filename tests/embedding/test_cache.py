@@ -5,7 +5,7 @@ import pytest
 
 from candor_registry import InputError
 from candor_registry.data.image_files import inspect_images
-from candor_registry.embedding.extract import embed_images
+from candor_registry.embedding.extract import embed_with_source
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
 from candor_registry.progress import silently
@@ -23,7 +23,9 @@ def embed(study, encoders):
             yield batches.append
 
         source = find_encoder(str(encoder), EncoderSettings(**settings))
-        return embed_images(source, images or files_of(study), "cpu", track), sum(batches)
+        return embed_with_source(source, images or files_of(study), "cpu", track).vectors, sum(
+            batches
+        )
 
     return run
 
