@@ -25,10 +25,18 @@ class DataError(InputError):
     """The labels or images are wrong, so no candidate can be scored."""
 
 
+class BlockedError(CandorError):
+    """The gate refused a promotion at the last moment."""
+
+    exit_code = EXIT_BLOCKED
+
+
 def explain(error: BaseException) -> CandorError:
     """Any exception as one that can be shown without a traceback."""
     if isinstance(error, CandorError):
         return error
+    if isinstance(error, SystemExit):
+        return CandorError(f"A model's own code called sys.exit({error.code!r}). Remove that call.")
     if isinstance(error, OSError) and error.strerror:
         return CandorError(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     return CandorError(

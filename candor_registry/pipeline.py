@@ -10,7 +10,7 @@ from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.environment import switch_off_telemetry
-from candor_registry.errors import DataError, InputError
+from candor_registry.errors import BlockedError, DataError, InputError
 from candor_registry.gate.decision import decide
 from candor_registry.gate.names import check_alias, model_named_in
 from candor_registry.gate.policy import Policy
@@ -97,6 +97,8 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     entries = find_all(config.candidates, dataset, ledger, options.store_weights)
     outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
+    if previous and dataset.fingerprint is None:
+        notes.append("No image was read, so only the data's counts were compared with the policy.")
     notes = [*dataset.notes, *notes]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
     return _conclude(result, config, outcomes, ledger, options)
@@ -139,7 +141,7 @@ def _assess(
         )
     except DataError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return Outcome(replace(result, verdict="error", error=failure_of(error)))
 
 
@@ -168,6 +170,8 @@ def _conclude(
         return replace(result, verdict="blocked", notes=[*result.notes, note])
     try:
         promotion = ledger.promote(options.promote, promotable)
+    except BlockedError as error:
+        return replace(result, verdict="blocked", notes=[*result.notes, str(error)])
     except Exception as error:
         return replace(result, error=failure_of(error))
     return replace(result, verdict="pass", promotion=promotion)

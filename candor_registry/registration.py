@@ -12,7 +12,7 @@ from candor_registry.gate.changes import changes
 from candor_registry.gate.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.policy import Policy, Rule
 from candor_registry.gate.stored import judge
-from candor_registry.gate.trust import Signer, Trust
+from candor_registry.gate.trust import TRUSTED_KEYS, Signer, Trust
 from candor_registry.pipeline import Options, run
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track
@@ -47,6 +47,8 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
         signer = Signer() if options.dry_run else Signer.from_environment()
         if not options.dry_run:
             signer.check(Policy.kind, registry.trust)
+        if options.rescore:
+            _check_trusts_as_the_server(registry)
         model = registry.find_model(config.model)
         previous, in_force = _stored_policy(model, registry.trust)
         if options.origin is None:
@@ -70,6 +72,17 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             return registration, []
         versions, failures = _follow_up(registry, model, registration.policy, config, options)
         return replace(registration, versions=versions), failures
+
+
+def _check_trusts_as_the_server(registry: Registry) -> None:
+    """Or a record that the server refuses would look current here, and be left as it is."""
+    status = registry.status_if_readable()
+    trusted = {key.id for key in registry.trust.keys}
+    if status and status.keys and not (trusted and trusted <= status.keys.keys()):
+        raise InputError(
+            f"--rescore must know which records the server trusts. Set {TRUSTED_KEYS} to a copy "
+            "of the server's file."
+        )
 
 
 def _stored_policy(model: Model | None, trust: Trust) -> tuple[Policy | None, bool]:
@@ -124,7 +137,7 @@ def _follow_up(
         after = judge(policy, version, trust)
         if not options.dry_run and tags.VERDICT in version.tags:
             refresh_display_tags(registry, version, after)
-        holds = version.promotions(after)
+        holds = version.promotions(after, newest=version is versions[-1])
         effects.append(VersionChange.of(version.number, holds, before[version.number], after))
     return effects, failures
 

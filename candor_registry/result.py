@@ -153,7 +153,8 @@ class VersionChange:
     @classmethod
     def of(cls, version: str, holds: list[str], before: Decision, after: Decision) -> Self:
         encoder = after.record.encoder if after.record else None
-        return cls(version, encoder, holds, before.verdict, after.verdict, reasons(after))
+        why = reasons(after) or (remarks(after) if after.waivers else [])
+        return cls(version, encoder, holds, before.verdict, after.verdict, why)
 
 
 @dataclass(frozen=True)

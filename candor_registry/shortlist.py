@@ -68,6 +68,6 @@ def _find(
     return Entry(candidate, source, existing, training)
 
 
-def failure_of(error: Exception) -> Failure:
+def failure_of(error: BaseException) -> Failure:
     logger.debug("The cause:", exc_info=error)
     return Failure.of(explain(error))

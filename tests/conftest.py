@@ -77,3 +77,12 @@ def client(tmp_path, empty_database, monkeypatch):
     shutil.copy(empty_database, tmp_path / "registry.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/registry.db")
     return MlflowClient()
+
+
+@pytest.fixture
+def keyless(client, monkeypatch):
+    """Works against the guarded store in this process, without keys."""
+    from tests.plugins.team import Team
+
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"candor+{client.tracking_uri}")
+    return Team(client.tracking_uri, f"candor+{client.tracking_uri}")

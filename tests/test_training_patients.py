@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from candor_registry import InputError
+from candor_registry.data.settings import DataSettings
 from candor_registry.gate.decision import decide
 from candor_registry.training_patients import check_training_patients
 from tests.gate.builders import FILES, policy, record, waiver
@@ -13,7 +14,7 @@ from tests.gate.builders import FILES, policy, record, waiver
 
 def overlap(content, ids=("007", "007", "p-12", "30")):
     dataset = SimpleNamespace(
-        patient_ids=ids, settings=SimpleNamespace(patient="patient_id"), fingerprint="data1"
+        patient_ids=ids, settings=DataSettings(patient="patient_id"), fingerprint="data1"
     )
     Path("train.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     return check_training_patients(Path("train.csv"), dataset).overlap

@@ -36,8 +36,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except OSError as error:
-            raise explain(error) from error  # click would exit with 1 on a broken pipe
+        except (OSError, SystemExit) as error:
+            # Neither a broken pipe nor a model's own code may choose the exit code.
+            raise explain(error) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

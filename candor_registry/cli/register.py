@@ -25,6 +25,11 @@ def register(
     if origin is not None and flags["finding"]:
         raise click.UsageError("--from takes the other model's findings, so leave out --finding.")
     config = options.build_config(**flags)
+    owner = options.build_config(config=flags["config"], finding=()).model
+    if origin is not None and owner not in (None, config.model):
+        # The file is another model's, and must not loosen this one.
+        strict = {"admit": "passing"} if config.gate.admit == "passing" else {}
+        config = config.model_copy(update={"gate": type(config.gate).model_validate(strict)})
     if admit:
         config = config.overridden({"gate": {"admit": admit}})
     from candor_registry import registration

@@ -49,7 +49,14 @@ class Obstacle:
     """Why a version cannot be judged by its scores at all."""
 
     kind: Literal[
-        "no_policy", "bad_policy", "unscored", "bad_record", "stale", "overlap", "unchecked"
+        "no_policy",
+        "bad_policy",
+        "unscored",
+        "bad_record",
+        "stale",
+        "overlap",
+        "unchecked",
+        "superseded",
     ]
     reason: str
 

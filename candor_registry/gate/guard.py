@@ -5,7 +5,7 @@ the write was spelt, or which spellings the database takes to be the same.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 
 from candor_registry.errors import CandorError
@@ -143,24 +143,6 @@ class Guard:
                     raise RefusalError(f"{error} {advice}") from error
                 if waiver.files.location != after.location:
                     raise RefusalError(f"The waiver is for other files. {advice}")
-
-    def check_not_superseded(
-        self, model: StoredModel, version: StoredVersion, others: Iterable[str]
-    ) -> None:
-        """An old pass must not come back on a new version. ``others`` are its files' records."""
-        record = version.record(self.trust)
-        if not isinstance(record, Record) or not judge(model, version, self.trust).passed:
-            return
-        for text in others:
-            other = StoredVersion(version.location, {**version.tags, tags.RECORD: text})
-            later = other.record(self.trust)
-            if not isinstance(later, Record) or later.scored_at <= record.scored_at:
-                continue
-            decision = judge(model, other, self.trust)
-            # Scores on other data say nothing about this policy.
-            is_stale = decision.obstacle is not None and decision.obstacle.kind == "stale"
-            if not (decision.passed or is_stale):
-                raise _blocked("These files have a newer record", decision, model.name, None)
 
     def _open_record(self, version: StoredVersion) -> Record:
         advice = "Write a record with `candor-registry evaluate`" + (

@@ -1,13 +1,15 @@
 """From the tags that a registry holds to the decision."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import partial
 
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, Obstacle, decide
 from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.policy import Policy
+from candor_registry.gate.reasons import reasons
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
@@ -42,6 +44,21 @@ class StoredVersion:
     location: str
     """Where the files are stored: the resolved location, not the ``source`` text."""
     tags: Mapping[str, str]
+    copies: tuple[str, ...] = field(default=(), kw_only=True)
+    """The records of other versions that may have the same files."""
+
+    def copy_records(self, trust: Trust) -> list[Record]:
+        """Those of `copies` that are trusted and are for these files."""
+        records = (
+            StoredVersion(self.location, {tags.RECORD: text}).record(trust) for text in self.copies
+        )
+        return [
+            record
+            for record in records
+            if isinstance(record, Record)
+            and record.files
+            and record.files.location == self.location
+        ]
 
     def record(self, trust: Trust) -> Record | Obstacle:
         if tags.RECORD not in self.tags:
@@ -78,12 +95,33 @@ def judge(
     if policy is None:
         return Decision(None, obstacle=Obstacle("no_policy", "The model has no policy."))
     waivers, notes = version.waivers(trust)
-    decision = decide(
+    decide_on = partial(
+        decide,
         policy,
-        version.record(trust),
-        waivers,
+        waivers=waivers,
         location=version.location,
         files_digest=files_digest,
         today=today,
     )
+    decision = decide_on(version.record(trust))
+    if decision.passed and (
+        later := _later_verdict(decision, version.copy_records(trust), decide_on)
+    ):
+        reason = f"These files have a newer record on another version. {reasons(later)[0]}"
+        decision = replace(decision, findings={}, obstacle=Obstacle("superseded", reason))
     return replace(decision, notes=(*notes, *decision.notes))
+
+
+def _later_verdict(
+    decision: Decision, others: list[Record], decide_on: Callable[[Record], Decision]
+) -> Decision | None:
+    """A block by the newest record of the same files. An old pass must not live on in a copy."""
+    own = decision.record
+    for other in sorted(others, key=lambda record: record.scored_at, reverse=True):
+        if own is None or other.scored_at <= own.scored_at:
+            break
+        later = decide_on(other)
+        # Scores on other data, or with other settings, say nothing about this record's.
+        if later.obstacle.kind == "overlap" if later.obstacle else other.settings == own.settings:
+            return None if later.passed else later
+    return None

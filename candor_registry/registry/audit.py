@@ -4,13 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mlflow.exceptions import MlflowException
-
-from candor_registry.gate.decision import Decision, Obstacle
+from candor_registry.gate.reasons import policy_notes
 from candor_registry.gate.stored import judge
-from candor_registry.registry.catalogue import Model, Registry, Version
-from candor_registry.registry.connection import files_are_gone
-from candor_registry.registry.model_files import current_digest
+from candor_registry.registry.catalogue import Registry
+from candor_registry.registry.integrity import judge_with_files
 from candor_registry.registry.promotion import trust_notes
 from candor_registry.result import CandidateResult, Result
 
@@ -35,32 +32,13 @@ def audit(registry: Registry, names: Sequence[str]) -> Audit:
     for model in models:
         versions = registry.versions(model)
         for version in versions:
-            decision = judge(model, version, registry.trust)
-            holds = version.promotions(decision)
-            admits_any = decision.policy is not None and decision.policy.rule.admit == "any"
-            if version is versions[-1] and model.has_policy and not admits_any:
-                holds.append("latest")
-            if holds:
-                decision = _with_its_files(registry, model, version, decision)
-                candidates.append(
-                    CandidateResult.of(decision, model.name, version.number, version.run_id)
-                )
+            newest = model.has_policy and version is versions[-1]
+            if holds := version.promotions(judge(model, version, registry.trust), newest=newest):
+                decision = judge_with_files(registry, model, version)
+                candidate = CandidateResult.of(decision, model.name, version.number, version.run_id)
+                candidate.notes.extend(policy_notes(decision.policy) if decision.policy else ())
+                candidates.append(candidate)
                 holdings.append(holds)
     passed = all(candidate.verdict == "pass" for candidate in candidates)
     result = Result("pass" if passed else "blocked", candidates, notes=trust_notes(registry))
     return Audit([model.name for model in models], result, holdings)
-
-
-def _with_its_files(
-    registry: Registry, model: Model, version: Version, decision: Decision
-) -> Decision:
-    if not decision.passed:
-        return decision
-    try:
-        digest = current_digest(version)
-    except (MlflowException, OSError) as error:
-        if not files_are_gone(error):
-            raise
-        gone = Obstacle("bad_record", "The version's files are gone.")
-        return Decision(decision.policy, decision.record, obstacle=gone)
-    return judge(model, version, registry.trust, files_digest=digest)

@@ -137,6 +137,9 @@ def earlier_training_check(
         for number, earlier in _records(registry, model)
         if earlier.training and (number == own or earlier.revision == record.revision)
     ]
+    if existing:
+        copies = existing.version.copy_records(registry.trust)
+        checks += [copy.training for copy in copies if copy.training]
     return max(checks, key=lambda check: (check.data == record.data, check.overlap), default=None)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from candor_registry.errors import InputError
+from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.names import PROMOTED_STAGES, parse_version_uri
 from candor_registry.gate.status import STATUS_MODEL, ServerStatus, read_status
@@ -39,11 +40,13 @@ class Version(StoredVersion):
     def uri(self) -> str:
         return f"models:/{self.model}/{self.number}"
 
-    def promotions(self, decision: Decision) -> list[str]:
-        """The aliases and the stage that it holds and that only a passing version may get."""
+    def promotions(self, decision: Decision, *, newest: bool = False) -> list[str]:
+        """What it holds that only a passing version may get."""
         rule = decision.policy.rule if decision.policy else None
         held = [f"@{alias}" for alias in self.aliases if not (rule and rule.is_free(alias))]
-        return [*held, str(self.stage)] if self.stage in PROMOTED_STAGES else held
+        if self.stage in PROMOTED_STAGES:
+            held.append(self.stage)
+        return [*held, "latest"] if newest and not (rule and rule.admit == "any") else held
 
 
 def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
@@ -87,6 +90,8 @@ class Registry:
 
     def governed_models(self, names: Sequence[str]) -> list[Model]:
         """The named models, or all that the gate has a say in. There must be one."""
+        if status := self.status_if_readable():
+            self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
             listed = _all_pages(self.client.search_registered_models)
             stored = (StoredModel(each.name, each.tags) for each in listed)
@@ -111,6 +116,15 @@ class Registry:
             return read_status(error.message)
         return None
 
+    def status_if_readable(self) -> ServerStatus | None:
+        """An account that may read only some models may not read the status."""
+        try:
+            return self.server_status()
+        except MlflowException as error:
+            if error.error_code != "PERMISSION_DENIED":
+                raise
+            return None
+
     def version(self, model: str, number: str) -> Version:
         try:
             found = self.client.get_model_version(model, number)
@@ -130,6 +144,19 @@ class Registry:
             run_id=found.run_id or None,
             stage=found.current_stage,
             aliases=aliases,
+            copies=self._records_of_copies(found),
+        )
+
+    def _records_of_copies(self, version: ModelVersion) -> tuple[str, ...]:
+        """Copies share their source run. Only models with a policy have their records guarded."""
+        own = version.tags.get(tags.RECORD)
+        if own is None or not re.fullmatch(r"\w+", version.run_id or ""):
+            return ()
+        search = partial(self.client.search_model_versions, f"run_id = '{version.run_id}'")
+        return tuple(
+            other.tags[tags.RECORD]
+            for other in _all_pages(search)
+            if other.tags.get(tags.RECORD, own) != own and self.model(other.name).has_policy
         )
 
     def resolve(self, uri: str) -> Version:

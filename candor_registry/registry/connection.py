@@ -32,8 +32,10 @@ class RefusedError(InputError):
 
 
 def without_secrets(text: str) -> str:
-    text = re.sub(r"(?<=://)[^/\s]*@", "***@", text)
-    return re.sub(r"(?i)\b(password|pwd|token|secret|signature)=[^&;\s]*", r"\1=***", text)
+    text = re.sub(r"(?<=://)\S*@", "***@", text)
+    return re.sub(
+        r"(?i)(password|pwd|token|secret|signature|odbc_connect)=[^&\s]*", r"\1=***", text
+    )
 
 
 def is_missing(error: MlflowException) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import InputError, bulleted
+from candor_registry.errors import CandorError, InputError, bulleted
 from candor_registry.gate.changes import changes
 from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.policy import Policy
@@ -87,6 +87,7 @@ class Ledger:
     ) -> Outcome:
         registry = self._registry
         with registry.connection.explaining():
+            self._check_policy_still_holds()
             if existing:  # its tags may have changed since it was opened
                 version = registry.version(self._name, existing.version.number)
                 existing = Existing(version, existing.files)
@@ -112,6 +113,15 @@ class Ledger:
                 registry, self._signer, self._name, policy, dataset, store_weights
             )
             return publisher.publish(record, source, existing)
+
+    def _check_policy_still_holds(self) -> None:
+        """Embedding can take hours, and a verdict under a replaced policy could be a wrong pass."""
+        if self.policy is not None:
+            current = self._registry.model(self._name).policy(self._registry.trust)
+            if current is None or changes(current, self.policy):
+                raise CandorError(
+                    f"The policy of {self._name} changed during the run. Run it again."
+                )
 
     def _with_history(self, record: Record, existing: Existing | None) -> Record:
         """What this run was not told stays as an earlier one recorded it."""

@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
-from candor_registry.errors import CandorError
+from candor_registry.errors import BlockedError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.reasons import policy_notes, reasons
 from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.connection import RefusedError
+from candor_registry.registry.integrity import judge_with_files
 from candor_registry.result import CandidateResult, Outcome, Promotion, Result
 
 
@@ -86,7 +87,7 @@ def promote_best(
     best = min(passing, key=lambda outcome: _rank(outcome.decision))
     stored = registry.find_model(model)
     if stored and (number := stored.aliases.get(alias)):
-        held = registry.judge(registry.version(model, number))
+        held = judge_with_files(registry, stored, registry.version(model, number))
         if held.passed and _rank(held) <= _rank(best.decision):
             encoder = held.record.encoder if held.record else None
             return Promotion(alias, model, number, encoder, "kept")
@@ -96,9 +97,13 @@ def promote_best(
     # Judged again from what is stored: the policy may have changed while this run embedded.
     decision = registry.judge(registry.version(model, number))
     if not decision.passed:
-        raise CandorError(
+        raise BlockedError(
             f"Nothing was promoted: version {number} no longer passes. "
             f"{' '.join(reasons(decision))} Run it again."
         )
-    registry.client.set_registered_model_alias(model, alias, number)
+    try:
+        with registry.connection.explaining():
+            registry.client.set_registered_model_alias(model, alias, number)
+    except RefusedError as refusal:
+        raise BlockedError(f"Nothing was promoted. {refusal}") from refusal
     return Promotion(alias, model, number, encoder, "promoted")

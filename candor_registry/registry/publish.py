@@ -17,7 +17,7 @@ from candor_registry.gate.reasons import policy_notes
 from candor_registry.gate.record import Files, Record
 from candor_registry.gate.trust import Signer, Trust
 from candor_registry.registry import runs
-from candor_registry.registry.candidates import Existing, unaware_of_overlap
+from candor_registry.registry.candidates import Existing, last_record, unaware_of_overlap
 from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.model_files import (
     folder_digest,
@@ -129,12 +129,12 @@ class Publisher:
         return text
 
     def _replace_record(self, version: Version, decision: Decision) -> None:
-        record, previous = decision.record, version.record(self.registry.trust)
+        record = decision.record
         assert record is not None
-        if isinstance(previous, Record) and previous.scored_at >= record.scored_at:
-            # The other machine's clock is ahead. This record is the later one all the same.
-            later = previous.scored_at + timedelta(milliseconds=1)
-            record = record.model_copy(update={"scored_at": later})
+        earlier = [last_record(version.tags), *version.copy_records(self.registry.trust)]
+        # Another machine's clock may be ahead. This record is the later one all the same.
+        times = (each.scored_at + timedelta(milliseconds=1) for each in earlier if each)
+        record = record.model_copy(update={"scored_at": max([record.scored_at, *times])})
         text = self._dump(record)
         refresh_display_tags(self.registry, version, decision)
         self.registry.client.set_model_version_tag(version.model, version.number, tags.RECORD, text)

@@ -2,16 +2,13 @@
 
 import logging
 
-from mlflow.exceptions import MlflowException
-
 from candor_registry.gate.decision import decide
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Record
 from candor_registry.gate.stored import judge
 from candor_registry.gate.trust import Trust
 from candor_registry.registry.catalogue import Version
-from candor_registry.registry.connection import files_are_gone
-from candor_registry.registry.model_files import current_digest
+from candor_registry.registry.integrity import digest_if_there
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +27,7 @@ def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust
     if not (held or passed_before or _passes_on_its_own_data(version, policy, record)):
         return False
     # Scoring a version can run its code, so its files must be those that someone chose to score.
-    try:
-        digest = current_digest(version)
-    except (MlflowException, OSError) as error:
-        if not files_are_gone(error):
-            raise
-        digest = None
+    digest = digest_if_there(version)
     if record.files and (record.files.location, record.files.digest) == (version.location, digest):
         return True
     _pass_over(version, "no longer has the files that were scored")

@@ -106,5 +106,11 @@ def _summary(result: Result) -> str:
         return f"{passed} of {len(result.candidates)} candidates passed."
     only = result.candidates[0]
     if not passed:
-        return f"Blocked by {', '.join(only.blocking)}." if only.findings else only.reasons[0]
+        return (
+            f"Blocked by {', '.join(only.blocking)}."
+            if only.findings and only.blocking
+            else only.reasons[0]
+        )
+    if result.verdict == "blocked":
+        return "Nothing was promoted."
     return "It passes with a waiver." if only.waivers else "Every gated finding is supported."

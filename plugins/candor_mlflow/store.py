@@ -20,8 +20,7 @@ from candor_registry.errors import CandorError
 from candor_registry.gate.guard import Guard, RefusalError
 from candor_registry.gate.names import PROMOTED_STAGES
 from candor_registry.gate.status import STATUS_MODEL, status_message
-from candor_registry.gate.stored import StoredModel, StoredVersion
-from candor_registry.gate.tags import RECORD
+from candor_registry.gate.stored import StoredModel
 from candor_registry.gate.trust import Trust
 
 
@@ -88,8 +87,6 @@ class GuardedStore(TransactionalStore):
             yield
             after, _ = self._stored_version(session, name, version)
             self._guard.check_version_tags(model, before, after)
-            if before.tags.get(RECORD) != after.tags.get(RECORD):
-                self._check_not_superseded(session, model, after)
 
     def set_model_version_tag(self, name: str, version: Any, tag: Any) -> None:
         with self._changing_version_tags(name, version):
@@ -103,10 +100,9 @@ class GuardedStore(TransactionalStore):
         with self._guarded(name) as (session, model):
             # Made first, so that it is judged with the location and the tags that MLflow stores.
             created = super().create_model_version(name, source, *args, **kwargs)
-            version, _ = self._stored_version(session, name, created.version)
+            version, _ = self._version_to_judge(session, name, created.version)
             copy = self._check_origin(session, source, model)
             self._guard.check_new_version(model, version, copy=copy)
-            self._check_not_superseded(session, model, version)
             return created
 
     def _check_origin(self, session: Session, source: str, target: StoredModel) -> bool:
@@ -117,29 +113,24 @@ class GuardedStore(TransactionalStore):
         origin = self._stored_model(session, parsed.name)
         if origin.name == target.name:
             return False
-        original = self._stored_version(session, parsed.name, parsed.version)
+        original = self._version_to_judge(session, parsed.name, parsed.version)
         self._guard.check_promotion(origin, *original, f"be copied to {target.name}")
         return True
-
-    def _check_not_superseded(
-        self, session: Session, model: StoredModel, version: StoredVersion
-    ) -> None:
-        if model.has_policy and RECORD in version.tags:
-            others = self._records_at(session, version.location)
-            self._guard.check_not_superseded(model, version, others)
 
     def set_registered_model_alias(self, name: str, alias: str, version: Any) -> None:
         with self._guarded(name) as (session, model):
             super().set_registered_model_alias(name, alias, version)
             if model.is_governed(self._guard.trust):
-                self._guard.check_alias(model, *self._stored_version(session, name, version), alias)
+                self._guard.check_alias(
+                    model, *self._version_to_judge(session, name, version), alias
+                )
 
     def transition_model_version_stage(
         self, name: str, version: Any, stage: str, archive_existing_versions: bool
     ) -> Any:
         with self._guarded(name) as (session, model):
             if (canonical := get_canonical_stage(stage)) in PROMOTED_STAGES:
-                stored = self._stored_version(session, name, version)
+                stored = self._version_to_judge(session, name, version)
                 self._guard.check_promotion(model, *stored, f"move to {canonical}")
             return super().transition_model_version_stage(
                 name, version, stage, archive_existing_versions

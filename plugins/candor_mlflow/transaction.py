@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from mlflow.store.model_registry.dbmodels.models import (
@@ -70,13 +71,20 @@ class TransactionalStore(SqlAlchemyStore):
         found = {key: value or "" for key, value in rows.with_entities(tag.key, tag.value)}
         return StoredVersion(row.storage_location or row.source, found), str(row.version)
 
-    def _records_at(self, session: Session, location: str) -> list[str]:
-        """The records of every version with these files, deleted ones too."""
+    def _version_to_judge(
+        self, session: Session, name: str, version: Any
+    ) -> tuple[StoredVersion, str]:
+        """With the records of every version that has the same files, deleted ones too."""
+        stored, number = self._stored_version(session, name, version)
+        if tags.RECORD not in stored.tags:
+            return stored, number
+        tag = SqlModelVersionTag
         rows = (
-            self._get_query(session, SqlModelVersionTag)
-            .join(SqlModelVersionTag.model_version)
-            .filter(
-                SqlModelVersion.storage_location == location, SqlModelVersionTag.key == tags.RECORD
-            )
+            self._get_query(session, tag)
+            .join(tag.model_version)
+            .filter(SqlModelVersion.storage_location == stored.location, tag.key == tags.RECORD)
         )
-        return [row.value or "" for row in rows]
+        others = {text or "" for (text,) in rows.with_entities(tag.value)} - {
+            stored.tags[tags.RECORD]
+        }
+        return replace(stored, copies=tuple(others)), number

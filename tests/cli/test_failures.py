@@ -12,6 +12,9 @@ import torch
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from candor_registry import pipeline
+from candor_registry.registry.connection import without_secrets
+
 
 def truncate(path):
     Path(path).write_bytes(Path(path).read_bytes()[:100])
@@ -113,3 +116,41 @@ def test_light_commands_stay_light(cli, study, encoders, client, arguments, neve
     imported = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()[-1]
 
     assert never.isdisjoint(imported.split())
+
+
+def test_a_model_that_exits_does_not_choose_the_exit_code(cli, study, encoders, monkeypatch):
+    study.configure(model=None)
+    monkeypatch.setattr("candor_registry.encoders.timm_models.load", lambda _: sys.exit(0))
+
+    assert "called sys.exit(0)" in cli("evaluate", encoders.sharp, expect=3).err
+
+
+@pytest.mark.parametrize(("moment", "code"), [("score_encoder", 3), ("_conclude", 1)])
+def test_a_policy_that_tightens_during_the_run(
+    cli, study, encoders, client, monkeypatch, moment, code
+):
+    cli("register")
+    step = getattr(pipeline, moment)
+
+    def tighten_first(*arguments):
+        policy = client.get_registered_model("m").tags["candor.policy"]
+        tighter = policy.replace('"min_patients":5', '"min_patients":50')
+        client.set_registered_model_tag("m", "candor.policy", tighter)
+        return step(*arguments)
+
+    monkeypatch.setattr(pipeline, moment, tighten_first)
+
+    cli("evaluate", encoders.sharp, "--promote", "champion", expect=code)
+    assert client.get_registered_model("m").aliases == {}
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql://user:ab/hunter2@127.0.0.1/db",
+        "postgresql://127.0.0.1/db?sslpassword=hunter2",
+        "mssql+pyodbc:///?odbc_connect=UID%3Dme%3BPWD%3Dhunter2",
+    ],
+)
+def test_no_form_of_password_is_shown(address):
+    assert "hunter2" not in without_secrets(f"MLflow at {address} failed")

@@ -153,3 +153,65 @@ def test_doctor_reports_every_check(cli, study, encoders, client):
     assert "Not enforced" in by_name["gate"]["detail"]
     assert "run on cpu" in by_name["device"]["detail"]
     assert [by_name[str(each)]["state"] for each in candidates] == ["ok", "ok", "error"]
+
+
+def test_a_copy_follows_what_is_learnt_about_its_files(cli, study, encoders, keyless):
+    def with_training_patients(*ids):
+        Path("train.txt").write_text("\n".join(ids))
+        study.configure(candidates=[{"encoder": "models:/m/1", "training_patients": "train.txt"}])
+
+    cli("evaluate", encoders.sharp)
+    with_training_patients("secret900", "secret901")
+    cli("evaluate")
+    cli("register", "--model", "prod", "--from", "m")
+    cli("promote", "models:/m/1", "--to", "prod", "--alias", "champion")
+
+    study.grow(4)
+    cli("register", "--rescore")
+    cli("register", "--model", "prod", "--from", "m", "--rescore")
+    cli("audit")
+
+    with_training_patients("secret001", "secret901")
+    cli("evaluate", expect=1)
+    assert "trained on 1 patient" in cli("audit", "--model", "prod", expect=1).out
+    cli("promote", "models:/prod/1", "--alias", "live", expect=1)
+    cli("evaluate", "models:/prod/1", "--model", "prod", expect=1)
+
+
+def test_another_models_config_does_not_loosen_production(cli, study, encoders, client):
+    study.configure(gate={"admit": "any", "free_aliases": ["live"]})
+    cli("register")
+    study.configure(model="prod", gate={"admit": "passing", "free_aliases": []})
+    cli("register", "--from", "m")
+    study.configure(gate={"admit": "any", "free_aliases": ["live"]})
+
+    assert (
+        "admit passing; free aliases: none" in cli("register", "--model", "prod", "--from", "m").out
+    )
+
+
+def test_register_shows_waivers_and_a_blocked_latest(cli, study, encoders, client):
+    cli("evaluate", encoders.blind, expect=1)
+
+    assert "holds latest but does not pass" in cli("register", "--admit", "passing").out
+    cli("waive", "models:/m/1", "--all", *WHY)
+    assert "Waived until 2999-01-01" in cli("register").out
+
+
+def test_a_champion_whose_files_are_gone_is_replaced(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp, "--promote", "champion")
+    shutil.rmtree(files_of(client, "1"))
+
+    assert "is now version 2" in cli("evaluate", encoders.sharp, "--promote", "champion").out
+
+
+def test_a_record_from_a_clock_that_is_ahead_can_be_replaced(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    record = json.loads(client.get_model_version("m", "1").tags["candor.record"])
+    record["scored_at"] = "2999-01-01T00:00:00Z"
+    client.set_model_version_tag("m", "1", "candor.record", json.dumps(record))
+
+    cli("evaluate", encoders.sharp)
+
+    replaced = json.loads(client.get_model_version("m", "1").tags["candor.record"])
+    assert replaced["scored_at"].startswith("2999-01-01T00:00:00.001")

@@ -47,10 +47,3 @@ def team(request, keyed_servers, monkeypatch):
     address = keyed_servers(request.param)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     return Team(address)
-
-
-@pytest.fixture
-def keyless(client, monkeypatch):
-    """Works against the guarded store in this process, without keys."""
-    monkeypatch.setenv("MLFLOW_REGISTRY_URI", f"candor+{client.tracking_uri}")
-    return Team(client.tracking_uri, f"candor+{client.tracking_uri}")

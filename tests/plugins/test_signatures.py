@@ -72,20 +72,22 @@ def test_an_older_record_put_back(team, blocked):
     team.assert_unpromotable(name, number)
 
     team.client.delete_model_version(name, number)
-    with refused("newer record"):
-        team.client.create_model_version(name, location, tags={tags.RECORD: older})
-    twin = team.client.create_model_version(name, location).version
-    with refused("newer record"):
-        team.client.set_model_version_tag(name, twin, tags.RECORD, older)
-    team.assert_unpromotable(name, twin)
+    at_creation = team.client.create_model_version(name, location, tags={tags.RECORD: older})
+    team.assert_unpromotable(name, at_creation.version, "newer record.*A scores 0.610")
+    later = team.client.create_model_version(name, location).version
+    team.client.set_model_version_tag(name, later, tags.RECORD, older)
+    team.assert_unpromotable(name, later, "newer record")
 
 
-def test_a_record_from_before_a_training_overlap_was_known(team):
+def test_a_waived_record_from_before_a_training_overlap_was_known(team):
     name = team.model()
     _, location = team.version(name, minute=5, training={"overlap": 2, "data": "data1"})
+    older = {tags.RECORD: record_text(location, FAILING)}
 
-    with refused("newer record. It was trained on 2 patients"):
-        team.client.create_model_version(name, location, tags={tags.RECORD: record_text(location)})
+    twin = team.client.create_model_version(name, location, tags=older).version
+    team.client.set_model_version_tag(name, twin, "candor.waiver.A", waiver_text(location))
+
+    team.assert_unpromotable(name, twin, "newer record.*trained on 2 patients")
 
 
 def test_loosened_deleted_older_and_wrongly_signed_policies(team):
@@ -170,3 +172,11 @@ def test_nothing_can_hide_from_audit_as_a_prompt(team, blocked):
         team.http("POST", "model-versions/set-tag", version=number, **mark),
     ):
         assert "cannot be marked as a prompt" in response.json()["message"]
+
+
+def test_the_client_learns_what_only_the_server_was_told(cli, study, team):
+    name = team.model("prod", governed=False)
+    team.client.set_registered_model_alias(name, "candidate", team.version(name, scored=False)[0])
+
+    assert "no policy" in cli("audit", "--model", name, expect=1).out
+    assert "CANDOR_TRUSTED_KEYS" in cli("register", "--model", name, "--rescore", expect=2).err
