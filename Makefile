@@ -6,6 +6,7 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 export MLFLOW_DISABLE_TELEMETRY := true
 export DO_NOT_TRACK := 1
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint format setup
 
@@ -30,9 +31,11 @@ format: $(READY)
 
 setup: $(READY)
 
-# Compiling every file of torch and transformers takes longer than installing them.
+# Compiling every file of torch and transformers takes longer than installing them, so
+# importing compiles just what is used.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade pip
 	$(BIN)/python -m pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/python -c 'import great_expectations, mlflow.pyfunc, timm; from transformers import ViTModel'
 	touch $@

@@ -30,8 +30,8 @@ candidates:
   # - {{encoder: facebook/dinov2-small, resize: full}}
 """
 
-_IMAGES = 240
-_POSITIVES = 22
+_IMAGES = 160
+_POSITIVES = 15
 _SIZE = 256
 
 

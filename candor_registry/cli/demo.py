@@ -38,8 +38,9 @@ def demo(out: str | None, device: Any) -> int:
     exit_code = output.report(result)
     say(
         output.console,
-        f"\nThe data and candor.yaml are in {folder}. To see the result in the MLflow UI:\n"
-        f"  mlflow server --backend-store-uri {shlex.quote(database)}\n"
+        f"\nThe data and candor.yaml are in {folder}. To see the result in the MLflow UI, "
+        "run `mlflow server` with the gate inside:\n"
+        f"  candor-registry server --backend-store-uri {shlex.quote(database)}\n"
         f"then open http://127.0.0.1:5000/#/models/{config.model}",
     )
     return exit_code

@@ -55,7 +55,7 @@ def near_copy_notes(encoder: str, vectors: NDArray[Any], dataset: Dataset) -> li
     differ = [name for name, labels in dataset.labels.items() if (labels[pairs].sum(1) == 1).any()]
     conflict = f" Some have conflicting labels for {some(differ)}." if differ else ""
     return [
-        f"To {encoder}, {counted(len(pairs), 'pair')} of images from different patients look like "
+        f"To {encoder}, {counted(len(pairs), 'pair')} of images from different patients may be "
         f"near copies (rows {some(rows, 20)}).{conflict} Copies flatter a score: "
         "remove them, or give them one patient."
     ]
