@@ -45,7 +45,7 @@ def explain(error: BaseException) -> CandorError:
     )
 
 
-def first_line(error: BaseException) -> str:
+def first_line(error: BaseException | str) -> str:
     lines = str(error).strip().splitlines()
     return lines[0][:400] if lines else type(error).__name__
 

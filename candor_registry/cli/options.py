@@ -48,21 +48,28 @@ def data_options(command: F) -> F:
     return command
 
 
-def build_config(
+def read_config(path: str | None) -> "Config":
+    from candor_registry.config import DEFAULT_FILE, Config
+
+    file = DEFAULT_FILE if path is None else Path(path)
+    return Config.load(file) if path is not None or file.exists() else Config()
+
+
+def with_flags(
+    base: "Config",
     *,
-    config: str | None,
     finding: tuple[str, ...],
     model: str | None = None,
     candidates: tuple[str, ...] = (),
     **data: Any,
 ) -> "Config":
-    """The config file with the flags laid over it."""
-    from candor_registry.config import DEFAULT_FILE, Config
-
     def given(flags: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in flags.items() if value not in (None, ())}
 
-    file = DEFAULT_FILE if config is None else Path(config)
-    base = Config.load(file) if config is not None or file.exists() else Config()
     flags = {"model": model, "findings": finding, "candidates": candidates, "data": given(data)}
     return base.overridden(given(flags))
+
+
+def build_config(*, config: str | None, **flags: Any) -> "Config":
+    """The config file with the flags laid over it."""
+    return with_flags(read_config(config), **flags)

@@ -24,9 +24,9 @@ def register(
     """Set a model's policy: its findings, data and rule."""
     if origin is not None and flags["finding"]:
         raise click.UsageError("--from takes the other model's findings, so leave out --finding.")
-    config = options.build_config(**flags)
-    owner = options.build_config(config=flags["config"], finding=()).model
-    if origin is not None and owner not in (None, config.model):
+    in_file = options.read_config(flags.pop("config"))
+    config = options.with_flags(in_file, **flags)
+    if origin is not None and in_file.model not in (None, config.model):
         # The file is another model's, and must not loosen this one.
         strict = {"admit": "passing"} if config.gate.admit == "passing" else {}
         config = config.model_copy(update={"gate": type(config.gate).model_validate(strict)})

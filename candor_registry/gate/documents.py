@@ -58,7 +58,7 @@ class Document(Part):
         except ValidationError as error:
             problem = error.errors()[0]
             place = ".".join(str(part) for part in problem["loc"])
-            detail = first_line(ValueError(f"{place}: {problem['msg']}"))
+            detail = first_line(f"{place}: {problem['msg']}")
             raise BadDocumentError(f"The {cls.kind} is damaged ({detail}).") from error
 
     @classmethod

@@ -152,7 +152,7 @@ class Guard:
             record = self.trust.open(Record, version.tags[tags.RECORD])
         except BadDocumentError as error:
             raise RefusalError(f"{error} {advice}") from error
-        if record.files is None or record.files.location != version.location:
+        if not record.is_for(version.location):
             raise RefusalError(f"The record is for other files than this version's. {advice}")
         return record
 

@@ -74,6 +74,9 @@ class Record(Document):
     licence: str | None = None
     parameters: Annotated[int, Field(ge=0)] | None = None
 
+    def is_for(self, location: str) -> bool:
+        return self.files is not None and self.files.location == location
+
     @property
     def pinned_encoder(self) -> str:
         return f"{self.encoder}@{self.revision}" if self.revision else self.encoder

@@ -1,8 +1,8 @@
 """From the tags that a registry holds to the decision."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import date
 from functools import partial
 
 from candor_registry.gate import tags
@@ -49,16 +49,11 @@ class StoredVersion:
 
     def copy_records(self, trust: Trust) -> list[Record]:
         """Those of `copies` that are trusted and are for these files."""
-        records = (
-            StoredVersion(self.location, {tags.RECORD: text}).record(trust) for text in self.copies
-        )
-        return [
-            record
-            for record in records
-            if isinstance(record, Record)
-            and record.files
-            and record.files.location == self.location
-        ]
+        records = []
+        for text in self.copies:
+            with suppress(BadDocumentError):
+                records.append(trust.open(Record, text))
+        return [record for record in records if record.is_for(self.location)]
 
     def record(self, trust: Trust) -> Record | Obstacle:
         if tags.RECORD not in self.tags:
@@ -85,7 +80,6 @@ def judge(
     trust: Trust,
     *,
     files_digest: str | None = None,
-    today: date | None = None,
 ) -> Decision:
     """A version's verdict under a model's stored policy, or under a given one."""
     try:
@@ -101,7 +95,6 @@ def judge(
         waivers=waivers,
         location=version.location,
         files_digest=files_digest,
-        today=today,
     )
     decision = decide_on(version.record(trust))
     if decision.passed and (
@@ -122,6 +115,8 @@ def _later_verdict(
             break
         later = decide_on(other)
         # Scores on other data, or with other settings, say nothing about this record's.
-        if later.obstacle.kind == "overlap" if later.obstacle else other.settings == own.settings:
+        comparable = later.obstacle is None and other.settings == own.settings
+        overlaps = later.obstacle is not None and later.obstacle.kind == "overlap"
+        if comparable or overlaps:
             return None if later.passed else later
     return None

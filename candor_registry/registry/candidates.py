@@ -56,7 +56,6 @@ def _records(registry: Registry, model: str) -> Iterator[tuple[str, Record]]:
 
 def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
     folder = download(version, scratch)
-    folder = folder if folder.is_dir() else scratch
     return folder, Files(location=version.location, digest=folder_digest(folder))
 
 
@@ -99,7 +98,7 @@ def find_existing(
         if (record.revision, record.settings) != (source.revision, source.settings.changed()):
             continue
         version = registry.version(model, number)
-        if record.files is None or record.files.location != version.location:
+        if not record.is_for(version.location):
             continue
         with scratch_folder() as scratch:
             try:

@@ -81,15 +81,16 @@ def folder_digest(folder: Path) -> str:
 
 
 def download(version: Version, scratch: Path) -> Path:
-    return Path(
+    """The folder that holds its files, also where they are a single file."""
+    found = Path(
         mlflow.artifacts.download_artifacts(artifact_uri=version.location, dst_path=str(scratch))
     )
+    return found if found.is_dir() else scratch
 
 
 def current_digest(version: Version) -> str:
     with scratch_folder() as scratch:
-        folder = download(version, scratch)
-        return folder_digest(folder if folder.is_dir() else scratch)
+        return folder_digest(download(version, scratch))
 
 
 def flavours_in(folder: Path) -> dict[str, Any]:
