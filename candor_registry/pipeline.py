@@ -15,10 +15,10 @@ from candor_registry.gate.decision import decide
 from candor_registry.gate.names import check_alias, model_named_in
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
-from candor_registry.gate.record import Record
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track, silently
 from candor_registry.result import CandidateResult, Outcome, Result
+from candor_registry.scored import Scored
 from candor_registry.scoring import score_encoder, score_file, score_module
 from candor_registry.shortlist import Entry, failure_of, find_all
 
@@ -104,15 +104,15 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     return _conclude(result, config, outcomes, ledger, options)
 
 
-def _score(entry: Entry, dataset: Dataset, options: Options) -> Record:
+def _score(entry: Entry, dataset: Dataset, options: Options) -> Scored:
     candidate = entry.candidate
     if entry.source:
-        record = score_encoder(entry.source, dataset, options.device, options.track)
+        scored = score_encoder(entry.source, dataset, options.device, options.track)
     elif isinstance(candidate, ModuleCandidate):
-        record = score_module(candidate, dataset, options.device, options.track)
+        scored = score_module(candidate, dataset, options.device, options.track)
     else:
-        record = score_file(Path(candidate.encoder), dataset)
-    return record.model_copy(update={"name": candidate.name, "training": entry.training})
+        scored = score_file(Path(candidate.encoder), dataset)
+    return scored.noting(name=candidate.name, training=entry.training)
 
 
 def _assess(
@@ -126,15 +126,15 @@ def _assess(
     if entry.failure:
         return Outcome(result)
     try:
-        record = _score(entry, dataset, options)
-        decision = decide(policy, record)
+        scored = _score(entry, dataset, options)
+        decision = decide(policy, scored.record)
         result = CandidateResult.of(decision)
         if ledger is None:
             return Outcome(result, decision)
         return ledger.log(
             policy,
             dataset,
-            record,
+            scored,
             entry.source,
             entry.existing,
             store_weights=options.store_weights,

@@ -60,9 +60,22 @@ class _Visits:
         self.patients = len(np.unique(self.patient))
 
 
-def _rates_and_se(
+def _visits_by_label(
+    discordance: Floats, labels: Floats, patients: Integers, sites: Integers
+) -> tuple[_Visits, _Visits]:
+    took_part = ~np.isnan(discordance)
+    positive, negative = (
+        _Visits(discordance, np.flatnonzero(took_part & (labels == label)), patients, sites)
+        for label in (1, 0)
+    )
+    return positive, negative
+
+
+def _rates_and_residuals(
     positive: _Visits, negative: _Visits, patient_count: int
-) -> tuple[float, float, float]:
+) -> tuple[float, float, Floats]:
+    if not positive.images:
+        return math.nan, math.nan, np.full(patient_count, np.nan)
     site_weight = (
         positive.per_site * negative.per_site / np.maximum(positive.per_site + negative.per_site, 1)
     )
@@ -75,24 +88,32 @@ def _rates_and_se(
         correction = math.sqrt(visits.patients / (visits.patients - 1))
         np.add.at(residuals, visits.patient, weight * (visits.mean - rate) / 2 * correction)
         rates.append(rate)
-    se = max(
-        math.sqrt(_VARIANCE_FACTOR * float(residuals @ residuals)),
-        _SE_FLOOR * math.sqrt(1 / positive.patients + 1 / negative.patients),
-    )
-    return rates[0], rates[1], se
+    return rates[0], rates[1], residuals
+
+
+def patient_residuals(
+    discordance: Floats, labels: Floats, patients: Integers, sites: Integers
+) -> Floats:
+    """Each patient's share in the score's error, by patient number. NaN if no site counts."""
+    visits = _visits_by_label(discordance, labels, patients, sites)
+    return _rates_and_residuals(*visits, int(patients.max()) + 1)[2]
+
+
+def standard_error(residuals: Floats) -> float:
+    """Before the floor."""
+    return math.sqrt(_VARIANCE_FACTOR * float(np.square(residuals).sum()))
 
 
 def summarise(
     discordance: Floats, labels: Floats, patients: Integers, sites: Integers, confidence: float
 ) -> Score:
-    took_part = ~np.isnan(discordance)
-    positive, negative = (
-        _Visits(discordance, np.flatnonzero(took_part & (labels == label)), patients, sites)
-        for label in (1, 0)
+    positive, negative = _visits_by_label(discordance, labels, patients, sites)
+    positive_rate, negative_rate, residuals = _rates_and_residuals(
+        positive, negative, int(patients.max()) + 1
     )
-    positive_rate = negative_rate = se = math.nan
-    if took_part.any():
-        positive_rate, negative_rate, se = _rates_and_se(positive, negative, len(patients))
+    se = standard_error(residuals)
+    if positive.images:
+        se = max(se, _SE_FLOOR * math.sqrt(1 / positive.patients + 1 / negative.patients))
     score = (positive_rate + negative_rate) / 2
     lower, upper = bounds(score, se, positive.patients, negative.patients, confidence)
     counted_sites = int(np.count_nonzero(positive.per_site))

@@ -27,6 +27,7 @@ from candor_registry.registry.policies import write_policy
 from candor_registry.registry.promotion import promote_best
 from candor_registry.registry.publish import Publisher, preview
 from candor_registry.result import CandidateResult, Outcome, Promotion
+from candor_registry.scored import Scored
 
 
 class Ledger:
@@ -79,13 +80,13 @@ class Ledger:
         self,
         policy: Policy,
         dataset: Dataset,
-        record: Record,
+        scored: Scored,
         source: EncoderSource | None,
         existing: Existing | None,
         *,
         store_weights: bool = False,
     ) -> Outcome:
-        registry = self._registry
+        registry, record = self._registry, scored.record
         with registry.connection.explaining():
             self._check_policy_still_holds()
             if existing:  # its tags may have changed since it was opened
