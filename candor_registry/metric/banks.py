@@ -22,4 +22,7 @@ def small_side_wins(nearer: Integers, tied: Integers, large: Integers, small: In
     The large side has ``large`` images, of which a bank takes ``small``. ``nearer`` of them are
     nearer than the small side's nearest image, and ``tied`` are exactly as near.
     """
-    return (_bank_avoids(nearer, large, small) + _bank_avoids(nearer + tied, large, small)) / 2
+    wins = _bank_avoids(nearer, large, small)
+    ties = np.nonzero(tied)
+    wins[ties] = (wins[ties] + _bank_avoids((nearer + tied)[ties], large[ties], small[ties])) / 2
+    return wins

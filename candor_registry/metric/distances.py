@@ -3,6 +3,8 @@
 The bounds are what make ties exact: two distances tie when rounding cannot tell them apart.
 """
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,25 +19,30 @@ _FLOAT64_ERROR = 64 * float(np.finfo(np.float64).eps)
 _NORMALISING_ERROR = 16 * float(np.finfo(np.float64).eps)
 # Squared distances under this share of the query's squared norm have lost most of their digits.
 _UNRESOLVED = 1e-6
+_CHUNK_ENTRIES = 1 << 17
+
+
+def rounding(norm: Any, distance: Any, error: float) -> Any:
+    """How far a product with this relative ``error`` can move a query's squared distance.
+
+    ``norm`` is the query's squared norm. It is plain arithmetic, for numpy, numba and torch alike.
+    """
+    root = abs(distance) ** 0.5
+    # An image at that distance lies at most this far from the centre.
+    scale = norm + (norm**0.5 + root) ** 2
+    return error * scale + _NORMALISING_ERROR * (2 * root + _NORMALISING_ERROR)
 
 
 def _squared_norms(points: NDArray[Any]) -> NDArray[Any]:
     return np.einsum("ij,ij->i", points, points)  # type: ignore[no-any-return]
 
 
-def _product_distances(
-    queries: NDArray[Any], bank: NDArray[Any], bank_norms: NDArray[Any]
-) -> NDArray[Any]:
-    distances: NDArray[Any] = (-2 * queries) @ bank.T
-    distances += bank_norms
-    distances += _squared_norms(queries)[:, None]
-    np.maximum(distances, 0, out=distances)
-    return distances
-
-
 def _refined_distances(queries: Floats, bank: Floats) -> Floats:
     """Float64 distances, worked out again around a nearer origin inside each tight cluster."""
-    distances = _product_distances(queries, bank, _squared_norms(bank))
+    distances: Floats = (-2 * queries) @ bank.T
+    distances += _squared_norms(bank)
+    distances += _squared_norms(queries)[:, None]
+    np.maximum(distances, 0, out=distances)
     resolution = _UNRESOLVED * _squared_norms(queries)
     unresolved = distances < resolution[:, None]
     pending = np.flatnonzero(unresolved.any(axis=1))
@@ -51,35 +58,60 @@ def _refined_distances(queries: Floats, bank: Floats) -> Floats:
 
 
 class Space:
-    """One site's embeddings, normalised and centred in float64."""
+    """One site's embeddings, normalised and centred in float64.
 
-    def __init__(self, embeddings: NDArray[Any]) -> None:
-        points = embeddings.astype(np.float64)
-        # Scaled first, so that squaring neither overflows nor underflows.
-        points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
-        points /= np.sqrt(_squared_norms(points))[:, None]
-        points -= points.mean(axis=0)
-        self._points = points
-        self._norms = _squared_norms(points)
-        self._points32 = points.astype(np.float32)
-        self._norms32 = self._norms.astype(np.float32)
+    Large sites are held in float32 alone, and the few float64 points needed are worked out again.
+    """
 
-    def distances(self, queries: Integers, *, precise: bool) -> NDArray[Any]:
-        """Squared distances from ``queries`` to every image: float64 if precise, else float32."""
-        if precise:
-            return _refined_distances(self._points[queries], self._points)
-        return _product_distances(self._points32[queries], self._points32, self._norms32)
+    def __init__(self, embeddings: NDArray[Any], rows: Integers) -> None:
+        self._embeddings = embeddings
+        self._rows = rows
+        width = embeddings.shape[1]
+        self._chunk = max(1, _CHUNK_ENTRIES // width)
+        # Longer sums round more.
+        self.float32_error: float = _FLOAT32_ERROR * max(1, width / 384) ** 0.5
+        parts = list(self._chunks(len(rows)))
+        self._centre = sum(self._unit(part).sum(axis=0) for part in parts) / len(rows)
+        self.points32 = np.empty((len(rows), width), np.float32)
+        self.norms = np.empty(len(rows))
+        for part in parts:
+            self.points32[part] = points = self._unit(part) - self._centre
+            self.norms[part] = _squared_norms(points)
 
-    def tolerance(self, queries: Integers, distance: Floats, *, precise: bool) -> Floats:
-        """How far rounding can move a squared distance of this size from each query."""
-        norm = self._norms[queries]
-        # An image at that distance lies at most this far from the centre.
-        scale = norm + (np.sqrt(norm) + np.sqrt(distance)) ** 2
-        if precise:
-            product_error = _FLOAT64_ERROR * np.minimum(scale, 2 * distance / _UNRESOLVED)
-        else:
-            product_error = _FLOAT32_ERROR * scale
-        tolerance: Floats = product_error + _NORMALISING_ERROR * (
-            2 * np.sqrt(distance) + _NORMALISING_ERROR
-        )
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def _chunks(self, count: int) -> Iterator[slice]:
+        return (slice(start, start + self._chunk) for start in range(0, count, self._chunk))
+
+    def _unit(self, images: Integers | slice) -> Floats:
+        points: Floats = self._embeddings[self._rows[images]].astype(np.float64, order="C")
+        if self._embeddings.itemsize > 4:  # so that squaring neither overflows nor underflows
+            points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
+        points *= (1 / np.sqrt(_squared_norms(points)))[:, None]
+        return points
+
+    @cached_property
+    def _points(self) -> Floats:
+        points = np.empty(self.points32.shape)
+        for part in self._chunks(len(self)):
+            points[part] = self._unit(part) - self._centre
+        return points
+
+    def distances(self, queries: Integers) -> Floats:
+        """Squared distances from ``queries`` to every image."""
+        return _refined_distances(self._points[queries], self._points)
+
+    def between(self, queries: Integers, images: Integers) -> Floats:
+        """The squared distance from each query to its one image."""
+        distances = np.empty(len(queries))
+        for part in self._chunks(len(queries)):
+            distances[part] = _squared_norms(self._unit(queries[part]) - self._unit(images[part]))
+        return distances
+
+    def tolerance(self, queries: Integers, distance: Floats) -> Floats:
+        """How far float64 can move a squared distance of this size from each query."""
+        norm = self.norms[queries]
+        refined = _FLOAT64_ERROR * 2 * distance / _UNRESOLVED + rounding(norm, distance, 0)
+        tolerance: Floats = np.minimum(rounding(norm, distance, _FLOAT64_ERROR), refined)
         return tolerance

@@ -50,6 +50,7 @@ def small_input_with_ties(seed):
     return points, labels, patients, np.arange(count) // 13
 
 
+@pytest.mark.usefixtures("every_pass")
 @pytest.mark.parametrize("seed", range(60))
 def test_closed_form_equals_enumeration_of_all_banks(seed):
     points, labels, patients, sites = small_input_with_ties(seed)

@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from candor_registry import candor_samples, candor_score
-from candor_registry.metric import discordance
+from candor_registry import candor_samples, candor_score, gpu_scoring
+from candor_registry.metric import fused, precise
 from candor_registry.metric.banks import small_side_wins
 
 
@@ -34,6 +34,7 @@ def labels(rng):
     return (rng.random(300) < 0.15).astype(float)
 
 
+@pytest.mark.usefixtures("every_pass")
 @pytest.mark.parametrize("spread", [1, 1e-4, 1e-6, 1e-8])
 @pytest.mark.parametrize("clusters", [1, 2, 7])
 def test_tight_clusters_keep_their_inner_order(rng, labels, clusters, spread):
@@ -45,10 +46,13 @@ def test_tight_clusters_keep_their_inner_order(rng, labels, clusters, spread):
     )
 
 
+@pytest.mark.usefixtures("every_pass")
 @pytest.mark.parametrize("block_entries", [1, 300 * 7, 1 << 22])
 @pytest.mark.parametrize("dimensions", [3, 385, 2560])
 def test_copies_tie_wherever_blocks_fall(rng, labels, monkeypatch, block_entries, dimensions):
-    monkeypatch.setattr(discordance, "BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(precise, "BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(gpu_scoring, "BLOCK_ENTRIES", block_entries * 11)
+    monkeypatch.setattr(fused, "_MOST_ROWS", block_entries // 300 + 1)
     points = rng.normal(size=(40, dimensions)).astype(np.float32)[rng.integers(0, 40, 300)]
 
     np.testing.assert_allclose(
@@ -58,6 +62,7 @@ def test_copies_tie_wherever_blocks_fall(rng, labels, monkeypatch, block_entries
     )
 
 
+@pytest.mark.usefixtures("every_pass")
 def test_one_direction_is_exactly_chance_at_any_length(rng, labels):
     direction = rng.normal(size=384)
     for lengths in (np.ones(300), 1 + 5 * labels + rng.random(300)):
@@ -66,6 +71,7 @@ def test_one_direction_is_exactly_chance_at_any_length(rng, labels):
         assert score.upper > 0.5
 
 
+@pytest.mark.usefixtures("every_pass")
 def test_thread_count_changes_nothing(rng, labels):
     points = rng.normal(size=(300, 512))
     with threadpool_limits(1):

@@ -21,6 +21,7 @@ def test_small_cases(index):
         assert getattr(score, field) == pytest.approx(expected, abs=1e-6), field
 
 
+@pytest.mark.usefixtures("every_pass")
 @pytest.mark.parametrize("site", ["", "view"])
 @pytest.mark.parametrize(
     ("data", "encoder"),

@@ -1,0 +1,36 @@
+"""One site's labels, and the small and the large side that each query sees."""
+
+import numpy as np
+
+from candor_registry.metric.banks import small_side_wins
+from candor_registry.metric.inputs import Floats, Integers
+
+UNKNOWN = -1
+
+
+class Sides:
+    """All arrays but ``patients`` have shape (findings, images)."""
+
+    def __init__(self, labels: Floats, patients: Integers) -> None:
+        self.patients = np.unique(patients, return_inverse=True)[1]
+        self.labels = np.ascontiguousarray(np.nan_to_num(labels, nan=UNKNOWN), dtype=np.int8)
+        negatives, positives = (
+            np.array([self._of_other_patients(finding == label) for finding in self.labels])
+            for label in (0, 1)
+        )
+        self.small_size = np.minimum(negatives, positives)
+        self.large_size = np.maximum(negatives, positives)
+        self.small_label = np.where(self.labels == UNKNOWN, self.labels, positives <= negatives)
+
+    def _of_other_patients(self, chosen: Integers) -> Integers:
+        per_patient = np.bincount(self.patients[chosen], minlength=len(self.patients))
+        return (per_patient.sum() - per_patient[self.patients]).astype(np.int32)
+
+    def discordance(self, queries: Integers, nearer: Integers, tied: Integers) -> Floats:
+        """From how many large-side images are nearer than the small side's nearest, or as near."""
+        labels = self.labels[:, queries]
+        wins = small_side_wins(
+            nearer, tied, self.large_size[:, queries], self.small_size[:, queries]
+        )
+        discordance = np.where(labels == self.small_label[:, queries], 1 - wins, wins)
+        return np.where(labels == UNKNOWN, np.nan, discordance)

@@ -1,0 +1,31 @@
+from functools import partial
+
+import pytest
+import torch
+
+from candor_registry.encoders.device import visible_devices
+from candor_registry.gpu_scoring import torch_pass
+from candor_registry.metric import api
+from candor_registry.metric.discordance import discordances
+from candor_registry.metric.fused import fused_pass
+
+CUDA = pytest.param(
+    "cuda",
+    marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA")],
+)
+
+
+@pytest.fixture(params=["fused", "torch on two CPUs", CUDA])
+def float32_pass(request):
+    if request.param == "fused":
+        return fused_pass
+    return torch_pass(visible_devices("cuda" if request.param == "cuda" else "cpu") * 2)
+
+
+@pytest.fixture(params=["float64", "fused", "torch"])
+def every_pass(request, monkeypatch):
+    """Makes the public functions take one way of counting, whatever the size."""
+    passes = {"float64": None, "fused": fused_pass, "torch": torch_pass(visible_devices("auto"))}
+    monkeypatch.setattr(
+        api, "discordances", partial(discordances, float32_pass=passes[request.param])
+    )
