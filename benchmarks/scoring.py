@@ -82,10 +82,9 @@ def measure(rows: int) -> list[bool]:
 
 def main(sizes: list[int]) -> int:
     embeddings, findings, _ = study(5_000)
-    print(
-        f"The first call loads the kernel: {seconds(lambda: candor_scores(embeddings, findings)):.1f} s"
-    )
-    return int(not all([met for rows in sizes for met in measure(rows)]))
+    first = seconds(partial(candor_scores, embeddings, findings))
+    print(f"The first call, which loads or compiles the kernel: {first:.1f} s")
+    return int(False in [met for rows in sizes for met in measure(rows)])
 
 
 if __name__ == "__main__":

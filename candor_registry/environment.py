@@ -8,6 +8,7 @@ _NO_TELEMETRY = {
     "GX_ANALYTICS_ENABLED": "false",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
+    "RAY_USAGE_STATS_ENABLED": "0",
     # Otherwise transformers asks a conversion service for safetensors of pickled checkpoints.
     "DISABLE_SAFETENSORS_CONVERSION": "true",
 }

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from candor_registry.encoders.device import BackOff, full_precision, uploaded
+from candor_registry.errors import CandorError
 from candor_registry.metric.distances import Space, rounding
 from candor_registry.metric.sides import UNKNOWN, Sides
 from candor_registry.metric.tally import CLOSE_PER_CELL, HOPELESS, MAX_CLOSE, Float32Pass, Tally
 
 BLOCK_ENTRIES = 1 << 28
+_CHECKED = 256
 
 
 def torch_pass(devices: Sequence[torch.device]) -> Float32Pass:
@@ -21,6 +23,7 @@ def torch_pass(devices: Sequence[torch.device]) -> Float32Pass:
 
         def score_share(device: torch.device, queries: list[int]) -> None:
             site = _Site(space, sides, device)
+            site.check_precision(space)
             blocks = BackOff(max(1, BLOCK_ENTRIES // len(space)), f"Scoring on {device}")
             for tally in blocks.map(site.count, queries):
                 if stopped.is_set():
@@ -58,6 +61,19 @@ class _Site:
             }
             for labels, small in zip(sides.labels, sides.small_label, strict=True)
         ]
+
+    def check_precision(self, space: Space) -> None:
+        """A driver can force TF32 whatever torch is told, and that would misorder neighbours."""
+        few = slice(_CHECKED)
+        points, norms = space.points32[few].astype(np.float64), space.norms[few]
+        expected = norms - 2 * points @ points.T
+        found = torch.addmm(self._norms[few], self._points[few], self._points[few].T, alpha=-2)
+        allowed = rounding(norms[:, None], expected + norms[:, None], self._error)
+        if not (np.abs(found.cpu().numpy() - expected) <= 2 * allowed).all():
+            raise CandorError(
+                f"{found.device} multiplies in less than float32, so scores on it would be wrong. "
+                "Unset NVIDIA_TF32_OVERRIDE, or use --device cpu."
+            )
 
     def count(self, queries: Sequence[int]) -> Tally:
         """``queries`` are consecutive."""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
+from candor_registry.embedding.engines import Engine, check_ray, open_cluster
+from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import BlockedError, DataError, InputError
@@ -37,6 +39,7 @@ class Options:
     require_policy: bool = False
     track: Track = silently
     store_weights: bool = False
+    engine: Engine = "local"
 
 
 def evaluate(
@@ -48,6 +51,7 @@ def evaluate(
     dry_run: bool = False,
     require_policy: bool = False,
     store_weights: bool = False,
+    engine: Engine = "local",
 ) -> Result:
     """Do what ``candor-registry evaluate`` does. The keywords are its flags.
 
@@ -65,7 +69,9 @@ def evaluate(
         config = Config.parse(config)
     elif not isinstance(config, Config):
         config = Config.load(Path(config))
-    options = Options(device, require, promote, dry_run, require_policy, silently, store_weights)
+    options = Options(
+        device, require, promote, dry_run, require_policy, silently, store_weights, engine
+    )
     return run(config, options)
 
 
@@ -95,7 +101,10 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
         ledger.check_matches(policy)
     # Every candidate is found before the first long embedding starts.
     entries = find_all(config.candidates, dataset, ledger, options.store_weights)
-    outcomes = [_assess(entry, dataset, policy, ledger, options) for entry in entries]
+    with open_cluster(options.engine, options.device) as cluster:
+        sources = [entry.source for entry in entries if entry.source]
+        embedder = Embedder(dataset.images or (), options.device, options.track, sources, cluster)
+        outcomes = [_assess(each, dataset, embedder, policy, ledger, options) for each in entries]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
     if previous and dataset.fingerprint is None:
         notes.append("No image was read, so only the data's counts were compared with the policy.")
@@ -104,19 +113,24 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     return _conclude(result, config, outcomes, ledger, options)
 
 
-def _score(entry: Entry, dataset: Dataset, options: Options) -> Scored:
+def _score(entry: Entry, dataset: Dataset, embedder: Embedder) -> Scored:
     candidate = entry.candidate
     if entry.source:
-        scored = score_encoder(entry.source, dataset, options.device, options.track)
+        scored = score_encoder(entry.source, dataset, embedder)
     elif isinstance(candidate, ModuleCandidate):
-        scored = score_module(candidate, dataset, options.device, options.track)
+        scored = score_module(candidate, dataset, embedder)
     else:
-        scored = score_file(Path(candidate.encoder), dataset)
+        scored = score_file(Path(candidate.encoder), dataset, embedder.device)
     return scored.noting(name=candidate.name, training=entry.training)
 
 
 def _assess(
-    entry: Entry, dataset: Dataset, policy: Policy, ledger: "Ledger | None", options: Options
+    entry: Entry,
+    dataset: Dataset,
+    embedder: Embedder,
+    policy: Policy,
+    ledger: "Ledger | None",
+    options: Options,
 ) -> Outcome:
     """One candidate's failure is kept in its result, with its scores if it has any."""
     candidate = entry.candidate
@@ -126,7 +140,7 @@ def _assess(
     if entry.failure:
         return Outcome(result)
     try:
-        scored = _score(entry, dataset, options)
+        scored = _score(entry, dataset, embedder)
         decision = decide(policy, scored.record)
         result = CandidateResult.of(decision)
         if ledger is None:
@@ -209,7 +223,11 @@ def _check_request(config: Config, options: Options) -> None:
     for candidate in config.candidates:
         if candidate.changed() and candidate.is_embeddings:
             raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
-    for name, choices in (("device", get_args(Device)), ("require", (None, *get_args(Require)))):
+    for name, choices in (
+        ("device", get_args(Device)),
+        ("engine", get_args(Engine)),
+        ("require", (None, *get_args(Require))),
+    ):
         if getattr(options, name) not in choices:
             raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}.")
     for flag, given in (
@@ -226,7 +244,9 @@ def _check_request(config: Config, options: Options) -> None:
                 "Embeddings and modules in memory cannot be promoted. Give the encoder as a "
                 "folder, a Hub repository or a registered version."
             )
-    if options.device in ("cuda", "mps"):
+    if options.engine == "ray":
+        check_ray(options.device)
+    elif options.device in ("cuda", "mps"):
         from candor_registry.encoders.device import choose_device
 
         choose_device(options.device)

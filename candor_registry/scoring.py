@@ -10,48 +10,59 @@ from numpy.typing import NDArray
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.near_copies import near_copy_notes
 from candor_registry.digests import file_digest
-from candor_registry.embedding.extract import embed_with_module, embed_with_source
+from candor_registry.embedding.extract import Embedder
 from candor_registry.embedding.ready_made import read_embeddings
 from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.gate.record import FindingRecord, Record
 from candor_registry.metric.bounds import METRIC_VERSION
-from candor_registry.metric.discordance import discordances
+from candor_registry.metric.discordance import discordances, work_of
 from candor_registry.metric.inputs import as_embeddings
 from candor_registry.metric.score import summarise
-from candor_registry.progress import Track
+from candor_registry.metric.tally import Float32Pass
 from candor_registry.scored import Scored
 
-
-def score_encoder(source: EncoderSource, dataset: Dataset, device: str, track: Track) -> Scored:
-    assert dataset.images is not None
-    embedded = embed_with_source(source, dataset.images, device, track)
-    settings = source.settings.changed()
-    scored = _score(embedded.vectors, dataset, source.name, source.revision, settings)
-    return scored.noting(licence=source.licence, parameters=embedded.parameters)
+# Under this much work, the CPU is done before torch has loaded and started a GPU.
+_GPU_FROM = 20_000**2 * 24
 
 
-def score_module(candidate: ModuleCandidate, dataset: Dataset, device: str, track: Track) -> Scored:
+def score_encoder(source: EncoderSource, dataset: Dataset, embedder: Embedder) -> Scored:
+    embedded, settings = embedder.embed(source), source.settings.changed()
+    scored = _score(embedded.vectors, dataset, embedder.device, source.name, source.revision)
+    return scored.noting(settings=settings, licence=source.licence, parameters=embedded.parameters)
+
+
+def score_module(candidate: ModuleCandidate, dataset: Dataset, embedder: Embedder) -> Scored:
     from candor_registry.encoders.in_memory import weights_digest
 
-    assert dataset.images is not None
-    embedded = embed_with_module(candidate, dataset.images, device, track)
+    embedded = embedder.embed_module(candidate)
     revision = weights_digest(candidate.module)
-    scored = _score(embedded.vectors, dataset, candidate.encoder, revision, {})
+    scored = _score(embedded.vectors, dataset, embedder.device, candidate.encoder, revision)
     return scored.noting(parameters=embedded.parameters)
 
 
-def score_file(file: Path, dataset: Dataset) -> Scored:
-    vectors = read_embeddings(file, dataset)
-    return _score(vectors, dataset, file.name, file_digest(file), {})
+def score_file(file: Path, dataset: Dataset, device: str) -> Scored:
+    return _score(read_embeddings(file, dataset), dataset, device, file.name, file_digest(file))
+
+
+def _gpu_pass(device: str, dataset: Dataset) -> Float32Pass | None:
+    is_small = work_of(dataset.sites, len(dataset.labels)) < _GPU_FROM
+    if device in ("cpu", "mps") or (device == "auto" and is_small):
+        return None
+    from candor_registry.encoders.device import visible_devices
+    from candor_registry.gpu_scoring import torch_pass
+
+    devices = visible_devices("auto")  # with Ray, `device` may be on other machines alone
+    return torch_pass(devices) if devices[0].type == "cuda" else None
 
 
 def _score(
-    vectors: NDArray[Any], dataset: Dataset, encoder: str, revision: str, settings: dict[str, Any]
+    vectors: NDArray[Any], dataset: Dataset, device: str, encoder: str, revision: str
 ) -> Scored:
     labels = np.array(list(dataset.labels.values()))
     groups = dataset.patients, dataset.sites
-    per_image = discordances(as_embeddings(vectors, dataset.name_image), labels, *groups)
+    checked = as_embeddings(vectors, dataset.name_image)
+    per_image = discordances(checked, labels, *groups, _gpu_pass(device, dataset))
     discordance = dict(zip(dataset.labels, per_image, strict=True))
     dataset.notes.extend(near_copy_notes(encoder, vectors, dataset))
     findings = {
@@ -63,7 +74,7 @@ def _score(
     record = Record(
         encoder=encoder,
         revision=revision,
-        settings=settings,
+        settings={},
         files=None,
         data=dataset.fingerprint,
         metric=METRIC_VERSION,

@@ -12,6 +12,12 @@ from candor_registry.cli.output import Output, progress
 @options.data_options
 @options.device_option
 @click.option(
+    "--engine",
+    type=click.Choice(["local", "ray"]),
+    default="local",
+    help="ray embeds on the cluster at RAY_ADDRESS, or on a new local one.",
+)
+@click.option(
     "--require",
     type=click.Choice(["all", "any"]),
     help="Which candidates must pass. [default: all; with --promote, any]",
@@ -23,6 +29,7 @@ from candor_registry.cli.output import Output, progress
 @options.json_option
 def evaluate(
     device: Any,
+    engine: Any,
     require: Any,
     promote: str | None,
     dry_run: bool,
@@ -40,5 +47,7 @@ def evaluate(
     config = output.compute(lambda: options.build_config(**flags))
     from candor_registry.pipeline import Options, run
 
-    chosen = Options(device, require, promote, dry_run, require_policy, progress(), store_weights)
+    chosen = Options(
+        device, require, promote, dry_run, require_policy, progress(), store_weights, engine
+    )
     return output.report(output.compute(lambda: run(config, chosen)))

@@ -26,6 +26,7 @@ _COMMANDS = (
     "keygen",
     "resign",
     "doctor",
+    "cache",
 )
 
 

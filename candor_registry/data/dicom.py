@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -67,9 +68,18 @@ def describe_dicom(content: bytes, keywords: Iterable[str]) -> tuple[str, dict[s
     with _as_undecodable():
         dataset = _parse(content)
         pixels = next(dataset[name].value for name in _PIXEL_ELEMENTS if name in dataset)
-        values = {keyword: dataset.get(keyword) for keyword in keywords}
-        headers = {key: "" if each is None else str(each).strip() for key, each in values.items()}
-        return hashlib.sha256(pixels).hexdigest(), headers
+        return hashlib.sha256(pixels).hexdigest(), _headers(dataset, keywords)
+
+
+def read_headers(file: Path, keywords: Iterable[str]) -> dict[str, str]:
+    """Of a file that `describe_dicom` has passed, without reading its pixels."""
+    with _as_undecodable():
+        return _headers(pydicom.dcmread(file, force=True, defer_size="16 KB"), keywords)
+
+
+def _headers(dataset: Dataset, keywords: Iterable[str]) -> dict[str, str]:
+    values = {keyword: dataset.get(keyword) for keyword in keywords}
+    return {key: "" if each is None else str(each).strip() for key, each in values.items()}
 
 
 def decode_dicom(content: bytes, decoding: Decoding) -> NDArray[np.uint8]:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from candor_registry.data import arrays, limits
-from candor_registry.data.images import decode_array, decode_image, is_dicom
+from candor_registry.data.images import (
+    DECODING_RULE,
+    decode_array,
+    decode_compactly,
+    decode_image,
+    is_dicom,
+)
+from candor_registry.data.known_files import Content, KnownFiles, sight
 from candor_registry.data.paths import as_written, resolve
 from candor_registry.data.pixels import AS_STORED, Decoding, UndecodableError
 from candor_registry.errors import DataError, some
@@ -20,7 +27,8 @@ from candor_registry.progress import Track
 
 READABLE = "readable"
 AMBIGUOUS = "matches several files"
-_CHUNK = 256
+_CHUNK = 512
+_PER_TASK = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,14 +50,14 @@ class ImageFile:
     """The image itself, if it lies in a .npz."""
 
     def load(self) -> Image.Image:
-        """Decode the very bytes that were fingerprinted."""
+        """Decode the very bytes that were fingerprinted, to grey or RGB."""
         try:
             if self.pixels is not None:
                 return decode_array(self.pixels, self.decoding)
             content = _read(self.path)
             if _digest(content, self.decoding) != self.digest:
                 raise UndecodableError("changed during the run")
-            return decode_image(content, self.decoding)
+            return decode_compactly(content, self.decoding)
         except UndecodableError as error:
             raise DataError(
                 f"Image {self.name} {error}. Restore the file or remove its row. "
@@ -79,38 +87,58 @@ def _read(path: Path) -> bytes:
 
 
 def _digest(content: bytes, decoding: Decoding) -> str:
-    digest = hashlib.sha256(content).hexdigest()
+    return _with_choices(hashlib.sha256(content).hexdigest(), decoding)
+
+
+def _with_choices(digest: str, decoding: Decoding) -> str:
     if decoding == AS_STORED:
         return digest
     chosen = f"{digest} frame {decoding.frame} bits {decoding.bits}"
     return hashlib.sha256(chosen.encode()).hexdigest()
 
 
-def _file_inspector(
-    names: Sequence[str], folder: Path, decode: bool, decoding: Decoding, keywords: Sequence[str]
-) -> Callable[[str], ImageFile]:
-    found = resolve(names, folder)
+@dataclass(frozen=True)
+class _FileInspector:
+    folder: Path
+    found: Mapping[str, list[Path]]
+    known: KnownFiles
+    decode: bool
+    reread: bool
+    decoding: Decoding
+    keywords: Sequence[str]
 
-    def inspect(name: str) -> ImageFile:
-        matches = found[name]
-        path = matches[0] if len(matches) == 1 else Path(as_written(name, folder))
-        pixel_digest = headers = None
+    def __call__(self, name: str) -> ImageFile:
+        matches = self.found[name]
+        path = matches[0] if len(matches) == 1 else Path(as_written(name, self.folder))
+        if len(matches) > 1:
+            return ImageFile(name, path, "", f"{AMBIGUOUS} ({some(sorted(matches), 2)})")
         try:
-            if len(matches) > 1:
-                return ImageFile(name, path, "", f"{AMBIGUOUS} ({some(sorted(matches), 2)})")
-            content = _read(path)
-            if is_dicom(content):
-                from candor_registry.data.dicom import describe_dicom
-
-                pixel_digest, headers = describe_dicom(content, keywords)
-            if decode:
-                decode_image(content, decoding)
+            content, headers = self._content(path)
         except UndecodableError as error:
             return ImageFile(name, path, "", str(error))
-        digest = _digest(content, decoding)
-        return ImageFile(name, path, digest, READABLE, decoding, pixel_digest, headers)
+        digest, pixels = _with_choices(content.digest, self.decoding), content.pixel_digest or None
+        return ImageFile(name, path, digest, READABLE, self.decoding, pixels, headers)
 
-    return inspect
+    def _content(self, path: Path) -> tuple[Content, dict[str, str] | None]:
+        decoder = f"{DECODING_RULE} {self.decoding.frame} {self.decoding.bits}" * self.decode
+        sighting = sight(path)
+        content = None if self.reread else self.known.get(sighting)
+        if content and decoder in ("", content.decodes_with):
+            if not content.pixel_digest:
+                return content, None
+            from candor_registry.data.dicom import read_headers
+
+            return content, read_headers(path, self.keywords)  # never cached: they name patients
+        data, pixel_digest, headers = _read(path), "", None
+        if is_dicom(data):
+            from candor_registry.data.dicom import describe_dicom
+
+            pixel_digest, headers = describe_dicom(data, self.keywords)
+        if self.decode:
+            decode_compactly(data, self.decoding)
+        content = Content(hashlib.sha256(data).hexdigest(), pixel_digest, decoder)
+        self.known.add(sighting, content)
+        return content, headers
 
 
 def _array_inspector(
@@ -142,17 +170,31 @@ def inspect_images(
     decode: bool,
     decoding: Decoding = AS_STORED,
     headers: Sequence[str] = (),
+    reread: bool = False,
 ) -> list[ImageFile]:
-    """``folder`` is where paths start, or the .npz that holds the images."""
-    distinct = list(dict.fromkeys(names))
+    """``folder`` is where paths start, or the .npz that holds the images.
+
+    A file that has not changed since an earlier run is read only with ``reread``.
+    """
+    distinct, known = list(dict.fromkeys(names)), KnownFiles(folder)
     if arrays.is_arrays(folder):
         inspect = _array_inspector(distinct, folder, decoding)
     else:
-        inspect = _file_inspector(distinct, folder, decode, decoding, headers)
-    files: dict[str, ImageFile] = {}
-    remaining = iter(distinct)
-    with ThreadPoolExecutor() as pool, track("Reading images", len(distinct)) as advance:
-        while chunk := list(islice(remaining, _CHUNK)):
-            files.update(zip(chunk, pool.map(inspect, chunk), strict=True))
-            advance(len(chunk))
-    return [files[name] for name in names]
+        found = resolve(distinct, folder)
+        inspect = _FileInspector(folder, found, known, decode, reread, decoding, headers)
+    files: list[ImageFile] = []
+    try:
+        with ThreadPoolExecutor() as pool, track("Reading images", len(distinct)) as advance:
+            for chunk in _parts(distinct, _CHUNK):
+                tasks = pool.map(lambda part: list(map(inspect, part)), _parts(chunk, _PER_TASK))
+                files += chain.from_iterable(tasks)
+                known.save_if_due()
+                advance(len(chunk))
+    finally:
+        known.save()
+    by_name = dict(zip(distinct, files, strict=True))
+    return [by_name[name] for name in names]
+
+
+def _parts(names: Sequence[str], size: int) -> list[Sequence[str]]:
+    return [names[start : start + size] for start in range(0, len(names), size)]

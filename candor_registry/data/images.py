@@ -30,18 +30,24 @@ def is_dicom(content: bytes) -> bool:
 
 
 def decode_image(content: bytes, decoding: Decoding = AS_STORED) -> Image.Image:
+    return decode_compactly(content, decoding).convert("RGB")
+
+
+def decode_compactly(content: bytes, decoding: Decoding) -> Image.Image:
+    """Grey stays in one channel, which is three times as quick to resize."""
     if not content:
         raise UndecodableError("is empty")
     if is_dicom(content):
         from candor_registry.data.dicom import decode_dicom  # pydicom is slow to import
 
-        return Image.fromarray(decode_dicom(content, decoding)).convert("RGB")
+        return Image.fromarray(decode_dicom(content, decoding))
     try:
         with Image.open(io.BytesIO(content), formats=_FORMATS) as opened:
             if opened.format != "MPO":  # a JPEG's further frames are previews
                 opened.seek(decoding.frame_index(getattr(opened, "n_frames", 1)))
             check_size(*opened.size)
-            return _upright(opened, content, decoding.bits).convert("RGB")
+            image = _upright(opened, content, decoding.bits)
+            return image if image.mode in ("L", "RGB") else image.convert("RGB")
     except UnidentifiedImageError as error:
         raise UndecodableError("is not in a known image format") from error
     except Image.DecompressionBombError as error:

@@ -92,6 +92,7 @@ def list_rows(
             track,
             # What is skipped must be known before the first candidate, to be the same for all.
             decode=decode or "bad_image" in settings.skip,
+            reread=decode,
             decoding=settings.decoding,
             headers=[*settings.headers, PATIENT_HEADER],
         )

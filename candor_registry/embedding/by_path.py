@@ -1,8 +1,9 @@
 """A pyfunc model as an encoder: it takes a table of paths, and reads the files itself."""
 
 import tempfile
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +13,16 @@ from numpy.typing import NDArray
 
 from candor_registry.data.image_files import ImageFile
 from candor_registry.digests import file_digest
-from candor_registry.encoders.probe import explaining
+from candor_registry.embedding.schedule import Answers, Crew, Order, distinct
+from candor_registry.encoders.probe import explaining, probe
 from candor_registry.encoders.source import EncoderSource
 
 _CONTRACT = "it must take a table with a `path` column, and return one vector of numbers a row"
 
 
 class PathEncoder:
+    batch_size = 16
+
     def __init__(self, source: EncoderSource) -> None:
         assert source.restore is not None
         self._name = source.name
@@ -31,6 +35,22 @@ class PathEncoder:
             with explaining(f"{self._name} cannot embed the images", _CONTRACT):
                 return _as_matrix(self._model.predict(pd.DataFrame({"path": paths})))
 
+    def submit(self, orders: Sequence[Order]) -> Future[Answers]:
+        answer: Future[Answers] = Future()
+        try:
+            answer.set_result({0: self.embed([order.image for order in orders])})
+        except Exception as error:  # raised only once the batches before it are kept
+            answer.set_exception(error)
+        return answer
+
+
+@contextmanager
+def path_crew(source: EncoderSource, images: Sequence[ImageFile]) -> Iterator[Crew]:
+    encoder = PathEncoder(source)
+    # With real images, since the model may read no other format than theirs.
+    probe(source.name, encoder.embed, lambda: distinct(images)[:3])
+    yield "", [encoder]
+
 
 def _as_file(image: ImageFile, scratch: Path) -> Path:
     """The original, as the model gets it in use, unless the image is only a part of a file."""
@@ -38,7 +58,7 @@ def _as_file(image: ImageFile, scratch: Path) -> Path:
         if image.path.suffix.lower() != ".npz" and file_digest(image.path) == image.digest:
             return image.path.absolute()
     picture = scratch / f"{image.digest}.png"
-    image.load().save(picture)
+    image.load().convert("RGB").save(picture)
     return picture
 
 

@@ -1,147 +1,120 @@
 """Embed a data set's images, taking from the cache what it has."""
 
 import logging
-import os
-import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
-
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
 
 from candor_registry.data.image_files import ImageFile
-from candor_registry.embedding.by_path import PathEncoder
-from candor_registry.embedding.cache import EmbeddingCache, Vector
-from candor_registry.encoders.probe import not_finite, probe
-from candor_registry.encoders.settings import ModuleCandidate, Precision
+from candor_registry.embedding.by_path import path_crew
+from candor_registry.embedding.cache import EmbeddingCache, Vectors
+from candor_registry.embedding.cluster import Cluster
+from candor_registry.embedding.job import Job
+from candor_registry.embedding.schedule import Crew, complete, distinct
+from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import InputError
-from candor_registry.progress import Track
-
-if TYPE_CHECKING:
-    from candor_registry.encoders.encoder import Encoder
+from candor_registry.machine import usable_memory
+from candor_registry.progress import Track, silently
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
-_BATCH_SIZE = 16
-_SECONDS_PER_SHARD = 20
+_PLAIN_FILES = ("timm", "transformers", "open_clip")
+_SHARED_WEIGHT_BYTES = 4 << 30
+_ASSUMED_VECTOR_BYTES = 8192
 
 
 @dataclass(frozen=True)
 class Embeddings:
-    vectors: NDArray[np.float32]
+    vectors: Vectors
     parameters: int | None
     """The encoder's count, if it is known."""
 
 
-def _batched(items: Sequence[T]) -> list[Sequence[T]]:
-    return [items[start : start + _BATCH_SIZE] for start in range(0, len(items), _BATCH_SIZE)]
+@dataclass
+class Embedder:
+    """Candidates that are ``upcoming`` are embedded along with an earlier one, if they fit.
+
+    So each image is decoded once for all of them.
+    """
+
+    images: Sequence[ImageFile]
+    device: str = "auto"
+    track: Track = silently
+    upcoming: list[EncoderSource] = field(default_factory=list)
+    cluster: Cluster | None = None
+    _ahead: dict[str, Job] = field(default_factory=dict)
+
+    def embed(self, source: EncoderSource) -> Embeddings:
+        self.upcoming = [each for each in self.upcoming if each.identity != source.identity]
+        job = self._ahead.pop(source.identity, None) or self._job(source)
+        if job.missing and (companions := self._companions(source)):
+            jobs = [job, *(self._ahead[each.identity] for each in companions)]
+            self._complete([source, *companions], jobs)
+            for each in jobs:
+                each.failure = None  # it may do better alone, with all of the memory
+        if job.missing:
+            self._complete([source], [job])
+        return Embeddings(job.vectors(), job.parameters)
+
+    def embed_module(self, candidate: ModuleCandidate) -> Embeddings:
+        from candor_registry.embedding.lane import load_file, open_lanes
+        from candor_registry.encoders.in_memory import borrowed
+
+        job = Job(candidate.label, candidate.precision, self.images, None)
+        samples = [image.load() for image in distinct(self.images)[:2]]
+        with (
+            borrowed(candidate, self.device, samples) as encoder,
+            open_lanes([{0: encoder}], load_file) as lanes,
+        ):
+            complete([job], self.images, lanes, f"Embedding on {encoder.device.type}", self.track)
+        return Embeddings(job.vectors(), encoder.parameters)
+
+    def _job(self, source: EncoderSource) -> Job:
+        job = Job(source.name, source.settings.precision, self.images, EmbeddingCache(source))
+        if not job.missing:
+            logger.info(
+                "%s: all %s embeddings are in the cache.", source.label, f"{len(self.images):,}"
+            )
+        return job
+
+    def _companions(self, source: EncoderSource) -> list[EncoderSource]:
+        if source.library not in _PLAIN_FILES:
+            return []
+        memory, chosen = usable_memory(), []
+        room = min(_SHARED_WEIGHT_BYTES, memory // 8) - _weight_bytes(source)
+        tables = memory // 4 // (len(self.images) * _ASSUMED_VECTOR_BYTES)
+        for other in self.upcoming:
+            fits = other.library in _PLAIN_FILES and _weight_bytes(other) <= room
+            if fits and other.identity not in self._ahead and len(self._ahead) + 1 < tables:
+                self._ahead[other.identity] = job = self._job(other)
+                if job.missing:
+                    chosen.append(other)
+                    room -= _weight_bytes(other)
+        return chosen
+
+    def _complete(self, sources: Sequence[EncoderSource], jobs: Sequence[Job]) -> None:
+        logger.info("Loading %s.", " and ".join(source.label for source in sources))
+        with self._crew(sources, jobs) as (where, workers):
+            if workers:
+                complete(jobs, self.images, workers, f"Embedding{where}", self.track)
+
+    def _crew(
+        self, sources: Sequence[EncoderSource], jobs: Sequence[Job]
+    ) -> AbstractContextManager[Crew]:
+        """A job whose encoder does not load gets that as its failure."""
+        if self.cluster and sources[0].library in _PLAIN_FILES:
+            return self.cluster.crew(sources, jobs)
+        if self.cluster:
+            logger.info("%s cannot be sent to Ray, so it runs here.", sources[0].label)
+        if sources[0].library == "pyfunc":
+            return path_crew(sources[0], self.images)
+        from candor_registry.embedding.lane import local_crew
+
+        return local_crew(sources, jobs, self.device)
 
 
-def embed_batches(
-    encoder: "Encoder", items: Sequence[T], load: Callable[[T], Image.Image]
-) -> Iterator[tuple[Sequence[T], NDArray[np.float32]]]:
-    """Decode the next batch while this one runs. Threads need no shared memory, unlike workers."""
-    batches = _batched(items)
-    with ThreadPoolExecutor(min(_BATCH_SIZE, os.cpu_count() or 1)) as pool:
-        started = (pool.map(lambda item: encoder.preprocess(load(item)), b) for b in batches)
-        upcoming = next(started, iter(()))
-        for batch in batches:
-            current, upcoming = upcoming, next(started, iter(()))
-            yield batch, encoder.embed(list(current))
-
-
-def embed_with_source(
-    source: EncoderSource, images: Sequence[ImageFile], device: str, track: Track
-) -> Embeddings:
-    cache = EmbeddingCache(source)
-    vectors, parameters = cache.read({image.digest for image in images}), cache.parameters
-    if missing := [image for image in _distinct(images) if image.digest not in vectors]:
-        logger.info("Loading %s.", source.label)
-        if source.library == "pyfunc":
-            work = _by_path(source, missing, images)
-        else:
-            from candor_registry.encoders.encoder import load_encoder
-
-            encoder = load_encoder(source, device)
-            parameters, work = encoder.parameters, _by_pixels(encoder, missing)
-            cache.keep_parameters(parameters)
-        vectors |= _compute(work, source.name, source.settings.precision, cache.write, track)
-    else:
-        logger.info("%s: all %s embeddings are in the cache.", source.label, f"{len(vectors):,}")
-    return Embeddings(np.stack([vectors[image.digest] for image in images]), parameters)
-
-
-def embed_with_module(
-    candidate: ModuleCandidate, images: Sequence[ImageFile], device: str, track: Track
-) -> Embeddings:
-    from candor_registry.encoders.in_memory import borrowed
-
-    samples = [image.load() for image in _distinct(images)[:2]]
-    with borrowed(candidate, device, samples) as encoder:
-        work = _by_pixels(encoder, _distinct(images))
-        vectors = _compute(work, candidate.label, candidate.precision, lambda _: None, track)
-    return Embeddings(np.stack([vectors[image.digest] for image in images]), encoder.parameters)
-
-
-def _distinct(images: Sequence[ImageFile]) -> list[ImageFile]:
-    """In order of content, so that no vector depends on the order of the rows."""
-    by_digest = {image.digest: image for image in images}
-    return [by_digest[digest] for digest in sorted(by_digest)]
-
-
-@dataclass(frozen=True)
-class _Work:
-    description: str
-    total: int
-    batches: Iterator[tuple[Sequence[ImageFile], NDArray[np.float32]]]
-
-
-def _by_pixels(encoder: "Encoder", images: Sequence[ImageFile]) -> _Work:
-    batches = embed_batches(encoder, images, lambda image: image.load())
-    return _Work(f"Embedding on {encoder.device.type}", len(images), batches)
-
-
-def _by_path(
-    source: EncoderSource, images: Sequence[ImageFile], samples: Sequence[ImageFile]
-) -> _Work:
-    encoder = PathEncoder(source)
-    # With real images, since the model may read no other format than theirs.
-    probe(source.name, encoder.embed, lambda: _distinct(samples)[:3])
-    return _Work("Embedding", len(images), ((b, encoder.embed(b)) for b in _batched(images)))
-
-
-def _compute(
-    work: _Work,
-    name: str,
-    precision: Precision,
-    save: Callable[[dict[str, Vector]], None],
-    track: Track,
-) -> dict[str, Vector]:
-    computed: dict[str, Vector] = {}
-    unsaved: dict[str, Vector] = {}
-    saved_at = time.monotonic()
+def _weight_bytes(source: EncoderSource) -> int:
     try:
-        with track(work.description, work.total) as advance:
-            for batch, vectors in work.batches:
-                if len(vectors) != len(batch):
-                    raise InputError(
-                        f"{name} gives {len(vectors)} vectors for {len(batch)} images. "
-                        "It must not skip or add any."
-                    )
-                for image, vector in zip(batch, vectors, strict=True):
-                    if not np.isfinite(vector).all():
-                        raise not_finite(name, precision, f" for {image.name}")
-                    computed[image.digest] = unsaved[image.digest] = vector
-                if time.monotonic() - saved_at > _SECONDS_PER_SHARD:
-                    save(unsaved)
-                    unsaved, saved_at = {}, time.monotonic()
-                advance(len(batch))
-    finally:
-        save(unsaved)
-    return computed
+        return sum((source.folder / name).stat().st_size for name in source.files)
+    except OSError:
+        return _SHARED_WEIGHT_BYTES

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -34,6 +35,15 @@ class Backbone:
 def normaliser(mean: Sequence[float], std: Sequence[float]) -> Transform:
     steps: Transform = transforms.Compose([transforms.ToTensor(), transforms.Normalize(mean, std)])
     return steps
+
+
+def split_geometry(transform: Transform) -> tuple[Transform, Transform]:
+    """The leading steps that treat each channel alike, and the rest."""
+    steps = transform.transforms if type(transform) is transforms.Compose else [transform]
+    geometry = list(
+        takewhile(lambda s: type(s) in (transforms.Resize, transforms.CenterCrop), steps)
+    )
+    return transforms.Compose(geometry), transforms.Compose(steps[len(geometry) :])
 
 
 def per_channel(values: tuple[float, ...], channels: int = 3) -> tuple[float, ...]:

@@ -26,7 +26,8 @@ def choose_device(name: str) -> torch.device:
         name = next(device for device, present in available.items() if present)
     if not available.get(name):
         raise InputError(f"torch finds no {name} device on this machine. Use --device auto or cpu.")
-    return torch.device(name)
+    # By its number, since each thread has a current GPU of its own.
+    return torch.device(name, torch.cuda.current_device()) if name == "cuda" else torch.device(name)
 
 
 def visible_devices(name: str) -> list[torch.device]:

@@ -54,20 +54,20 @@ def probe(
         )
     if not np.isfinite(first).all():
         raise not_finite(name, precision)
-    if _differ(first, embed(inputs()), 1e-4):
+    if differ(first, embed(inputs()), 1e-4):
         raise InputError(
             f"{name} gives two answers for one image, so it cannot be scored. Switch off its "
             "dropout, masking and random augmentation."
         )
     # Another batch size can take another kernel, which rounds differently.
-    if _differ(first[-1:], embed(batch[-1:]), 5e-3 if precision == "float32" else 0.1):
+    if differ(first[-1:], embed(batch[-1:]), 5e-3 if precision == "float32" else 0.1):
         raise InputError(
             f"{name} gives an image another vector in another batch, so it cannot be scored. "
             "Save it in eval mode, and keep the order of the rows."
         )
 
 
-def _differ(first: NDArray[np.float32], second: NDArray[np.float32], tolerance: float) -> bool:
+def differ(first: NDArray[np.float32], second: NDArray[np.float32], tolerance: float) -> bool:
     if first.shape != second.shape:
         return True
     return not np.abs(first - second).max() <= tolerance * np.abs(first).max()

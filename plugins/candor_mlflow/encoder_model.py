@@ -28,13 +28,12 @@ class EncoderModel:
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> NDArray[np.float32]:
-        from candor_registry.embedding.extract import embed_batches
+        from candor_registry.embedding.lane import embed_in_order
 
         paths = [Path(path) for path in model_input["path"]]
         if not paths:
             raise InputError("The table has no rows. Give one image path a row.")
-        batches = embed_batches(self._encoder, paths, self._load)
-        return np.concatenate([vectors for _, vectors in batches])
+        return np.concatenate(list(embed_in_order(self._encoder, paths, self._load)))
 
 
 def _load_pyfunc(data_path: str) -> EncoderModel:

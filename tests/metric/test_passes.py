@@ -85,12 +85,22 @@ def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, requ
     assert {backend.fp32_precision for backend in backends} == {"tf32"}
 
 
+def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
+    addmm = torch.addmm
+    monkeypatch.setattr(
+        torch, "addmm", lambda c, a, b, **k: addmm(c, a.half().float(), b.half().float(), **k)
+    )
+
+    with pytest.raises(CandorError, match="less than float32"):
+        discordances(*awkward_study(0, findings=2), gpu_scoring.torch_pass([torch.device("cpu")]))
+
+
 @pytest.mark.parametrize("room", [0, 40])
 def test_blocks_shrink_when_memory_runs_out(monkeypatch, room):
-    study, addmm = awkward_study(1, findings=3), torch.addmm
+    study, addmm = awkward_study(1, 700, 3), torch.addmm
 
     def cramped(norms, queries, bank, **options):
-        if len(queries) > room:
+        if len(queries) > room and len(bank.T) > 256:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return addmm(norms, queries, bank, **options)
 

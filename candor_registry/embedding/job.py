@@ -1,0 +1,95 @@
+"""One encoder's vectors for a data set, as they come from the cache and from the workers."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from candor_registry.data.image_files import ImageFile
+from candor_registry.embedding.cache import EmbeddingCache, Vectors
+from candor_registry.encoders.probe import not_finite
+from candor_registry.encoders.settings import Precision
+from candor_registry.errors import InputError
+
+
+class Job:
+    def __init__(
+        self,
+        name: str,
+        precision: Precision,
+        images: Sequence[ImageFile],
+        cache: EmbeddingCache | None,
+    ) -> None:
+        self.name = name
+        self.failure: BaseException | None = None
+        self._precision = precision
+        self._cache = cache
+        self._parameters = cache.parameters if cache else None
+        self._digests = [image.digest for image in images]
+        self._rows = {digest: row for row, digest in reversed(list(enumerate(self._digests)))}
+        self._missing = set(self._rows)
+        self._unsaved: list[str] = []
+        self._vectors: Vectors | None = None
+        self.sync()
+
+    @property
+    def missing(self) -> int:
+        return len(self._missing)
+
+    @property
+    def parameters(self) -> int | None:
+        return self._parameters
+
+    def note_parameters(self, count: int) -> None:
+        self._parameters = count
+        if self._cache:
+            self._cache.keep_parameters(count)
+
+    def wants(self, image: ImageFile) -> bool:
+        return self.failure is None and image.digest in self._missing
+
+    def add(self, images: Sequence[ImageFile], vectors: Vectors) -> None:
+        if len(vectors) != len(images):
+            raise InputError(
+                f"{self.name} gives {len(vectors)} vectors for {len(images)} images. "
+                "It must not skip or add any."
+            )
+        if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
+            raise not_finite(self.name, self._precision, f" for {images[bad[0]].name}")
+        self._unsaved += self._take([image.digest for image in images], vectors)
+
+    def _take(self, digests: Sequence[str], vectors: Vectors) -> list[str]:
+        places = [place for place, digest in enumerate(digests) if digest in self._missing]
+        taken = [digests[place] for place in places]
+        if taken:
+            if self._vectors is None:
+                self._vectors = np.empty((len(self._digests), vectors.shape[1]), np.float32)
+            if vectors.shape[1:] != self._vectors.shape[1:]:
+                raise InputError(f"{self.name} gives vectors of several lengths. It must not.")
+            self._vectors[[self._rows[digest] for digest in taken]] = vectors[places]
+            self._missing.difference_update(taken)
+        return taken
+
+    def save(self) -> None:
+        if self._cache and self._unsaved and self._vectors is not None:
+            rows = [self._rows[digest] for digest in self._unsaved]
+            self._cache.write(self._unsaved, self._vectors[rows])
+        self._unsaved = []
+
+    def sync(self) -> None:
+        """Save what is new, and take what earlier or concurrent runs have saved."""
+        self.save()
+        for shard in self._cache.new_shards() if self._cache and self._missing else ():
+            self._take(*shard)
+            if not self._missing:
+                return
+
+    def vectors(self) -> Vectors:
+        """One for each image."""
+        if self.failure:
+            raise self.failure
+        assert not self._missing
+        assert self._vectors is not None
+        firsts = np.array([self._rows[digest] for digest in self._digests])
+        copies = np.flatnonzero(firsts != np.arange(len(firsts)))
+        self._vectors[copies] = self._vectors[firsts[copies]]
+        return self._vectors

@@ -1,0 +1,45 @@
+from contextlib import contextmanager
+
+import pytest
+
+from candor_registry.data.image_files import ImageFile, inspect_images
+from candor_registry.embedding.extract import Embedder
+from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.encoders.source import find_encoder
+from candor_registry.progress import silently
+
+
+@pytest.fixture
+def files(study):
+    return lambda: inspect_images(list(study.table.path), study.folder, silently, decode=False)
+
+
+@pytest.fixture
+def source(encoders):
+    return lambda folder=encoders.sharp, **given: find_encoder(
+        str(folder), EncoderSettings(**given)
+    )
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The names of the images that were decoded."""
+    names, load = [], ImageFile.load
+    monkeypatch.setattr(ImageFile, "load", lambda self: names.append(self.name) or load(self))
+    return names
+
+
+@pytest.fixture
+def embed(files, source, decoded):
+    """Returns the vectors, and how many images were decoded for them."""
+
+    def run(*folder, images=None, each_batch=lambda done: None, **settings):
+        @contextmanager
+        def track(description, total):
+            yield each_batch
+
+        decoded.clear()
+        embedder = Embedder(images or files(), "cpu", track)
+        return embedder.embed(source(*folder, **settings)).vectors, len(decoded)
+
+    return run
