@@ -3,17 +3,18 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED, CandorError
 from candor_registry.gate.decision import Decision, FindingResult
+from candor_registry.gate.documents import Document
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import next_steps, reasons, remarks
 
 Verdict = Literal["pass", "blocked", "error"]
 
-_SCHEMA = 1
+SCHEMA = 1
 
 
 def _without_nan(value: Any) -> Any:
@@ -26,7 +27,7 @@ def _without_nan(value: Any) -> Any:
 
 def json_document(fields: Mapping[str, Any]) -> dict[str, Any]:
     """Any command's JSON: it names its format, and an undefined number is null."""
-    return {"schema": _SCHEMA, **_without_nan(fields)}
+    return {"schema": SCHEMA, **_without_nan(fields)}
 
 
 def json_text(document: Mapping[str, Any]) -> str:
@@ -64,6 +65,10 @@ class CandidateResult:
     parameters: int | None = None
     training_overlap: int | None = None
     """None unless its training patients were compared with this data."""
+    fingerprint: str | None = None
+    """Of the data that it was scored on. None if no image was read."""
+    pairing: dict[str, Any] | None = field(default=None, repr=False)
+    """What `compare` needs for a paired test. Only an evaluation has it."""
 
     @classmethod
     def of(
@@ -97,6 +102,7 @@ class CandidateResult:
             licence=record.licence if record else None,
             parameters=record.parameters if record else None,
             training_overlap=training.overlap if training and is_current else None,
+            fingerprint=record.data if record else None,
         )
 
 
@@ -106,6 +112,9 @@ class Outcome:
 
     result: CandidateResult
     decision: Decision = field(default_factory=lambda: Decision(None))
+
+    def with_pairing(self, pairing: Document) -> Self:
+        return replace(self, result=replace(self.result, pairing=pairing.fields()))
 
 
 @dataclass(frozen=True)
@@ -137,6 +146,10 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The JSON that ``--json`` writes."""
         return json_document(asdict(self))
+
+
+def result_text(result: Result) -> str:
+    return json_text(result.to_dict())
 
 
 @dataclass(frozen=True)

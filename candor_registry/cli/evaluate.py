@@ -21,6 +21,8 @@ from candor_registry.cli.output import Output, progress
 @click.option("--require-policy", is_flag=True, help="Fail if the model has no policy yet.")
 @click.option("--store-weights", is_flag=True, help="Copy Hub weights into the version.")
 @options.json_option
+@options.junit_option
+@options.markdown_option
 def evaluate(
     device: Any,
     require: Any,
@@ -29,6 +31,8 @@ def evaluate(
     require_policy: bool,
     store_weights: bool,
     json_target: str | None,
+    junit: str | None,
+    markdown: str | None,
     **flags: Any,
 ) -> int:
     """Embed, score, log, and give the verdict.
@@ -36,7 +40,7 @@ def evaluate(
     A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
     model, a registered version (models:/name/3), or a .npy file with one embedding per row.
     """
-    output = Output(json_target)
+    output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown)
     config = output.compute(lambda: options.build_config(**flags))
     from candor_registry.pipeline import Options, run
 

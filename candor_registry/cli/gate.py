@@ -1,4 +1,4 @@
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,11 +12,14 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("model_uri")
 @options.json_option
-def gate(model_uri: str, json_target: str | None) -> int:
+@options.junit_option
+@options.markdown_option
+def gate(model_uri: str, json_target: str | None, **targets: Any) -> int:
     """Judge a stored version under today's policy.
 
     MODEL_URI is models:/name/3 or models:/name@alias. It needs no data and no config.
     """
+    output = Output(json_target, is_verdict=True, **targets)
     from candor_registry.registry.catalogue import open_registry
     from candor_registry.registry.promotion import gate_result
 
@@ -25,5 +28,4 @@ def gate(model_uri: str, json_target: str | None) -> int:
             version = registry.resolve(model_uri)
             return gate_result(registry, version, registry.judge(version))
 
-    output = Output(json_target)
     return output.report(output.compute(work))

@@ -34,6 +34,10 @@ models_option = click.option(
 json_option = click.option(
     "--json", "json_target", metavar="FILE", help="Write the result as JSON; - for stdout."
 )
+junit_option = click.option(
+    "--junit", metavar="FILE", help="Write JUnit XML, with a test per candidate and finding."
+)
+markdown_option = click.option("--markdown", metavar="FILE", help="Write the result as Markdown.")
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"]),

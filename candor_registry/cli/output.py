@@ -1,14 +1,16 @@
 """Results go to stdout, and everything else to stderr."""
 
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import redirect_stdout, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from candor_registry.errors import InputError, explain, printable
+from candor_registry.cli import files, github
+from candor_registry.cli.files import STDOUT
+from candor_registry.errors import CandorError, InputError, explain, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -18,13 +20,13 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-STDOUT = "-"
+_GIVE_VERDICTS = ("evaluate", "gate", "promote")
 
 
 def print_notice(text: str, colour: str | None = None) -> None:
     """Needs no rich, which a server-only install lacks."""
     with suppress(OSError):
-        click.secho(printable(text), file=sys.stderr, fg=colour)
+        click.secho(github.defused(printable(text)), file=sys.stderr, fg=colour)
 
 
 def print_error(message: str) -> None:
@@ -35,46 +37,53 @@ def progress() -> "Track":
     from candor_registry.report.console import open_console
     from candor_registry.report.progress import tracker
 
-    return tracker(open_console(sys.stderr))
+    return tracker(open_console(github.log_stream(sys.stderr)))
 
 
 class Output:
     """Where one command's result goes."""
 
-    def __init__(self, json_target: str | None = None) -> None:
+    def __init__(
+        self, json_target: str | None = None, *, is_verdict: bool = False, **targets: str | None
+    ) -> None:
+        """``targets`` go by their names in `files.FORMATS`. GitHub is told of a verdict."""
         from candor_registry.report.console import open_console
         from candor_registry.result import Result
 
-        self._target = json_target
-        self.console: Console = open_console(sys.stderr if json_target == STDOUT else sys.stdout)
-        if json_target not in (None, STDOUT):
-            # At once, so that an earlier run's pass cannot outlive this run's failure.
-            try:
-                self.write_json(Result("error", [], notes=["The run did not finish."]).to_dict())
-            except OSError as error:
-                raise InputError(f"--json cannot write {json_target}: {error.strerror}.") from error
+        named = {"json": json_target, **targets}
+        self._targets = {flag: target for flag, target in named.items() if target is not None}
+        self._is_verdict = is_verdict
+        stream = sys.stderr if STDOUT in self._targets.values() else sys.stdout
+        self.console: Console = open_console(github.log_stream(stream))
+        # At once, so that an earlier run's pass cannot outlive this run's failure.
+        unfinished = Result("error", [], notes=["The run did not finish."])
+        on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
+        problems = files.void(on_disk, unfinished)
+        with self._failing(on_disk):
+            if is_verdict:
+                github.set_outputs(unfinished)
+            if problems:
+                raise InputError(" ".join(problems))
+            files.check_distinct(self._targets)
+
+    @contextmanager
+    def _failing(self, targets: Mapping[str, str]) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            _record_failure(targets, explain(error), is_verdict=self._is_verdict)
+            raise
 
     def write_json(self, document: Mapping[str, Any]) -> None:
         from candor_registry.result import json_text
 
-        if self._target == STDOUT:
-            sys.stdout.write(json_text(document))
-            sys.stdout.flush()
-        elif self._target is not None:
-            Path(self._target).parent.mkdir(parents=True, exist_ok=True)
-            Path(self._target).write_text(json_text(document), encoding="utf-8")
+        if "json" in self._targets:
+            files.write("json", self._targets["json"], json_text(document))
 
     def compute(self, work: Callable[[], T]) -> T:
-        """Keep libraries' prints off stdout, and give a failure its JSON too."""
-        from candor_registry.result import Failure, Result
-
-        try:
-            with redirect_stdout(sys.stderr):
-                return work()
-        except Exception as error:
-            with suppress(OSError):
-                self.write_json(Result("error", [], error=Failure.of(explain(error))).to_dict())
-            raise
+        """Keep libraries' prints off stdout, and give a failure its files too."""
+        with self._failing(self._targets), redirect_stdout(github.log_stream(sys.stderr)):
+            return work()
 
     def report(self, result: "Result") -> int:
         from candor_registry.report.terminal import print_result
@@ -84,5 +93,39 @@ class Output:
         failures = [*(candidate.error for candidate in result.candidates), result.error]
         for message in dict.fromkeys(failure.message for failure in failures if failure):
             print_error(message)
-        self.write_json(result.to_dict())
+        # If one cannot be written the run fails, and those before it must not say that it passed.
+        with self._failing({f: target for f, target in self._targets.items() if target != STDOUT}):
+            files.write_all(self._targets, result)
+            if self._is_verdict:
+                github.announce(result)
         return result.exit_code
+
+
+def _record_failure(targets: Mapping[str, str], error: CandorError, *, is_verdict: bool) -> None:
+    from candor_registry.result import Failure, Result
+
+    failure = Result("error", [], error=Failure.of(error))
+    files.void(targets, failure)
+    if is_verdict:
+        with suppress(OSError):
+            github.announce(failure)
+
+
+def record_usage_error(
+    group: click.Group, arguments: Sequence[str] | None, error: click.ClickException
+) -> None:
+    """No command got to run, so its files still hold what an earlier run left there."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    command = next((group.commands[word] for word in arguments if word in group.commands), None)
+    # A mistyped command may have been meant as any.
+    meant = [command] if command else list(group.commands.values())
+    flags = {flag for each in meant for parameter in each.params for flag in parameter.opts}
+    targets = files.named_in(arguments, flags)
+    is_verdict = any(each.name in _GIVE_VERDICTS for each in meant)
+    if command and command.name == "compare":
+        from candor_registry.comparison.result_files import holds_scores
+
+        targets = {flag: file for flag, file in targets.items() if not holds_scores(Path(file))}
+    if targets or (is_verdict and github.is_active()):
+        with suppress(ImportError):  # a server-only install cannot make reports
+            _record_failure(targets, InputError(error.format_message()), is_verdict=is_verdict)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @options.json_option
 def promote(model_uri: str, alias: str, to: str | None, json_target: str | None) -> int:
     """Set an alias on a version, if it passes the gate."""
+    output = Output(json_target, is_verdict=True)
     from candor_registry.gate.names import check_alias, check_model_name
     from candor_registry.registry import promotion
     from candor_registry.registry.catalogue import open_registry
@@ -28,5 +29,4 @@ def promote(model_uri: str, alias: str, to: str | None, json_target: str | None)
         with open_registry() as registry:
             return promotion.promote(registry, registry.resolve(model_uri), alias, target)
 
-    output = Output(json_target)
     return output.report(output.compute(work))

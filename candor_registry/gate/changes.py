@@ -55,4 +55,4 @@ def _finding_changes(old: PolicyFinding, new: PolicyFinding, same_images: bool) 
     found = differing("positives", "negatives")
     if same_images and not found and old.labels != new.labels:
         found.append("other images are positive")
-    return found + differing("gated", "gate", "max_score")
+    return found + differing("gated", "gate", "max_score", "max_positive_rate")

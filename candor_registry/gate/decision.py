@@ -11,11 +11,16 @@ from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Record
 from candor_registry.gate.waiver import Waiver
 from candor_registry.metric.bounds import METRIC_VERSION, bounds
+from candor_registry.metric.sample_size import positive_patients_needed
 
 Status = Literal["supported", "unproven", "failed", "too_few"]
 
-# Comparisons with max_score allow this much for rounding, toward blocking.
+# Comparisons with a limit allow this much for rounding, toward blocking.
 _ROUNDING = 1e-9
+
+
+def _exceeds(rate: float, limit: float | None) -> bool:
+    return limit is not None and not rate < limit - _ROUNDING
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,13 @@ class FindingResult:
     gated: bool
     status: Status
     waived: bool
+    max_positive_rate: float | None = None
+    positive_patients_needed: int | None = None
+    """A rough estimate, in all, for an unproven finding."""
+
+    @property
+    def exceeds_positive_rate(self) -> bool:
+        return _exceeds(self.positive_rate, self.max_positive_rate)
 
     @property
     def blocks(self) -> bool:
@@ -200,12 +212,17 @@ def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -
     status: Status
     if min(patients) < policy.rule.min_patients:
         status = "too_few"
+    elif _exceeds(positive_rate, policy.max_positive_rate(name)):
+        status = "failed"
     elif upper < limit - _ROUNDING:
         status = "supported"
     elif score < limit - _ROUNDING:
         status = "unproven"
     else:
         status = "failed"
+    needed = None
+    if status == "unproven":
+        needed = positive_patients_needed(score, se, *patients, policy.rule.confidence, limit)
     return FindingResult(
         score=score,
         lower=lower,
@@ -223,4 +240,6 @@ def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -
         gated=policy.findings[name].gated,
         status=status,
         waived=waived and status != "supported",
+        max_positive_rate=policy.max_positive_rate(name),
+        positive_patients_needed=needed,
     )

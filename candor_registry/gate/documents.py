@@ -9,6 +9,8 @@ from candor_registry.digests import canonical_json
 from candor_registry.errors import CandorError, first_line
 
 SCHEMA = 1
+POLICY_SCHEMA = 2
+"""Only for a policy that sets ``max_positive_rate``, which older releases would not enforce."""
 SIGNATURE_FIELD = "signature"
 
 
@@ -20,7 +22,7 @@ class NewerFormatError(BadDocumentError):
     """It must not be overwritten either: a later release may still need it."""
 
 
-def parse_json(text: str, kind: str) -> dict[str, Any]:
+def parse_json(text: str, kind: str, newest: int = SCHEMA) -> dict[str, Any]:
     """The fields of a stored document whose format this release can read."""
     try:
         fields = json.loads(text)
@@ -30,9 +32,9 @@ def parse_json(text: str, kind: str) -> dict[str, Any]:
     schema = fields.get("schema") if isinstance(fields, dict) else None
     if type(schema) is not int or schema < 1:
         raise BadDocumentError(f"The {kind} is damaged: it names no format version.")
-    if schema > SCHEMA:
+    if schema > newest:
         raise NewerFormatError(
-            f"The {kind} has format {schema}, but this release reads up to {SCHEMA}. "
+            f"The {kind} has format {schema}, but this release reads up to {newest}. "
             "Upgrade candor-registry."
         )
     return dict(fields)
@@ -46,6 +48,7 @@ class Part(BaseModel):
 
 class Document(Part):
     kind: ClassVar[str]
+    newest_schema: ClassVar[int] = SCHEMA
 
     def fields(self) -> dict[str, Any]:
         return {"schema": SCHEMA, **self.model_dump(mode="json")}
@@ -64,4 +67,4 @@ class Document(Part):
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read without checking the signature."""
-        return cls.from_fields(parse_json(text, cls.kind))
+        return cls.from_fields(parse_json(text, cls.kind, cls.newest_schema))

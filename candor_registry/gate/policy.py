@@ -1,15 +1,16 @@
 """The policy: a registered model's findings, the data they are scored on, and the rule."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from candor_registry.gate.documents import Document, Part
+from candor_registry.gate.documents import POLICY_SCHEMA, Document, Part
 from candor_registry.settings import Settings, Texts
 
 # Above 1/2, an encoder that knows nothing would pass.
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]
+MaxRate = Annotated[float, Field(gt=0, lt=1)]
 GatedBecause = Literal["rare", "set", "kept", "none_rare"]
 
 
@@ -18,6 +19,7 @@ class Rule(Settings):
 
     rare_below: float = Field(0.10, ge=0, le=1)
     max_score: MaxScore = 0.5
+    max_positive_rate: MaxRate | None = None
     confidence: float = Field(0.95, ge=0.5, lt=1)
     min_patients: int = Field(5, ge=3)
     free_aliases: Texts = ("candidate", "challenger")
@@ -32,6 +34,7 @@ class PolicyFinding(Part):
     values: tuple[str, ...] | None = None
     gate: bool | None = None
     max_score: MaxScore | None = None
+    max_positive_rate: MaxRate | None = None
     gated_because: GatedBecause | None
     labels: str
     """A digest of which images are positive, negative and unknown."""
@@ -61,6 +64,7 @@ class PolicyData(Part):
 
 class Policy(Document):
     kind = "policy"
+    newest_schema = POLICY_SCHEMA
 
     model: str
     serial: int = Field(ge=1)
@@ -85,3 +89,16 @@ class Policy(Document):
 
     def max_score(self, finding: str) -> float:
         return self.findings[finding].max_score or self.rule.max_score
+
+    def max_positive_rate(self, finding: str) -> float | None:
+        return self.findings[finding].max_positive_rate or self.rule.max_positive_rate
+
+    def fields(self) -> dict[str, Any]:
+        """In the oldest format that can hold it, so that older servers read all they can obey."""
+        fields = super().fields()
+        for part in (fields["rule"], *fields["findings"].values()):
+            if part["max_positive_rate"] is None:
+                del part["max_positive_rate"]
+            else:
+                fields["schema"] = POLICY_SCHEMA
+        return fields

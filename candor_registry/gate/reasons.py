@@ -20,6 +20,11 @@ def finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
             f"{name} has {finding.positive_patients} positive and {finding.negative_patients} "
             f"negative patients in the counted sites, and needs {min_patients} of each."
         )
+    if finding.exceeds_positive_rate:
+        return (
+            f"{name} has a positive rate of {finding.positive_rate:.3f}, and max_positive_rate "
+            f"asks for less than {finding.max_positive_rate:g}."
+        )
     if finding.status == "failed":
         return f"{name} scores {finding.score:.3f}, no better than {_limit(finding)}."
     patients = min(finding.positive_patients, finding.negative_patients)
@@ -62,6 +67,13 @@ def next_steps(decision: Decision, model: str | None, version: str | None) -> li
     steps = []
     if thin := having("too_few", "unproven"):
         steps.append(f"Label more patients for {some(thin, 4)}.")
+    estimates = [
+        f"{finding.positive_patients_needed:,} for {name} (now {finding.positive_patients:,})"
+        for name in decision.blocking
+        if (finding := decision.findings[name]).positive_patients_needed
+    ]
+    if estimates:
+        steps.append(f"Positive patients needed, as a rough estimate: {some(estimates, 4)}.")
     if having("failed", "unproven"):
         steps.append("Try another encoder, pooling or resize.")
     return steps

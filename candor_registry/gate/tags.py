@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 
-from candor_registry.gate.documents import SCHEMA, BadDocumentError, parse_json
+from candor_registry.gate.documents import POLICY_SCHEMA, SCHEMA, BadDocumentError, parse_json
 
 POLICY = "candor.policy"
 RECORD = "candor.record"
@@ -72,7 +72,7 @@ def policy_text(tags: Mapping[str, str]) -> str | None:
     """The policy in force, or None where the model has none."""
     if POLICY not in tags:
         return None
-    head = parse_json(tags[POLICY], "policy")
+    head = parse_json(tags[POLICY], "policy", POLICY_SCHEMA)
     if "parts" not in head:
         return tags[POLICY]
     name, count = str(head.get("name")), head["parts"]

@@ -49,7 +49,7 @@ class Trust:
 
     def open(self, document: type[D], text: str) -> D:
         """Read a document, and refuse it if keys are trusted and none of them signed it."""
-        fields = parse_json(text, document.kind)
+        fields = parse_json(text, document.kind, document.newest_schema)
         if self.keys:
             self._verify(document.kind, fields)
         return document.from_fields(fields)

@@ -1,12 +1,18 @@
 """The difference between two encoders' scores on the same patients."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
 from candor_registry.metric.inputs import Floats
 from candor_registry.metric.score import standard_error
+
+SLOTS = 1024
+"""Part of the stored format of pairing data."""
 
 
 @dataclass(frozen=True)
@@ -34,3 +40,26 @@ def paired_difference(
     margin = float(stdtrit(freedom, (1 + confidence) / 2)) * se
     p_value = 2 * float(stdtr(freedom, -abs(difference) / se)) if se > 0 else float(difference == 0)
     return Difference(difference, difference - margin, difference + margin, se, p_value)
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment. A NaN stays NaN, and does not count as a test."""
+    tested = sorted((p, index) for index, p in enumerate(p_values) if not math.isnan(p))
+    adjusted, highest = [math.nan] * len(p_values), 0.0
+    for rank, (p, index) in enumerate(tested):
+        highest = max(highest, min(p * (len(tested) - rank), 1.0))
+        adjusted[index] = highest
+    return adjusted
+
+
+def folded(residuals: Floats, keys: NDArray[np.uint64], positive: NDArray[np.bool_]) -> Floats:
+    """Patients' residuals as at most `SLOTS` sums, in an order that ``keys`` fixes.
+
+    This is a count sketch. It is linear, so two encoders' folds can be subtracted, and the signs
+    make what shares a slot cancel on average. Positive patients weigh the most where a finding is
+    rare, so they are dealt first, to slots of their own.
+    """
+    order = np.lexsort((keys, ~positive))
+    signs = np.where(keys[order] & 1, -1.0, 1.0)
+    sums = np.bincount(np.arange(len(order)) % SLOTS, signs * residuals[order])
+    return sums.astype(np.float64)

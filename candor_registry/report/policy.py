@@ -35,11 +35,17 @@ FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
 
 def print_registration(console: Console, registration: Registration) -> None:
     policy, rule = registration.policy, registration.policy.rule
+    limits = {">Max score": {name: f"{policy.max_score(name):g}" for name in policy.findings}}
+    rates = {name: policy.max_positive_rate(name) for name in policy.findings}
+    if any(rates.values()):
+        limits[">Max positive rate"] = {
+            n: f"{rate:g}" if rate else "-" for n, rate in rates.items()
+        }
     rows = (
-        [*finding_cells(name, finding), f"{policy.max_score(name):g}"]
+        [*finding_cells(name, finding), *(column[name] for column in limits.values())]
         for name, finding in policy.findings.items()
     )
-    print_table(console, (*FINDING_HEADERS, ">Max score"), rows)
+    print_table(console, (*FINDING_HEADERS, *limits), rows)
     say(console, f"\nData: {data_line(policy)}; fingerprint {policy.data.fingerprint}.")
     say(
         console,

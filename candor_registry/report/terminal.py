@@ -13,7 +13,7 @@ VERDICT_STYLES = {"pass": "bold green", "blocked": "bold red", "error": "bold ye
 _HEADERS = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "Gated", "Status")
 
 
-def _name(candidate: CandidateResult) -> str:
+def candidate_name(candidate: CandidateResult) -> str:
     if candidate.name:
         return candidate.name
     if candidate.encoder is None:
@@ -21,15 +21,23 @@ def _name(candidate: CandidateResult) -> str:
     return labelled(candidate.encoder, candidate.settings)
 
 
+def status_text(finding: FindingResult) -> str:
+    details = ["waived"] if finding.waived else []
+    if finding.status == "failed" and finding.exceeds_positive_rate:
+        details.append(f"positive rate {number(finding.positive_rate)}")
+    if finding.positive_patients_needed:
+        details.append(f"est. {finding.positive_patients_needed:,} needed")
+    return f"{finding.status} ({', '.join(details)})" if details else finding.status
+
+
 def _row(name: str, finding: FindingResult) -> list[str | Text]:
     style = "bold red" if finding.blocks else "green" if finding.status == "supported" else "yellow"
-    status = finding.status + (" (waived)" if finding.waived else "")
     return [
         name,
         *map(number, (finding.score, finding.lower, finding.upper)),
         f"{finding.positive_patients:,}/{finding.negative_patients:,}",
         "yes" if finding.gated else "no",
-        plain(status, style),
+        plain(status_text(finding), style),
     ]
 
 
@@ -41,7 +49,7 @@ def _print_findings(console: Console, candidate: CandidateResult) -> None:
     details = [candidate.revision[:7]] if candidate.revision else []
     if candidate.version:
         details.append(f"{candidate.model} version {candidate.version}")
-    say(console, f"{_name(candidate)}  [{', '.join(details)}]", "bold")
+    say(console, f"{candidate_name(candidate)}  [{', '.join(details)}]", "bold")
     about = [
         candidate.name and labelled(str(candidate.encoder), candidate.settings),
         candidate.parameters and _parameters(candidate.parameters),
@@ -65,7 +73,17 @@ def _left_out(result: Result) -> list[str]:
     ]
 
 
-def _promotion(promotion: Promotion) -> str:
+def footnotes(result: Result) -> list[str]:
+    findings = [finding for each in result.candidates for finding in each.findings.values()]
+    legend = ["Scores: 0 is perfect and 0.5 is chance."] if findings else []
+    if any(finding.positive_patients_needed for finding in findings):
+        legend.append(
+            "est.: a rough estimate of the positive patients, in all, that would settle it."
+        )
+    return [*legend, *_left_out(result), *result.notes]
+
+
+def promotion_line(promotion: Promotion) -> str:
     target = f"models:/{promotion.model}@{promotion.alias}"
     parts = [promotion.version and f"version {promotion.version}", promotion.encoder]
     version = ", ".join(filter(None, parts))
@@ -80,25 +98,24 @@ def print_result(console: Console, result: Result) -> None:
     scored = [candidate for candidate in result.candidates if candidate.findings]
     for candidate in scored:
         _print_findings(console, candidate)
-    legend = ["Scores: 0 is perfect and 0.5 is chance."] if scored else []
-    if notes := [*legend, *_left_out(result), *result.notes]:
+    if notes := footnotes(result):
         say(console, "\n".join(notes) + "\n", "dim")
 
     for candidate in result.candidates:
         label = plain(f"{candidate.verdict.upper():8}", VERDICT_STYLES[candidate.verdict])
-        console.print(label + plain(_name(candidate)), soft_wrap=True)
+        console.print(label + plain(candidate_name(candidate)), soft_wrap=True)
         lines = [*candidate.reasons, *candidate.notes]
         if candidate.next_steps:
             lines.append(f"Next: {' '.join(candidate.next_steps)}")
         for line in lines:
             say(console, f"  {line}")
     say(console)
-    say(console, f"Verdict: {result.verdict}. {_summary(result)}", VERDICT_STYLES[result.verdict])
+    say(console, f"Verdict: {result.verdict}. {summary(result)}", VERDICT_STYLES[result.verdict])
     if result.promotion:
-        say(console, _promotion(result.promotion))
+        say(console, promotion_line(result.promotion))
 
 
-def _summary(result: Result) -> str:
+def summary(result: Result) -> str:
     if result.verdict == "error":
         return "Nothing was promoted. Fix the error and run it again; finished work is kept."
     passed = sum(candidate.verdict == "pass" for candidate in result.candidates)

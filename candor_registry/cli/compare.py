@@ -1,0 +1,57 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output
+
+if TYPE_CHECKING:
+    from candor_registry.comparison.ranking import Comparison
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
+@click.option("--model", "models", metavar="NAME", multiple=True, help="Its versions. Repeatable.")
+@click.option(
+    "--baseline",
+    metavar="NAME",
+    help="What the others are tested against: a version's number or alias, a file or an encoder. "
+    "[default: the best]",
+)
+@options.json_option
+def compare(
+    files: tuple[Path, ...], models: tuple[str, ...], baseline: str | None, json_target: str | None
+) -> None:
+    """Rank a model's versions, or result files, and test their differences.
+
+    FILES are what `evaluate --json` wrote. Nothing is embedded again, and no data is needed.
+    """
+    from candor_registry.comparison import ranking
+    from candor_registry.comparison.entrant import Lineup
+    from candor_registry.comparison.result_files import holds_scores, read_result_files
+    from candor_registry.errors import InputError
+    from candor_registry.report.comparison import print_comparison
+
+    # `compare --json *.json` is an easy slip.
+    if json_target and holds_scores(Path(json_target)):
+        raise InputError(f"--json would overwrite the scores in {json_target}. Name another file.")
+
+    def work() -> "Comparison":
+        if not files and not models:
+            raise InputError("There is nothing to compare. Give --model NAME, or result files.")
+        lineups = [read_result_files(files)]
+        if models:
+            from candor_registry.registry.catalogue import open_registry
+            from candor_registry.registry.pairings import line_up
+
+            with open_registry() as registry:
+                lineups += [line_up(registry, name) for name in dict.fromkeys(models)]
+        entrants = [entrant for lineup in lineups for entrant in lineup.entrants]
+        notes = dict.fromkeys(note for lineup in lineups for note in lineup.notes)
+        return ranking.compare(Lineup(entrants, list(notes)), baseline)
+
+    output = Output(json_target)
+    comparison = output.compute(work)
+    print_comparison(output.console, comparison)
+    output.write_json(comparison.to_dict())

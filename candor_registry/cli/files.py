@@ -1,0 +1,73 @@
+"""The files that a result goes to. None may keep an earlier run's pass when this run fails."""
+
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from candor_registry.cli import github
+from candor_registry.errors import InputError
+
+if TYPE_CHECKING:
+    from candor_registry.result import Result
+
+STDOUT = "-"
+
+# From each flag to a function that makes text of any `Result`, even one with no candidates.
+FORMATS = {
+    "json": "candor_registry.result:result_text",
+    "junit": "candor_registry.report.junit:junit_text",
+    "markdown": "candor_registry.report.markdown:markdown_text",
+}
+
+
+def write(flag: str, target: str, text: str) -> None:
+    if target != STDOUT:
+        Path(target).parent.mkdir(parents=True, exist_ok=True)
+        Path(target).write_text(text, encoding="utf-8")
+        return
+    if github.is_active():
+        # Spelt so that the log holds no command, and a parser still gets the same text.
+        text = github.defused(text.replace("##[", "##\\u005b" if flag == "json" else "##&#91;"))
+    sys.stdout.write(text)
+    sys.stdout.flush()
+
+
+def write_all(targets: Mapping[str, str], result: "Result") -> None:
+    """Stdout comes last, since it cannot be taken back."""
+    for flag, target in sorted(targets.items(), key=lambda item: item[1] == STDOUT):
+        write(flag, target, resolve_name(FORMATS[flag])(result))
+
+
+def void(targets: Mapping[str, str], failure: "Result") -> list[str]:
+    """Put a failure in every file that can take it. Returns what went wrong."""
+    problems = []
+    for flag, target in targets.items():
+        try:
+            write_all({flag: target}, failure)
+        except OSError as error:
+            problems.append(f"--{flag} cannot write {target}: {error.strerror}.")
+    return problems
+
+
+def check_distinct(targets: Mapping[str, str]) -> None:
+    seen: dict[object, str] = {}
+    for flag, target in targets.items():
+        place = target if target == STDOUT else Path(target).absolute()
+        if (other := seen.setdefault(place, flag)) != flag:
+            raise InputError(f"--{other} and --{flag} both name {target}. Give each its own.")
+
+
+def named_in(arguments: Sequence[str], flags: Collection[str]) -> dict[str, str]:
+    """The files on a command line that cannot be parsed."""
+    targets = {}
+    with suppress(ValueError):
+        arguments = arguments[: list(arguments).index("--")]
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        flag, has_value, value = argument.partition("=")
+        target = value if has_value else "" if following.startswith("-") else following
+        if flag in flags and flag[2:] in FORMATS and target not in ("", STDOUT):
+            targets[flag[2:]] = target
+    return targets

@@ -1,0 +1,60 @@
+"""What changes when a command runs in GitHub Actions."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO, cast
+
+if TYPE_CHECKING:
+    from candor_registry.result import Result
+
+
+def is_active() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
+
+
+def defused(text: str) -> str:
+    """The runner obeys a line of the log that starts with :: or holds ##[, whoever wrote it."""
+    if not is_active():
+        return text
+    return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
+
+
+class _DefusedStream:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(defused(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+def log_stream(stream: TextIO) -> TextIO:
+    return cast(TextIO, _DefusedStream(stream)) if is_active() else stream
+
+
+def _append(variable: str, text: str) -> None:
+    if path := os.environ.get(variable):
+        with Path(path).open("a", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+
+
+def set_outputs(result: "Result") -> None:
+    """The last value of a name is the one that counts."""
+    if is_active():
+        from candor_registry.report.github import step_outputs
+
+        _append("GITHUB_OUTPUT", step_outputs(result))
+
+
+def announce(result: "Result") -> None:
+    if is_active():
+        from candor_registry.report.github import annotations, step_summary
+
+        set_outputs(result)
+        _append("GITHUB_STEP_SUMMARY", step_summary(result))
+        # The runner reads both streams, and stdout may have to be JSON alone.
+        sys.stderr.writelines(f"{line}\n" for line in annotations(result))

@@ -1,0 +1,1 @@
+"""Rank scored encoders, and test their differences, without embedding again."""
