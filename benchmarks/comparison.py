@@ -30,8 +30,8 @@ class Design:
     findings: int = 1
     shared: float = 0.0
     """The share of the noise that both encoders have in common."""
-    outputs: int | None = None
-    """Collapses each encoder to so many distinct embeddings."""
+    bits: int | None = None
+    """Collapses each embedding to the signs of so many dimensions."""
 
 
 def _entrant(vectors: Floats, labels: Floats, patients: np.ndarray, keys: np.ndarray) -> Entrant:
@@ -63,9 +63,8 @@ def calls(design: Design, shifts: tuple[float, float], trials: int) -> dict[str,
         for shift in shifts:
             vectors = common + np.sqrt(1 - design.shared) * noise()
             vectors[:, : design.findings] += shift * labels.T
-            if design.outputs:
-                few = vectors[rng.choice(len(vectors), design.outputs, replace=False)]
-                vectors = few[np.linalg.norm(vectors[:, None] - few, axis=2).argmin(axis=1)]
+            if design.bits:
+                vectors = np.sign(vectors[:, : design.bits] - shift / 2)
             entrants.append(_entrant(vectors, labels, patients, keys))
         found = {each.call for each in contrasts(*entrants, list(entrants[0].findings)).values()}
         made["different"] += found != {"cannot tell"}
@@ -102,13 +101,13 @@ def settled(shift: float, positives: int, trials: int) -> tuple[float, float, fl
 
 DESIGNS = {
     "20 of 200 patients positive": Design(),
-    "5 positive": Design(positives=5),
+    "10 positive": Design(positives=10),
     "100 positive": Design(positives=100),
     "3 visits a patient": Design(visits=3),
     "5 findings": Design(findings=5),
     "90% of the noise shared": Design(shared=0.9),
-    "collapsed to 2 outputs": Design(outputs=2),
-    "collapsed to 10 outputs": Design(outputs=10),
+    "collapsed to 2 outputs": Design(bits=1),
+    "collapsed to 8 outputs": Design(bits=3),
 }
 
 

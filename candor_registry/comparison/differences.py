@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from candor_registry.comparison.entrant import Entrant
+from candor_registry.comparison.entrant import Entrant, patients
 from candor_registry.metric.paired import Difference, holm, paired_difference
 
 Call = Literal["better", "worse", "cannot tell"]
@@ -13,8 +13,8 @@ Call = Literal["better", "worse", "cannot tell"]
 LEVEL = 0.05
 # Row order, threads and device can move a score by this much.
 _ROUNDING = 1e-4
-# Below the gate's default, the standard error rests on too little.
-_FEWEST_PATIENTS = 5
+# On 5 patients, equally good encoders were called different in a tenth of the trials.
+FEWEST_PATIENTS = 10
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ def why_not_paired(entrant: Entrant, baseline: Entrant) -> str | None:
 
 def _difference(entrant: Entrant, baseline: Entrant, name: str) -> Difference:
     own, other = entrant.findings[name], baseline.findings[name]
-    fewest = min(own.positive_patients, own.negative_patients)
+    fewest = min(patients(own))
     if own.score is None or other.score is None:
         return Difference(*[math.nan] * 5)
     first, second = entrant.residuals[name], baseline.residuals[name]
-    if fewest < _FEWEST_PATIENTS or first.shape != second.shape:
+    if fewest < FEWEST_PATIENTS or first.shape != second.shape:
         return Difference(own.score - other.score, *[math.nan] * 4)
     return paired_difference(own.score - other.score, first - second, fewest, 1 - LEVEL)
 

@@ -57,11 +57,11 @@ class Entrant:
         same_kind = self.fingerprint == other.fingerprint
         known = self.cohorts.keys() & other.cohorts.keys() if same_kind else set()
         return all(self.cohorts[name] == other.cohorts[name] for name in known) and all(
-            _patients(self.findings[name]) == _patients(other.findings[name]) for name in shared
+            patients(self.findings[name]) == patients(other.findings[name]) for name in shared
         )
 
 
-def _patients(scores: Scores) -> tuple[int, int]:
+def patients(scores: Scores) -> tuple[int, int]:
     return scores.positive_patients, scores.negative_patients
 
 

@@ -7,8 +7,13 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any
 
-from candor_registry.comparison.differences import Contrast, contrasts, why_not_paired
-from candor_registry.comparison.entrant import Entrant, Lineup
+from candor_registry.comparison.differences import (
+    FEWEST_PATIENTS,
+    Contrast,
+    contrasts,
+    why_not_paired,
+)
+from candor_registry.comparison.entrant import Entrant, Lineup, patients
 from candor_registry.errors import InputError, bulleted, did_you_mean, some
 from candor_registry.result import json_document
 
@@ -170,11 +175,16 @@ def _notes(group: list[Entrant], findings: list[str]) -> list[str]:
     notes = []
     if others := sorted({name for each in group for name in each.findings} - set(findings)):
         notes.append(f"Left out, since not all were scored on them: {some(others)}.")
+    thin = [name for name in findings if min(patients(group[0].findings[name])) < FEWEST_PATIENTS]
+    if len(group) > 1 and thin:
+        notes.append(
+            f"Not tested, for having under {FEWEST_PATIENTS} patients of a label: {some(thin)}."
+        )
     if len(group) > 1 and not all(each.fingerprint for each in group):
         by_ids = all(each.cohorts and not each.fingerprint for each in group)
         notes.append(
             "No image was read, so the data is taken to be the same from its patients and labels."
             if by_ids
-            else "Not all name their images, so the data is taken to be the same from its counts."
+            else "Some results have no fingerprint, so their data is matched by its counts alone."
         )
     return notes
