@@ -106,8 +106,7 @@ DESIGNS = {
     "3 visits a patient": Design(visits=3),
     "5 findings": Design(findings=5),
     "90% of the noise shared": Design(shared=0.9),
-    "collapsed to 2 outputs": Design(bits=1),
-    "collapsed to 8 outputs": Design(bits=3),
+    "collapsed to 2 outputs, if it were tested": Design(bits=1),
 }
 
 

@@ -38,7 +38,8 @@ class Entrant:
         subject = subject_of(self.encoder, self.revision, self.settings, self.fingerprint)
         scored = {name: each for name, each in self.findings.items() if each.score is not None}
         try:
-            stored = load().findings
+            pairing = load()
+            stored = pairing.findings
             cohorts = {name: stored[name].cohort for name in scored if name in stored}
             relabelled = any(self.cohorts.get(name, own) != own for name, own in cohorts.items())
             if relabelled or len(cohorts) < len(scored):
@@ -46,7 +47,11 @@ class Entrant:
             residuals = {name: stored[name].opened(subject, name, scored[name]) for name in scored}
         except BadDocumentError as error:
             return replace(self, unpaired=str(error))
-        return replace(self, cohorts={**self.cohorts, **cohorts}, residuals=residuals)
+        known = replace(self, cohorts={**self.cohorts, **cohorts})
+        if pairing.collapsed:
+            why = "It gives many patients the very same embedding, which would mislead the test."
+            return replace(known, unpaired=why)
+        return replace(known, residuals=residuals)
 
     def may_share_data_with(self, other: "Entrant") -> bool:
         """Nothing known about the two says otherwise. Older results hold no more than counts."""

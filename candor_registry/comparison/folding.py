@@ -10,7 +10,7 @@ from candor_registry.comparison.pairing import PairedFinding, Pairing, subject_o
 from candor_registry.data.dataset import Dataset
 from candor_registry.digests import digest_of
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.metric.paired import folded
+from candor_registry.metric.paired import folded, is_collapsed
 from candor_registry.metric.score import patient_residuals
 from candor_registry.scored import Scored
 
@@ -34,7 +34,7 @@ def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
             dataset.label_digests[name] or _cohort(keys[patients], dataset.sites, labels),
             folded(residuals, keys, positive),
         )
-    return Pairing(findings=findings)
+    return Pairing(findings=findings, collapsed=is_collapsed(scored.vectors, patients))
 
 
 def _hashed(names: Iterable[str]) -> Keys:

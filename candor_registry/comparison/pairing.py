@@ -76,3 +76,5 @@ class Pairing(Document):
 
     findings: dict[str, PairedFinding]
     """Those that have a score."""
+    collapsed: bool
+    """See `metric.paired.is_collapsed`."""

@@ -3,16 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtr, stdtrit
 
-from candor_registry.metric.inputs import Floats
+from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.score import standard_error
 
 SLOTS = 1024
 """Part of the stored format of pairing data."""
+_DISTINCT_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,17 @@ def paired_difference(
     margin = float(stdtrit(freedom, (1 + confidence) / 2)) * se
     p_value = 2 * float(stdtr(freedom, -abs(difference) / se)) if se > 0 else float(difference == 0)
     return Difference(difference, difference - margin, difference + margin, se, p_value)
+
+
+def is_collapsed(vectors: NDArray[Any], patients: Integers) -> bool:
+    """Whether so many patients share an embedding that `paired_difference` cannot be trusted.
+
+    Then one image in the wrong cluster moves the whole score, and no residual shows that. An
+    encoder with a single output is safe, since it always scores 1/2.
+    """
+    outputs = [hash(vector.tobytes()) for vector in vectors]
+    distinct = len(set(outputs))
+    return 1 < distinct < _DISTINCT_SHARE * len(set(zip(outputs, patients.tolist(), strict=True)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -112,6 +112,18 @@ def test_what_cannot_be_paired_still_ranks_and_says_why(cli, evaluate, ranking, 
     assert reason in cli("compare", "a.json").out
 
 
+@pytest.mark.parametrize(("kept", "call"), [(np.sign, None), (np.ones_like, "worse")])
+def test_a_collapsed_encoder_is_not_tested_but_a_constant_one_is(cli, ranking, kept, call):
+    data = write_vectors()
+    np.save("few.npy", kept(np.load("blind.npy")))
+    cli("evaluate", "good.npy", "few.npy", *data, "--json", "a.json", expect=1)
+
+    row = ranking("a.json")["few"]
+
+    assert calls(row).get("Rare") == call
+    assert call or "same embedding" in row["unpaired"]
+
+
 def test_few_patients_give_no_call(evaluate, ranking):
     evaluate("a.json", "good", "blind", patients=54)
 
