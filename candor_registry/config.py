@@ -11,7 +11,7 @@ from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSou
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError, bulleted, did_you_mean
 from candor_registry.gate.names import check_model_name
-from candor_registry.gate.policy import MaxScore, Rule
+from candor_registry.gate.policy import MaxRate, MaxScore, Rule
 from candor_registry.settings import Settings, Text, as_list
 from candor_registry.yaml_file import read_yaml
 
@@ -24,6 +24,7 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 class FindingSettings(FindingSource):
     gate: bool | None = None
     max_score: MaxScore | None = None
+    max_positive_rate: MaxRate | None = None
 
 
 class Config(Settings):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from candor_registry.comparison.folding import pairing_of
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.engines import Engine, check_ray, open_cluster
@@ -143,9 +144,10 @@ def _assess(
         scored = _score(entry, dataset, embedder)
         decision = decide(policy, scored.record)
         result = CandidateResult.of(decision)
+        pairing = pairing_of(scored, dataset)
         if ledger is None:
-            return Outcome(result, decision)
-        return ledger.log(
+            return Outcome(result, decision).with_pairing(pairing)
+        logged = ledger.log(
             policy,
             dataset,
             scored,
@@ -153,6 +155,7 @@ def _assess(
             entry.existing,
             store_weights=options.store_weights,
         )
+        return ledger.keep_pairing(logged.with_pairing(pairing))
     except DataError:
         raise
     except (Exception, SystemExit) as error:

@@ -8,7 +8,7 @@ from importlib import import_module
 
 import click
 
-from candor_registry.cli.output import print_error, print_notice
+from candor_registry.cli.output import print_error, print_notice, record_usage_error
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 
@@ -18,6 +18,7 @@ _COMMANDS = (
     "validate",
     "register",
     "evaluate",
+    "compare",
     "gate",
     "promote",
     "waive",
@@ -73,6 +74,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return int(cli.main(arguments, prog_name="candor-registry", standalone_mode=False) or 0)
     except click.ClickException as error:
         error.show()
+        record_usage_error(cli, arguments, error)
         return EXIT_BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
         print_error("Interrupted. Finished work is kept; run it again to go on.")

@@ -23,6 +23,7 @@ from candor_registry.registry.candidates import (
 )
 from candor_registry.registry.catalogue import Registry, open_registry
 from candor_registry.registry.model_files import scratch_folder
+from candor_registry.registry.pairings import keep_pairing
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.promotion import promote_best
 from candor_registry.registry.publish import Publisher, preview
@@ -132,6 +133,11 @@ class Ledger:
         )
         name = record.name or (earlier.name if earlier else None)
         return record.model_copy(update={"training": training, "name": name})
+
+    def keep_pairing(self, outcome: Outcome) -> Outcome:
+        with self._registry.connection.explaining():
+            keep_pairing(self._registry, outcome)
+        return outcome
 
     def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
         with self._registry.connection.explaining():

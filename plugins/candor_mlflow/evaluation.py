@@ -124,6 +124,7 @@ def _decide(
     findings = {
         name: PolicyFinding(
             max_score=config.findings[name].max_score,
+            max_positive_rate=config.findings[name].max_positive_rate,
             gated_because=gated.get(name),
             labels="",
             positives=score.positives,

@@ -61,7 +61,8 @@ def test_what_is_logged(cli, study, encoders, client):
     policy = json.loads(client.get_registered_model("m").tags["candor.policy"])
     assert run.inputs.dataset_inputs[0].dataset.digest == policy["data"]["fingerprint"]
     logged = f"{run.info.artifact_uri}/candor"
-    assert mlflow.artifacts.load_dict(f"{logged}/result.json")["candidates"] == [sharp]
+    stored = mlflow.artifacts.load_dict(f"{logged}/result.json")["candidates"]
+    assert stored == [sharp | {"pairing": None}]  # which is in a file of its own
     checks = mlflow.artifacts.load_dict(f"{logged}/data_checks.json")
     assert checks["success"]
     assert {each["rows"] for each in checks["results"]} == {96}
