@@ -1,0 +1,33 @@
+"""Pages that stand alone: no script, no request, and users' text stays text."""
+
+import math
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from candor_registry.errors import counted
+
+
+def _number(value: float | None) -> str:
+    return f"{value:.3f}" if value is not None and math.isfinite(value) else "\N{EN DASH}"
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("candor_registry.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(number=_number, counted=counted, thousands="{:,}".format)
+    return environment
+
+
+def render(template_name: str, **context: Any) -> str:
+    """A template in ``templates/``. Pages extend ``base.html`` and fill `title` and `body`."""
+    page = _environment().get_template(template_name).render(**context)
+    # A file name that is not valid Unicode must not keep the page from being saved.
+    return page.encode(errors="replace").decode()
