@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from candor_registry.cli import options
+from candor_registry.cli.html_option import HtmlFile
 from candor_registry.cli.output import Output, progress
 from candor_registry.environment import overridden
 from candor_registry.errors import InputError
@@ -31,14 +32,18 @@ def demo(out: str | None, device: Any) -> int:
     say(output.console, f"{STORY}\n")
     config = Config.load(write_demo(folder))
     database = f"sqlite:///{folder / 'mlflow.db'}"
-    chosen = Options(device=device, promote="champion", track=progress())
+    page = folder / "report.html"
+    # The images are digits, so here they can be shown.
+    report = HtmlFile(str(page), pictures=True, log_pictures=False).request()
+    chosen = Options(device=device, promote="champion", track=progress(), report=report)
     with overridden(_isolated(database)), chdir(folder):
         result = output.compute(lambda: run(config, chosen))
     say(output.console)
     exit_code = output.report(result)
     say(
         output.console,
-        f"\nThe data and candor.yaml are in {folder}. To see the result in the MLflow UI, "
+        f"\nThe report is {page.as_uri()}\n"
+        f"The data and candor.yaml are in {folder}. To see the result in the MLflow UI, "
         "run `mlflow server` with the gate inside:\n"
         f"  candor-registry server --backend-store-uri {shlex.quote(database)}\n"
         f"then open http://127.0.0.1:5000/#/models/{config.model}",

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,37 @@ def nearest(points: Points) -> Found:
             raise CandorError(f"The search for near copies failed ({cause}). Reinstall faiss-cpu.")
         with np.load(Path(folder, "found.npz")) as found:
             return found["distances"], found["neighbours"]
+
+
+def nearest_allowed(queries: Points, bank: Points, allowed: NDArray[np.bool_]) -> Found:
+    """Per query, the exact nearest point that its row of ``allowed`` admits; else inf and -1."""
+    distances = np.full(len(queries), np.inf, dtype=np.float32)
+    found = np.full(len(queries), -1, dtype=np.int64)
+    asked = np.flatnonzero(allowed.any(axis=1))
+    if not _SHARES_PROCESS:  # too little work to start a process for
+        for query in asked:
+            places = np.flatnonzero(allowed[query])
+            squared = np.square(bank[places] - queries[query]).sum(axis=1)
+            distances[query], found[query] = squared.min(), places[squared.argmin()]
+        return distances, found
+    import faiss
+
+    index = faiss.IndexFlatL2(bank.shape[1])
+    index.add(bank)
+    for query in asked:
+        bits = np.packbits(allowed[query], bitorder="little")
+        selector = faiss.IDSelectorBitmap(bits)
+        answer = index.search(queries[[query]], 1, params=faiss.SearchParameters(sel=selector))
+        distances[query], found[query] = answer[0].item(), answer[1].item()
+    return distances, found
+
+
+def unit_vectors(vectors: NDArray[Any]) -> NDArray[np.float64]:
+    """Their squared distance is twice the cosine distance."""
+    points = vectors.astype(np.float64)
+    points /= np.abs(points).max(axis=1, keepdims=True)  # so that no square overflows
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    return points
 
 
 def _answer(folder: Path) -> None:

@@ -1,9 +1,11 @@
 """One evaluation's dealings with its registered model."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
@@ -26,6 +28,7 @@ from candor_registry.registry.model_files import scratch_folder
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.promotion import promote_best
 from candor_registry.registry.publish import Publisher, preview
+from candor_registry.registry.runs import log_plots
 from candor_registry.result import CandidateResult, Outcome, Promotion
 from candor_registry.scored import Scored
 
@@ -132,6 +135,14 @@ class Ledger:
         )
         name = record.name or (earlier.name if earlier else None)
         return record.model_copy(update={"training": training, "name": name})
+
+    def log_report(self, run_id: str, page: str) -> None:
+        with self._registry.connection.explaining():
+            self._registry.client.log_text(run_id, page, "candor/report.html")
+
+    def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
+        with self._registry.connection.explaining():
+            log_plots(self._registry.client, run_id, plots)
 
     def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
         with self._registry.connection.explaining():

@@ -19,6 +19,7 @@ from candor_registry.gate.trust import Signer, Trust
 from candor_registry.registry import runs
 from candor_registry.registry.candidates import Existing, last_record, unaware_of_overlap
 from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.registry.description import refresh_description
 from candor_registry.registry.model_files import (
     folder_digest,
     save_decoding,
@@ -168,4 +169,6 @@ class Publisher:
             model_id=logged.model_id,
             tags={**display_tags(decision), tags.RECORD: text},
         )
-        return self.registry.located(created, ())
+        version = self.registry.located(created, ())
+        refresh_description(self.registry, version, decision)
+        return version

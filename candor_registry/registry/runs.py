@@ -1,11 +1,11 @@
-"""A candidate's run: its params, metrics, dataset and result file."""
+"""A candidate's run: its params, metrics, dataset, result file and plots."""
 
 import json
 import math
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version as installed_version
 
@@ -13,6 +13,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset as LoggedDataset
 from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import EncoderSettings, labelled
@@ -128,3 +129,10 @@ def log_scores(
 def log_result(client: MlflowClient, run: Run, result: CandidateResult, notes: list[str]) -> None:
     document = Result(result.verdict, [result], notes=notes).to_dict()
     client.log_dict(run.info.run_id, document, "candor/result.json")
+
+
+def log_plots(client: MlflowClient, run_id: str, plots: Mapping[str, Image]) -> None:
+    """At the step of the latest scores, so that the UI's slider moves both together."""
+    step = max(len(client.get_metric_history(run_id, MEAN)) - 1, 0)
+    for key, plot in plots.items():
+        client.log_image(run_id, plot, key=key, step=step, synchronous=True)

@@ -5,6 +5,7 @@ import math
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision
 from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.registry.description import refresh_description
 
 
 def display_tags(decision: Decision) -> dict[str, str]:
@@ -28,3 +29,4 @@ def refresh_display_tags(registry: Registry, version: Version, decision: Decisio
     for key, value in wanted.items():
         if version.tags.get(key) != value:
             registry.client.set_model_version_tag(version.model, version.number, key, value)
+    refresh_description(registry, version, decision)

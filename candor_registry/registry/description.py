@@ -1,0 +1,75 @@
+"""A version's result as its description in MLflow, unless a person has written there."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+from candor_registry.errors import counted, printable
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.reasons import policy_notes, reasons, remarks
+from candor_registry.optional import optional
+from candor_registry.registry.catalogue import Registry, Version
+
+# PostgreSQL holds 5,000 characters.
+_MAX_LENGTH = 4700
+# A link definition, which Markdown does not show. Any edit of the text breaks its digest.
+_SEAL = "\n\n[candor-registry]: #summary-1-"
+# Besides markup: what would start a list, a link, a mention or an emoji.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?! )|(?<=www)\.|^[^A-Za-z]", re.IGNORECASE)
+
+
+def _text(text: str) -> str:
+    """As entities, since not every renderer honours a backslash."""
+    return _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", printable(" ".join(text.split())))
+
+
+def _headline(decision: Decision) -> str:
+    """The list of versions shows this line raw, so it holds no markup and no name."""
+    if decision.passed:
+        waived = " with a waiver" if decision.waivers else ""
+        mean = decision.mean_score
+        return f"CANDOR: pass{waived}." + (f" Mean score {mean:.3f}." if mean >= 0 else "")
+    if decision.obstacle or decision.policy is None:
+        return "CANDOR: blocked. Its scores do not count."
+    gated = counted(len(decision.policy.gated), "gated finding")
+    return f"CANDOR: blocked by {len(decision.blocking)} of {gated}."
+
+
+def _lines(decision: Decision) -> Iterator[str]:
+    yield from (_headline(decision), "")
+    notes = policy_notes(decision.policy) if decision.policy else []
+    yield from (f"- {_text(line)}" for line in (*reasons(decision), *remarks(decision), *notes))
+    if not decision.findings:
+        return
+    yield from ("", "Scores: 0 is perfect and 0.5 is chance.", "")
+    yield from ("| Finding | Score | Upper bound | Gated | Status |", "|---|---|---|---|---|")
+    for name, each in sorted(decision.findings.items(), key=lambda item: not item[1].gated):
+        numbers = (f"{n:.3f}" if math.isfinite(n) else "-" for n in (each.score, each.upper))
+        status = each.status.replace("_", " ") + (" (waived)" if each.waived else "")
+        cells = (_text(name), *numbers, "yes" if each.gated else "no", status)
+        yield f"| {' | '.join(cells)} |"
+
+
+def _sealed(text: str) -> str:
+    return text + _SEAL + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def summary(decision: Decision) -> str:
+    lines = list(_lines(decision))
+    ends = accumulate(len(line) + 1 for line in lines)
+    kept = [line for line, end in zip(lines, ends, strict=True) if end <= _MAX_LENGTH]
+    if len(kept) < len(lines):
+        kept += ["", "The rest does not fit here. `candor-registry gate` prints it all."]
+    return _sealed("\n".join(kept).strip())
+
+
+def refresh_description(registry: Registry, version: Version, decision: Decision) -> None:
+    with optional(f"update the description of {version.uri}"), registry.connection.explaining():
+        wanted, client = summary(decision), registry.client
+        # Read at the last moment, as someone may have typed while this run embedded.
+        current = client.get_model_version(version.model, version.number).description or ""
+        is_ours = not current.strip() or current == _sealed(current.rpartition(_SEAL)[0])
+        if is_ours and current != wanted:
+            client.update_model_version(version.model, version.number, wanted)

@@ -1,0 +1,45 @@
+"""From a score to a place and a shade. The page and the run's images share them."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from candor_registry.gate.decision import FindingResult
+
+CHANCE = 0.5
+_DARKEST = (16, 72, 134)
+
+
+@dataclass(frozen=True)
+class Axis:
+    """In tenths. It always shows chance, with room on either side."""
+
+    first: int
+    last: int
+
+    @classmethod
+    def over(cls, findings: Iterable[FindingResult]) -> Self:
+        values = [v for f in findings for v in (f.lower, f.upper, f.max_score) if math.isfinite(v)]
+        return cls(math.floor(min([0.3, *values]) * 10), math.ceil(max([0.6, *values]) * 10))
+
+    @property
+    def ticks(self) -> list[float]:
+        """Thinned on a long axis, in such a way that chance stays."""
+        tenths = range(self.first, self.last + 1)
+        return [tenth / 10 for tenth in tenths if len(tenths) <= 8 or tenth % 2]
+
+    def share(self, score: float) -> float:
+        """How far along it lies, from 0 to 1."""
+        return (score * 10 - self.first) / (self.last - self.first)
+
+
+def shade(score: float) -> tuple[str, str]:
+    """A background and a text colour: white at chance or worse, and darker the better.
+
+    The scale is fixed, so that two reports can be compared, and it survives a grey print.
+    """
+    depth = (1 - score / CHANCE) ** 0.8 if score < CHANCE else 0.0
+    depth = 0.8 + (depth - 0.65) * 0.2 / 0.35 if depth > 0.65 else depth  # mid tones hide text
+    channels = (round(255 + (dark - 255) * depth) for dark in _DARKEST)
+    return "#" + bytes(channels).hex(), "#ffffff" if depth > 0.65 else "#17202b"

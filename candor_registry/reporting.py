@@ -1,0 +1,102 @@
+"""An evaluation's reports: one for each candidate's run, and one of them all on request."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from candor_registry.config import Config
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.settings import Candidate
+from candor_registry.gate.policy import Policy
+from candor_registry.gate.reasons import policy_notes
+from candor_registry.optional import optional
+from candor_registry.report import plots, repeat
+from candor_registry.report.evidence import Evidence, gather, thumbnail
+from candor_registry.report.html_report import DataParts, no_verdict_page, report_page
+from candor_registry.report.terminal import _name
+from candor_registry.result import Outcome, Result
+from candor_registry.scored import Scored
+
+if TYPE_CHECKING:
+    from candor_registry.registry.ledger import Ledger
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ReportRequest:
+    save: Callable[[str], None] | None = None
+    """Is given the page of all candidates."""
+    pictures: bool = False
+    log_pictures: bool = False
+
+
+class Reporter:
+    """None of its failures is the evaluation's: they are warnings."""
+
+    def __init__(
+        self,
+        request: ReportRequest | None,
+        config: Config,
+        dataset: Dataset,
+        policy: Policy,
+        ledger: "Ledger | None",
+    ) -> None:
+        self._request = request = request or ReportRequest()
+        self._config = config
+        self._dataset = dataset
+        self._policy = policy
+        self._ledger = ledger
+        self._evidence: dict[int, Evidence] = {}
+        self._thumbnails: dict[int, str | None] = {}
+        if (request.pictures or request.log_pictures) and dataset.images is None:
+            logger.warning("The report has no pictures: for .npy candidates no image is read.")
+
+    def add(self, candidate: Candidate, scored: Scored, outcome: Outcome) -> Outcome:
+        """Call it once the record is stored. Returns the outcome as it is."""
+        result, evidence = outcome.result, None
+        if result.run_id or self._request.save:
+            with optional("find the twins and the scores per site"):
+                evidence = gather(scored, self._dataset, outcome.decision)
+                self._evidence[id(result)] = evidence
+        if not (self._ledger and result.run_id):
+            return outcome
+        # A run is reused, and the page that it holds may be of an earlier pass.
+        page = None
+        with optional("make the run's report"):
+            notes = [*policy_notes(self._policy), *self._dataset.notes]
+            alone = Result(result.verdict, [result], notes=notes)
+            page = self._page(alone, [candidate], pictures=self._request.log_pictures)
+        with optional("log the run's report"):
+            page = page or no_verdict_page("The report could not be made. See result.json.")
+            self._ledger.log_report(result.run_id, page)
+        with optional("log the run's plots"):
+            title = f"{result.verdict.capitalize()}: {_name(result)}"
+            names = evidence.findings if evidence else result.findings
+            shown = {name: each for name, each in result.findings.items() if name in names}
+            drawn = {"candor_forest": plots.forest(title, shown)}
+            if evidence and evidence.sites and shown:
+                drawn["candor_sites"] = plots.site_map(title, evidence)
+            self._ledger.log_plots(result.run_id, drawn)
+        return outcome
+
+    def finish(self, result: Result) -> Result:
+        """Returns the result as it is."""
+        if save := self._request.save:
+            with optional("write the report"):
+                save(self._page(result, self._config.candidates, pictures=self._request.pictures))
+        return result
+
+    def _page(self, result: Result, candidates: Sequence[Candidate], *, pictures: bool) -> str:
+        evidence = [self._evidence.get(id(each)) for each in result.candidates]
+        shown = {}
+        if pictures and (files := self._dataset.images):
+            for image in {image for each in evidence if each for image in each.images}:
+                if image not in self._thumbnails:
+                    self._thumbnails[image] = thumbnail(files[image])
+                shown[image] = self._thumbnails[image]
+        given = list(zip(candidates, result.candidates, strict=True))
+        config = repeat.config_text(self._config, given)
+        data = DataParts(self._dataset, evidence, config, repeat.software(), shown)
+        return report_page(result, self._policy, data)
