@@ -74,7 +74,7 @@ class Reporter:
         with optional("log the run's plots"):
             title = f"{result.verdict.capitalize()}: {_name(result)}"
             names = evidence.findings if evidence else result.findings
-            shown = {name: each for name, each in result.findings.items() if name in names}
+            shown = {name: result.findings[name] for name in names if name in result.findings}
             drawn = {"candor_forest": plots.forest(title, shown)}
             if evidence and evidence.sites and shown:
                 drawn["candor_sites"] = plots.site_map(title, evidence)

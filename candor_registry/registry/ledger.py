@@ -118,6 +118,14 @@ class Ledger:
             )
             return publisher.publish(record, source, existing)
 
+    def log_report(self, run_id: str, page: str) -> None:
+        with self._registry.connection.explaining():
+            self._registry.client.log_text(run_id, page, "candor/report.html")
+
+    def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
+        with self._registry.connection.explaining():
+            log_plots(self._registry.client, run_id, plots)
+
     def _check_policy_still_holds(self) -> None:
         """Embedding can take hours, and a verdict under a replaced policy could be a wrong pass."""
         if self.policy is not None:
@@ -135,14 +143,6 @@ class Ledger:
         )
         name = record.name or (earlier.name if earlier else None)
         return record.model_copy(update={"training": training, "name": name})
-
-    def log_report(self, run_id: str, page: str) -> None:
-        with self._registry.connection.explaining():
-            self._registry.client.log_text(run_id, page, "candor/report.html")
-
-    def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
-        with self._registry.connection.explaining():
-            log_plots(self._registry.client, run_id, plots)
 
     def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
         with self._registry.connection.explaining():

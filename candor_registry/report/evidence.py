@@ -41,8 +41,9 @@ class Evidence:
 def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
     policy = decision.policy
     assert policy is not None
-    urgent = list(dict.fromkeys([*decision.blocking, *policy.gated, *policy.findings]))
-    findings = [name for name in policy.findings if name in urgent[:MAX_FINDINGS]]
+    gated_first = dict.fromkeys([*policy.gated, *policy.findings])
+    urgent = list(dict.fromkeys([*decision.blocking, *gated_first]))
+    findings = [name for name in gated_first if name in urgent[:MAX_FINDINGS]]
     # A counted site has several patients, so its name cannot be one patient's id.
     takes_part = np.any([~np.isnan(scored.discordance[name]) for name in findings], axis=0)
     sizes = np.bincount(dataset.sites[takes_part])

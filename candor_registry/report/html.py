@@ -1,16 +1,23 @@
 """Pages that stand alone: no script, no request, and users' text stays text."""
 
 import math
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from candor_registry.errors import counted
 
 
 def _number(value: float | None) -> str:
     return f"{value:.3f}" if value is not None and math.isfinite(value) else "\N{EN DASH}"
+
+
+def _prose(text: str) -> Markup:
+    """A message, with the keys and commands that it quotes set as code."""
+    return Markup(re.sub(r"`([\w :./@-]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache
@@ -22,7 +29,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(number=_number, counted=counted, thousands="{:,}".format)
+    environment.filters.update(
+        number=_number, prose=_prose, counted=counted, thousands="{:,}".format
+    )
     return environment
 
 

@@ -8,7 +8,9 @@ from typing import Self
 from candor_registry.gate.decision import FindingResult
 
 CHANCE = 0.5
-_DARKEST = (16, 72, 134)
+# The scale skips the mid tones, on which neither dark nor white text can be read.
+_DARK_BELOW = 0.25
+_WHITE, _LIGHT, _DARK, _DARKEST = (255, 255, 255), (96, 165, 226), (40, 116, 190), (14, 66, 128)
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,10 @@ def shade(score: float) -> tuple[str, str]:
 
     The scale is fixed, so that two reports can be compared, and it survives a grey print.
     """
-    depth = (1 - score / CHANCE) ** 0.8 if score < CHANCE else 0.0
-    depth = 0.8 + (depth - 0.65) * 0.2 / 0.35 if depth > 0.65 else depth  # mid tones hide text
-    channels = (round(255 + (dark - 255) * depth) for dark in _DARKEST)
-    return "#" + bytes(channels).hex(), "#ffffff" if depth > 0.65 else "#17202b"
+    is_dark = score < _DARK_BELOW
+    start, end, worst, best = (
+        (_DARK, _DARKEST, _DARK_BELOW, 0) if is_dark else (_WHITE, _LIGHT, CHANCE, _DARK_BELOW)
+    )
+    depth = (worst - score) / (worst - best) if score < CHANCE else 0
+    channels = (round(a + (b - a) * depth) for a, b in zip(start, end, strict=True))
+    return f"#{bytes(channels).hex()}", "#ffffff" if is_dark else "#17202b"
