@@ -13,8 +13,8 @@ from candor_registry.gate.reasons import policy_notes
 from candor_registry.optional import optional
 from candor_registry.report import plots, repeat
 from candor_registry.report.evidence import Evidence, gather, thumbnail
-from candor_registry.report.html_report import DataParts, no_verdict_page, report_page
-from candor_registry.report.terminal import _name
+from candor_registry.report.html_report import NO_REPORT, DataParts, report_page
+from candor_registry.report.terminal import candidate_name
 from candor_registry.result import Outcome, Result
 from candor_registry.scored import Scored
 
@@ -63,16 +63,15 @@ class Reporter:
         if not (self._ledger and result.run_id):
             return outcome
         # A run is reused, and the page that it holds may be of an earlier pass.
-        page = None
+        page = NO_REPORT
         with optional("make the run's report"):
             notes = [*policy_notes(self._policy), *self._dataset.notes]
             alone = Result(result.verdict, [result], notes=notes)
             page = self._page(alone, [candidate], pictures=self._request.log_pictures)
         with optional("log the run's report"):
-            page = page or no_verdict_page("The report could not be made. See result.json.")
             self._ledger.log_report(result.run_id, page)
         with optional("log the run's plots"):
-            title = f"{result.verdict.capitalize()}: {_name(result)}"
+            title = f"{result.verdict.capitalize()}: {candidate_name(result)}"
             names = evidence.findings if evidence else result.findings
             shown = {name: result.findings[name] for name in names if name in result.findings}
             drawn = {"candor_forest": plots.forest(title, shown)}
@@ -84,7 +83,7 @@ class Reporter:
     def finish(self, result: Result) -> Result:
         """Returns the result as it is."""
         if save := self._request.save:
-            with optional("write the report"):
+            with optional("make the full report"):
                 save(self._page(result, self._config.candidates, pictures=self._request.pictures))
         return result
 
@@ -98,5 +97,5 @@ class Reporter:
                 shown[image] = self._thumbnails[image]
         given = list(zip(candidates, result.candidates, strict=True))
         config = repeat.config_text(self._config, given)
-        data = DataParts(self._dataset, evidence, config, repeat.software(), shown)
-        return report_page(result, self._policy, data)
+        data = DataParts(self._policy, self._dataset, evidence, config, repeat.software(), shown)
+        return report_page(result, data)

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from candor_registry.cli import options
-from candor_registry.cli.html_option import HtmlFile
 from candor_registry.cli.output import Output, progress
+from candor_registry.cli.report_options import report_request
 from candor_registry.environment import overridden
 from candor_registry.errors import InputError
 
@@ -28,13 +28,13 @@ def demo(out: str | None, device: Any) -> int:
     from candor_registry.demo import STORY, write_demo
     from candor_registry.pipeline import Options, run
 
-    output = Output()
+    page = folder / "report.html"
+    output = Output(html=str(page))
     say(output.console, f"{STORY}\n")
     config = Config.load(write_demo(folder))
     database = f"sqlite:///{folder / 'mlflow.db'}"
-    page = folder / "report.html"
     # The images are digits, so here they can be shown.
-    report = HtmlFile(str(page), pictures=True, log_pictures=False).request()
+    report = report_request(output, str(page), pictures=True)
     chosen = Options(device=device, promote="champion", track=progress(), report=report)
     with overridden(_isolated(database)), chdir(folder):
         result = output.compute(lambda: run(config, chosen))

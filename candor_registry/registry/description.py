@@ -30,11 +30,18 @@ def _headline(decision: Decision) -> str:
     if decision.passed:
         waived = " with a waiver" if decision.waivers else ""
         mean = decision.mean_score
-        return f"CANDOR: pass{waived}." + (f" Mean score {mean:.3f}." if mean >= 0 else "")
+        return f"Passes the CANDOR gate{waived}." + (
+            f" Mean score {mean:.3f}." if mean >= 0 else ""
+        )
     if decision.obstacle or decision.policy is None:
-        return "CANDOR: blocked. Its scores do not count."
+        return "Blocked by the CANDOR gate, with no scores that count."
     gated = counted(len(decision.policy.gated), "gated finding")
-    return f"CANDOR: blocked by {len(decision.blocking)} of {gated}."
+    return f"Blocked by the CANDOR gate, on {len(decision.blocking)} of {gated}."
+
+
+def _row(*cells: str) -> str:
+    """MLflow leaves no room between columns."""
+    return "| " + "&emsp; | ".join(cells) + " |"
 
 
 def _lines(decision: Decision) -> Iterator[str]:
@@ -44,12 +51,11 @@ def _lines(decision: Decision) -> Iterator[str]:
     if not decision.findings:
         return
     yield from ("", "Scores: 0 is perfect and 0.5 is chance.", "")
-    yield from ("| Finding | Score | Upper bound | Gated | Status |", "|---|---|---|---|---|")
+    yield from (_row("Finding", "Score", "Upper bound", "Gated", "Status"), "|:--" * 5 + "|")
     for name, each in sorted(decision.findings.items(), key=lambda item: not item[1].gated):
         numbers = (f"{n:.3f}" if math.isfinite(n) else "-" for n in (each.score, each.upper))
         status = each.status.replace("_", " ") + (" (waived)" if each.waived else "")
-        cells = (_text(name), *numbers, "yes" if each.gated else "no", status)
-        yield f"| {' | '.join(cells)} |"
+        yield _row(_text(name), *numbers, "yes" if each.gated else "no", status)
 
 
 def _sealed(text: str) -> str:

@@ -45,8 +45,8 @@ def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
     urgent = list(dict.fromkeys([*decision.blocking, *gated_first]))
     findings = [name for name in gated_first if name in urgent[:MAX_FINDINGS]]
     # A counted site has several patients, so its name cannot be one patient's id.
-    takes_part = np.any([~np.isnan(scored.discordance[name]) for name in findings], axis=0)
-    sizes = np.bincount(dataset.sites[takes_part])
+    takes_part = {name: ~np.isnan(scored.discordance[name]) for name in findings}
+    sizes = np.bincount(dataset.sites[np.any(list(takes_part.values()), axis=0)])
     largest = np.argsort(-sizes, kind="stable")[:MAX_SITES] if policy.data.sites > 1 else []
     sites = [
         (
@@ -56,7 +56,7 @@ def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
         for site in largest
         if sizes[site]
     ]
-    twins = find_twins(scored, dataset, findings)
+    twins = find_twins(scored, dataset, [name for name in findings if takes_part[name].any()])
     return Evidence(findings, sites, int(np.count_nonzero(sizes)), twins)
 
 

@@ -16,7 +16,7 @@ from candor_registry.report.scales import CHANCE, Axis, shade
 _INK, _MUTED, _LINE, _GOOD, _BAD = "#17202b", "#586473", "#dce1e7", "#14589f", "#a84300"
 _WIDTH, _MARGIN, _ROW, _TOP = 1100, 24, 40, 130
 _PLOT_LEFT, _PLOT_RIGHT = 320, 740
-_CELL = 130
+_MIN_CELL = 130
 
 
 @cache
@@ -32,7 +32,9 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 class _Canvas:
     def __init__(self, width: int, rows: int, title: str, subtitle: str) -> None:
-        self.image = Image.new("RGB", (width, _TOP + rows * _ROW + _MARGIN), "white")
+        # MLflow centres an image in a square and shows the top, which would miss a flat one.
+        height = max(_TOP + rows * _ROW + _MARGIN, _WIDTH)
+        self.image = Image.new("RGB", (width, height), "white")
         self.draw = ImageDraw.Draw(self.image)
         self.text(_MARGIN, 36, title, width - 2 * _MARGIN, size=28)
         self.text(_MARGIN, 72, subtitle, colour=_MUTED, size=18)
@@ -88,18 +90,19 @@ def forest(title: str, findings: Mapping[str, FindingResult]) -> Image.Image:
 
 
 def site_map(title: str, evidence: Evidence) -> Image.Image:
-    width = max(_WIDTH, _PLOT_LEFT + len(evidence.sites) * _CELL + _MARGIN)
+    cell = max(_MIN_CELL, (_WIDTH - _PLOT_LEFT - _MARGIN) // len(evidence.sites))
+    width = _PLOT_LEFT + len(evidence.sites) * cell + _MARGIN
     subtitle = "CANDOR score per site. Darker is better; white is chance or worse."
     canvas = _Canvas(width, len(evidence.findings), title, subtitle)
     for row, name in enumerate(evidence.findings):
         canvas.text(_MARGIN, _TOP + (row + 0.5) * _ROW, name, _PLOT_LEFT - 2 * _MARGIN)
     for column, (site, scores) in enumerate(evidence.sites):
-        left = _PLOT_LEFT + column * _CELL
-        canvas.text(left + _CELL / 2, _TOP - 14, site, _CELL - 8, size=16, anchor="mm")
+        left = _PLOT_LEFT + column * cell
+        canvas.text(left + cell / 2, _TOP - 14, site, cell - 8, size=16, anchor="mm")
         for row, name in enumerate(evidence.findings):
             top, score = _TOP + row * _ROW, scores[name].score if name in scores else math.nan
             fill, colour = shade(score)
-            canvas.draw.rectangle((left, top, left + _CELL, top + _ROW), fill, _LINE)
+            canvas.draw.rectangle((left, top, left + cell, top + _ROW), fill, _LINE)
             label = f"{score:.3f}" if name in scores else "-"
-            canvas.text(left + _CELL / 2, top + _ROW / 2, label, colour=colour, anchor="mm")
+            canvas.text(left + cell / 2, top + _ROW / 2, label, colour=colour, anchor="mm")
     return canvas.image

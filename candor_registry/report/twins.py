@@ -80,5 +80,7 @@ def find_twins(scored: Scored, dataset: Dataset, findings: Sequence[str]) -> dic
         found.update(zip(here, _search_site(scored.vectors, dataset, site, here), strict=True))
     twins: dict[str, list[Twins]] = {name: [] for name in findings}
     for name, image in asked:
-        twins[name].append(Twins(image, float(scored.discordance[name][image]), *found[name, image]))
+        twins[name].append(
+            Twins(image, float(scored.discordance[name][image]), *found[name, image])
+        )
     return twins

@@ -34,3 +34,26 @@ def set_alias(page, model, version, alias):
     dialog.get_by_text("Add/Edit alias").click()
     dialog.get_by_role("button", name="Save aliases").click()
     return dialog
+
+
+def watch(page, address):
+    """A list that grows with each error, dialog and outside request from now on."""
+    trouble = []
+
+    def on_console(message):
+        # MLflow probes its own server for features that may be off, such as presigned links.
+        is_probe = message.text.startswith("Failed to load resource") and message.location[
+            "url"
+        ].startswith(f"{address}/")
+        if message.type == "error" and not is_probe:
+            trouble.append(message.text)
+
+    def on_request(request):
+        if not request.url.removeprefix("blob:").startswith((f"{address}/", "data:")):
+            trouble.append(request.url)
+
+    page.on("console", on_console)
+    page.on("request", on_request)
+    page.on("pageerror", trouble.append)
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    return trouble

@@ -1,7 +1,14 @@
-import pytest
+import json
+import re
 
-from tests.plugins.browser import page_at, set_alias
-from tests.plugins.team import FAILING, Team
+import pytest
+from playwright.sync_api import expect
+
+from tests.plugins.browser import page_at, set_alias, watch
+from tests.plugins.team import ADMIN, FAILING, Team
+
+SCRIPT = "<script>alert(1)</script>|=1+1"
+MARKUP = "1. **a** _b_ [c](http://127.0.0.1/d) www.e.test `f` :tada: @g \\ &amp; <img src=h>"
 
 
 @pytest.mark.xdist_group("sqlite")
@@ -16,3 +23,55 @@ def test_the_alias_dialog_shows_the_refusal(keyed_servers):
 
     assert "cannot become @champion. A scores 0.610, no better than chance" in shown
     assert team.client.get_registered_model(name).aliases == {}
+
+
+@pytest.mark.xdist_group("sqlite")
+def test_mlflow_compares_the_candidates_and_shows_the_report(
+    keyed_servers, cli, study, encoders, monkeypatch
+):
+    address = keyed_servers("sqlite")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
+    monkeypatch.setenv("CANDOR_SIGNING_KEY", ADMIN.key.text())
+    gated = {"column": "Red", "gate": True}
+    study.configure(model="shown", findings={"Blue": None, SCRIPT: gated, MARKUP: gated})
+    arguments = ("evaluate", encoders.sharp, encoders.blind, "--json", "-")
+    sharp, blind = cli(*arguments, expect=1).json["candidates"]
+    runs = {each["version"]: each["run_id"] for each in (sharp, blind)}
+    experiment = Team(address).client.get_run(blind["run_id"]).info.experiment_id
+    expect.set_options(timeout=90_000)
+
+    with page_at(address) as page:
+        page.set_viewport_size({"width": 1400, "height": 2400})  # rows are drawn only in view
+        trouble = watch(page, address)
+        for route in (
+            f'compare-model-versions?name="shown"&runs={json.dumps(runs)}',
+            f'compare-runs?runs={json.dumps([*runs.values()])}&experiments=["{experiment}"]',
+        ):
+            page.goto(f"/#/{route}")
+            page.get_by_text("2 Versions" if "versions" in route else "2 Runs").wait_for()
+            page.get_by_role("link", name="candor/Blue").wait_for()
+            shown = page.inner_text("body")
+            names = re.search(r"Run Name:\s+(\w+)\s+(\w+)", shown).groups()
+            scores = re.findall(r"candor/Blue\s+(\d\S*)\s+(\d\S*)", shown)[-1]
+            assert dict(zip(names, map(float, scores), strict=True)) == pytest.approx(
+                {each["encoder"]: each["findings"]["Blue"]["score"] for each in (sharp, blind)},
+                abs=1e-3,
+            )
+
+        page.goto(f"/#/models/shown/versions/{blind['version']}")
+        table = page.locator("table", has_text="Upper bound")
+        expect(table.locator("td:first-child")).to_have_text([SCRIPT, MARKUP, "Blue"])
+        description = table.locator("..")
+        expect(description.locator("li")).to_have_text(blind["reasons"] + blind["notes"])
+        assert description.locator("a, img, script, em, strong, code, ol").count() == 0
+        assert "summary-1" not in description.inner_text()
+
+        run = f"/#/experiments/{experiment}/runs/{blind['run_id']}"
+        page.goto(f"{run}/artifacts/candor/report.html")
+        report = page.frame_locator("iframe")
+        expect(report.locator("h1")).to_contain_text("Blocked")
+        expect(report.locator(".forest .blocks th")).to_have_text([SCRIPT, MARKUP])
+        expect(report.locator(".forest .blocks .dot").first).to_be_visible()
+        assert report.locator("script").count() == 0
+
+    assert trouble == []
