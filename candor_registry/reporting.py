@@ -15,7 +15,7 @@ from candor_registry.report import plots, repeat
 from candor_registry.report.evidence import Evidence, gather, thumbnail
 from candor_registry.report.html_report import NO_REPORT, DataParts, report_page
 from candor_registry.report.terminal import candidate_name
-from candor_registry.result import Outcome, Result
+from candor_registry.result import CandidateResult, Outcome, Result
 from candor_registry.scored import Scored
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Reporter:
         self._dataset = dataset
         self._policy = policy
         self._ledger = ledger
-        self._evidence: dict[int, Evidence] = {}
+        self._evidence: list[tuple[CandidateResult, Evidence]] = []
         self._thumbnails: dict[int, str | None] = {}
         if (request.pictures or request.log_pictures) and dataset.images is None:
             logger.warning("The report has no pictures: for .npy candidates no image is read.")
@@ -59,7 +59,7 @@ class Reporter:
         if result.run_id or self._request.save:
             with optional("find the twins and the scores per site"):
                 evidence = gather(scored, self._dataset, outcome.decision)
-                self._evidence[id(result)] = evidence
+                self._evidence.append((result, evidence))
         if not (self._ledger and result.run_id):
             return outcome
         # A run is reused, and the page that it holds may be of an earlier pass.
@@ -88,7 +88,10 @@ class Reporter:
         return result
 
     def _page(self, result: Result, candidates: Sequence[Candidate], *, pictures: bool) -> str:
-        evidence = [self._evidence.get(id(each)) for each in result.candidates]
+        evidence = [
+            next((found for owner, found in self._evidence if owner is each), None)
+            for each in result.candidates
+        ]
         shown = {}
         if pictures and (files := self._dataset.images):
             for image in {image for each in evidence if each for image in each.images}:

@@ -67,8 +67,10 @@ def nearest_allowed(queries: Points, bank: Points, allowed: NDArray[np.bool_]) -
     index.add(bank)
     for query in asked:
         bits = np.packbits(allowed[query], bitorder="little")
-        selector = faiss.IDSelectorBitmap(bits)
-        answer = index.search(queries[[query]], 1, params=faiss.SearchParameters(sel=selector))
+        # faiss's stubs lack these forms, which keep the bits alive during the search.
+        selector = faiss.IDSelectorBitmap(bits)  # type: ignore[call-arg, arg-type]
+        only = faiss.SearchParameters(sel=selector)  # type: ignore[call-arg]
+        answer = index.search(queries[[query]], 1, params=only)
         distances[query], found[query] = answer[0].item(), answer[1].item()
     return distances, found
 

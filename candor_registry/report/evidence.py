@@ -47,7 +47,7 @@ def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
     # A counted site has several patients, so its name cannot be one patient's id.
     takes_part = {name: ~np.isnan(scored.discordance[name]) for name in findings}
     sizes = np.bincount(dataset.sites[np.any(list(takes_part.values()), axis=0)])
-    largest = np.argsort(-sizes, kind="stable")[:MAX_SITES] if policy.data.sites > 1 else []
+    largest = np.argsort(-sizes, kind="stable")[: MAX_SITES if policy.data.sites > 1 else 0]
     sites = [
         (
             dataset.site_names[site],

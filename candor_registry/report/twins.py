@@ -12,7 +12,7 @@ from candor_registry.data.neighbours import nearest_allowed, unit_vectors
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.scored import Scored
 
-PER_FINDING = 3
+PER_FINDING = 4
 # Small enough to stay in the processor's cache while every query passes over it.
 _CHUNK = 1024
 

@@ -57,3 +57,15 @@ def watch(page, address):
     page.on("pageerror", trouble.append)
     page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
     return trouble
+
+
+def metric_by_run_name(page, metric):
+    """On a comparison page: what stands in the metric's row, below each run's name."""
+    row = page.get_by_role("link", name=metric).bounding_box()
+    found = {}
+    for name in page.locator("tr", has_text="Run Name:").locator("td").all():
+        column = name.bounding_box()
+        point = [column["x"] + column["width"] / 2, row["y"] + row["height"] / 2]
+        text = page.evaluate("point => document.elementFromPoint(...point).innerText", point)
+        found[name.inner_text().strip()] = float(text)
+    return found

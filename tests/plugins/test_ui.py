@@ -1,10 +1,9 @@
 import json
-import re
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.plugins.browser import page_at, set_alias, watch
+from tests.plugins.browser import metric_by_run_name, page_at, set_alias, watch
 from tests.plugins.team import ADMIN, FAILING, Team
 
 SCRIPT = "<script>alert(1)</script>|=1+1"
@@ -49,11 +48,7 @@ def test_mlflow_compares_the_candidates_and_shows_the_report(
         ):
             page.goto(f"/#/{route}")
             page.get_by_text("2 Versions" if "versions" in route else "2 Runs").wait_for()
-            page.get_by_role("link", name="candor/Blue").wait_for()
-            shown = page.inner_text("body")
-            names = re.search(r"Run Name:\s+(\w+)\s+(\w+)", shown).groups()
-            scores = re.findall(r"candor/Blue\s+(\d\S*)\s+(\d\S*)", shown)[-1]
-            assert dict(zip(names, map(float, scores), strict=True)) == pytest.approx(
+            assert metric_by_run_name(page, "candor/Blue") == pytest.approx(
                 {each["encoder"]: each["findings"]["Blue"]["score"] for each in (sharp, blind)},
                 abs=1e-3,
             )

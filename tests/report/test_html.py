@@ -167,7 +167,7 @@ def test_pictures_go_only_where_they_are_asked_for(cli, study, encoders, client)
         return re.findall(found, saved()), re.findall(found, logged(client, run_id))
 
     local, in_mlflow = pictures("--log-pictures")
-    assert (len(local), len(in_mlflow)) == (0, 9)
+    assert (len(local), len(in_mlflow)) == (0, 12)
     assert pictures("--pictures") == (in_mlflow, [])
     for encoded, row in in_mlflow:
         content, original = base64.b64decode(encoded), Image.open(study.table.path[int(row) - 2])
