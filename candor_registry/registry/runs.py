@@ -26,9 +26,6 @@ from candor_registry.registry.catalogue import Version
 from candor_registry.registry.connection import is_missing
 from candor_registry.result import CandidateResult, Result
 
-# Otherwise the UI opens the experiment in its view for language models.
-_EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
-
 
 def params_of(record: Record) -> dict[str, str]:
     """Only what never changes for a version, since a param cannot be overwritten."""
@@ -49,7 +46,7 @@ def _experiment_id(client: MlflowClient, model: str) -> str:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
     if (experiment := client.get_experiment_by_name(name)) is None:
         try:
-            return str(client.create_experiment(name, tags=_EXPERIMENT_TAGS))
+            return str(client.create_experiment(name))
         except MlflowException:
             if (experiment := client.get_experiment_by_name(name)) is None:
                 raise
