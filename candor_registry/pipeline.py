@@ -20,6 +20,7 @@ from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track, silently
+from candor_registry.reporting import Reporter, ReportRequest
 from candor_registry.result import CandidateResult, Outcome, Result
 from candor_registry.scored import Scored
 from candor_registry.scoring import score_encoder, score_file, score_module
@@ -41,6 +42,7 @@ class Options:
     track: Track = silently
     store_weights: bool = False
     engine: Engine = "local"
+    report: ReportRequest | None = None
 
 
 def evaluate(
@@ -102,16 +104,20 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
         ledger.check_matches(policy)
     # Every candidate is found before the first long embedding starts.
     entries = find_all(config.candidates, dataset, ledger, options.store_weights)
+    reporter = Reporter(options.report, config, dataset, policy, ledger)
     with open_cluster(options.engine, options.device) as cluster:
         sources = [entry.source for entry in entries if entry.source]
         embedder = Embedder(dataset.images or (), options.device, options.track, sources, cluster)
-        outcomes = [_assess(each, dataset, embedder, policy, ledger, options) for each in entries]
+        outcomes = [
+            _assess(entry, dataset, embedder, policy, ledger, options, reporter)
+            for entry in entries
+        ]
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
     if previous and dataset.fingerprint is None:
         notes.append("No image was read, so only the data's counts were compared with the policy.")
     notes = [*dataset.notes, *notes]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
-    return _conclude(result, config, outcomes, ledger, options)
+    return reporter.finish(_conclude(result, config, outcomes, ledger, options))
 
 
 def _score(entry: Entry, dataset: Dataset, embedder: Embedder) -> Scored:
@@ -132,6 +138,7 @@ def _assess(
     policy: Policy,
     ledger: "Ledger | None",
     options: Options,
+    reporter: Reporter,
 ) -> Outcome:
     """One candidate's failure is kept in its result, with its scores if it has any."""
     candidate = entry.candidate
@@ -146,7 +153,7 @@ def _assess(
         result = CandidateResult.of(decision)
         pairing = pairing_of(scored, dataset)
         if ledger is None:
-            return Outcome(result, decision).with_pairing(pairing)
+            return reporter.add(candidate, scored, Outcome(result, decision).with_pairing(pairing))
         logged = ledger.log(
             policy,
             dataset,
@@ -155,7 +162,7 @@ def _assess(
             entry.existing,
             store_weights=options.store_weights,
         )
-        return ledger.keep_pairing(logged.with_pairing(pairing))
+        return ledger.keep_pairing(reporter.add(candidate, scored, logged.with_pairing(pairing)))
     except DataError:
         raise
     except (Exception, SystemExit) as error:
@@ -237,6 +244,7 @@ def _check_request(config: Config, options: Options) -> None:
         ("--require-policy", options.require_policy),
         ("--promote", options.promote is not None),
         ("--store-weights", options.store_weights),
+        ("--log-pictures", options.report and options.report.log_pictures),
     ):
         if given and config.model is None:
             raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")

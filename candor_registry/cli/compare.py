@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from candor_registry.cli import options
+from candor_registry.cli import options, report_options
+from candor_registry.cli.files import write
 from candor_registry.cli.output import Output
 
 if TYPE_CHECKING:
@@ -20,8 +21,13 @@ if TYPE_CHECKING:
     "[default: the best]",
 )
 @options.json_option
+@report_options.html_option
 def compare(
-    files: tuple[Path, ...], models: tuple[str, ...], baseline: str | None, json_target: str | None
+    files: tuple[Path, ...],
+    models: tuple[str, ...],
+    baseline: str | None,
+    json_target: str | None,
+    html: str | None,
 ) -> None:
     """Rank a model's versions, or result files, and test their differences.
 
@@ -31,11 +37,12 @@ def compare(
     from candor_registry.comparison.entrant import Lineup
     from candor_registry.comparison.result_files import holds_scores, read_result_files
     from candor_registry.errors import InputError
-    from candor_registry.report.comparison import print_comparison
+    from candor_registry.report.comparison import comparison_page, print_comparison
 
     # `compare --json *.json` is an easy slip.
-    if json_target and holds_scores(Path(json_target)):
-        raise InputError(f"--json would overwrite the scores in {json_target}. Name another file.")
+    for flag, target in (("--json", json_target), ("--html", html)):
+        if target and holds_scores(Path(target)):
+            raise InputError(f"{flag} would overwrite the scores in {target}. Name another file.")
 
     def work() -> "Comparison":
         if not files and not models:
@@ -51,7 +58,9 @@ def compare(
         notes = dict.fromkeys(note for lineup in lineups for note in lineup.notes)
         return ranking.compare(Lineup(entrants, list(notes)), baseline)
 
-    output = Output(json_target)
+    output = Output(json_target, html=html)
     comparison = output.compute(work)
     print_comparison(output.console, comparison)
+    if html:
+        write("html", html, comparison_page(comparison))
     output.write_json(comparison.to_dict())

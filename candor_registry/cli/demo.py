@@ -8,6 +8,7 @@ import click
 
 from candor_registry.cli import options
 from candor_registry.cli.output import Output, progress
+from candor_registry.cli.report_options import report_request
 from candor_registry.environment import overridden
 from candor_registry.errors import InputError
 
@@ -27,18 +28,22 @@ def demo(out: str | None, device: Any) -> int:
     from candor_registry.demo import STORY, write_demo
     from candor_registry.pipeline import Options, run
 
-    output = Output()
+    page = folder / "report.html"
+    output = Output(html=str(page))
     say(output.console, f"{STORY}\n")
     config = Config.load(write_demo(folder))
     database = f"sqlite:///{folder / 'mlflow.db'}"
-    chosen = Options(device=device, promote="champion", track=progress())
+    # The images are digits, so here they can be shown.
+    report = report_request(output, str(page), pictures=True)
+    chosen = Options(device=device, promote="champion", track=progress(), report=report)
     with overridden(_isolated(database)), chdir(folder):
         result = output.compute(lambda: run(config, chosen))
     say(output.console)
     exit_code = output.report(result)
     say(
         output.console,
-        f"\nThe data and candor.yaml are in {folder}. To see the result in the MLflow UI, "
+        f"\nThe report is {page.as_uri()}\n"
+        f"The data and candor.yaml are in {folder}. To see the result in the MLflow UI, "
         "run `mlflow server` with the gate inside:\n"
         f"  candor-registry server --backend-store-uri {shlex.quote(database)}\n"
         f"then open http://127.0.0.1:5000/#/models/{config.model}",

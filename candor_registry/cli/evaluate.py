@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from candor_registry.cli import options
+from candor_registry.cli import options, report_options
 from candor_registry.cli.output import Output, progress
 
 
@@ -29,6 +29,9 @@ from candor_registry.cli.output import Output, progress
 @options.json_option
 @options.junit_option
 @options.markdown_option
+@report_options.html_option
+@report_options.pictures_option
+@report_options.log_pictures_option
 def evaluate(
     device: Any,
     engine: Any,
@@ -40,6 +43,9 @@ def evaluate(
     json_target: str | None,
     junit: str | None,
     markdown: str | None,
+    html: str | None,
+    pictures: bool,
+    log_pictures: bool,
     **flags: Any,
 ) -> int:
     """Embed, score, log, and give the verdict.
@@ -47,11 +53,14 @@ def evaluate(
     A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
     model, a registered version (models:/name/3), or a .npy file with one embedding per row.
     """
-    output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown)
+    output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown, html=html)
     config = output.compute(lambda: options.build_config(**flags))
+    report = output.compute(
+        lambda: report_options.report_request(output, html, pictures, log_pictures)
+    )
     from candor_registry.pipeline import Options, run
 
     chosen = Options(
-        device, require, promote, dry_run, require_policy, progress(), store_weights, engine
+        device, require, promote, dry_run, require_policy, progress(), store_weights, engine, report
     )
     return output.report(output.compute(lambda: run(config, chosen)))

@@ -18,6 +18,7 @@ STDOUT = "-"
 # From each flag to a function that makes text of any `Result`, even one with no candidates.
 FORMATS = {
     "json": "candor_registry.result:result_text",
+    "html": "candor_registry.report.html_report:html_text",
     "junit": "candor_registry.report.junit:junit_text",
     "markdown": "candor_registry.report.markdown:markdown_text",
 }
@@ -35,10 +36,10 @@ def write(flag: str, target: str, text: str) -> None:
     sys.stdout.flush()
 
 
-def write_all(targets: Mapping[str, str], result: "Result") -> None:
+def write_all(targets: Mapping[str, str], result: "Result", **prepared: str) -> None:
     """Stdout comes last, since it cannot be taken back."""
     for flag, target in sorted(targets.items(), key=lambda item: item[1] == STDOUT):
-        write(flag, target, resolve_name(FORMATS[flag])(result))
+        write(flag, target, prepared.get(flag) or resolve_name(FORMATS[flag])(result))
 
 
 def void(targets: Mapping[str, str], failure: "Result") -> list[str]:

@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from candor_registry.cli import options
+from candor_registry.cli import options, report_options
 from candor_registry.cli.output import Output
 
 if TYPE_CHECKING:
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 @options.json_option
 @options.junit_option
 @options.markdown_option
+@report_options.html_option
 def gate(model_uri: str, json_target: str | None, **targets: Any) -> int:
     """Judge a stored version under today's policy.
 

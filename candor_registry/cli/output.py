@@ -53,6 +53,7 @@ class Output:
         named = {"json": json_target, **targets}
         self._targets = {flag: target for flag, target in named.items() if target is not None}
         self._is_verdict = is_verdict
+        self._prepared: dict[str, str] = {}
         stream = sys.stderr if STDOUT in self._targets.values() else sys.stdout
         self.console: Console = open_console(github.log_stream(stream))
         # At once, so that an earlier run's pass cannot outlive this run's failure.
@@ -73,6 +74,10 @@ class Output:
         except Exception as error:
             _record_failure(targets, explain(error), is_verdict=self._is_verdict)
             raise
+
+    def prepare(self, flag: str, text: str) -> None:
+        """`report` will write this, which says more than the result alone can."""
+        self._prepared[flag] = text
 
     def write_json(self, document: Mapping[str, Any]) -> None:
         from candor_registry.result import json_text
@@ -95,7 +100,7 @@ class Output:
             print_error(message)
         # If one cannot be written the run fails, and those before it must not say that it passed.
         with self._failing({f: target for f, target in self._targets.items() if target != STDOUT}):
-            files.write_all(self._targets, result)
+            files.write_all(self._targets, result, **self._prepared)
             if self._is_verdict:
                 github.announce(result)
         return result.exit_code

@@ -43,6 +43,8 @@ class Dataset:
     patient_ids: list[str] | None
     """Each image's id, folded; None without a patient column. Never log these."""
     sites: Integers
+    site_names: list[str]
+    """By site number."""
     labels: dict[str, Floats]
     fingerprint: str | None
     label_digests: dict[str, str]
@@ -155,6 +157,7 @@ def _assemble(
         patients=patients,
         patient_ids=None if patient_ids is None else patient_ids.tolist(),
         sites=sites,
+        site_names=_site_names(listing, kept[np.unique(sites, return_index=True)[1]]),
         labels=labels,
         fingerprint=fingerprinter.data() if fingerprinter else None,
         label_digests={
@@ -165,6 +168,17 @@ def _assemble(
         left_out=table.left_out,
         notes=notes,
     )
+
+
+def _site_names(listing: Listing, positions: Integers) -> list[str]:
+    """A whole cell keeps its own spelling."""
+    parts = [
+        listing.table.cells[site.source.column].iloc[positions].str.strip()
+        if site.source.column and not site.source.pattern
+        else site.values[positions]
+        for site in listing.sites
+    ]
+    return [", ".join(names) for names in zip(*parts, strict=True)] or [""]
 
 
 def _left_out_notes(table: Table) -> list[str]:

@@ -23,9 +23,7 @@ def _points(vectors: NDArray[Any]) -> neighbours.Points:
         projection = np.random.default_rng(0).standard_normal((vectors.shape[1], _DIMENSIONS))
     parts, centre = [], None
     for start in range(0, len(vectors), _CHUNK):
-        part = vectors[start : start + _CHUNK].astype(np.float64)
-        part /= np.abs(part).max(axis=1, keepdims=True)  # so that no square overflows
-        part /= np.linalg.norm(part, axis=1, keepdims=True)
+        part = neighbours.unit_vectors(vectors[start : start + _CHUNK])
         # Centred, or float32 would lose the small distances between alike vectors.
         centre = part.mean(axis=0) if centre is None else centre
         part -= centre

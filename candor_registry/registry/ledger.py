@@ -1,9 +1,11 @@
 """One evaluation's dealings with its registered model."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
@@ -27,6 +29,7 @@ from candor_registry.registry.pairings import keep_pairing
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.promotion import promote_best
 from candor_registry.registry.publish import Publisher, preview
+from candor_registry.registry.runs import log_plots
 from candor_registry.result import CandidateResult, Outcome, Promotion
 from candor_registry.scored import Scored
 
@@ -115,6 +118,14 @@ class Ledger:
                 registry, self._signer, self._name, policy, dataset, store_weights
             )
             return publisher.publish(record, source, existing)
+
+    def log_report(self, run_id: str, page: str) -> None:
+        with self._registry.connection.explaining():
+            self._registry.client.log_text(run_id, page, "candor/report.html")
+
+    def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
+        with self._registry.connection.explaining():
+            log_plots(self._registry.client, run_id, plots)
 
     def _check_policy_still_holds(self) -> None:
         """Embedding can take hours, and a verdict under a replaced policy could be a wrong pass."""

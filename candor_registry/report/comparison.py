@@ -10,6 +10,8 @@ from candor_registry.comparison.differences import LEVEL
 from candor_registry.comparison.ranking import Comparison, Ranking, Standing
 from candor_registry.errors import some
 from candor_registry.report.console import number, plain, print_table, say
+from candor_registry.report.html import render
+from candor_registry.report.scales import shade
 
 _CALL_STYLES = {"better": "green", "worse": "red", "cannot tell": ""}
 _CELL_WIDTH = len("0.000 cannot tell")
@@ -80,6 +82,10 @@ def _print_ranking(console: Console, data: Ranking) -> None:
         say(console, f"Not paired: {some(labels)}. {why}", "yellow")
     mean = f"The mean is over {some(data.ranked_by)}." if data.ranked_by else "No site counts."
     say(console, "\n".join([mean, *data.notes]), "dim")
+
+
+def comparison_page(comparison: Comparison) -> str:
+    return render("comparison.html", comparison=comparison, legend=_LEGEND, shade=shade)
 
 
 def print_comparison(console: Console, comparison: Comparison) -> None:

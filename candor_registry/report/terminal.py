@@ -61,7 +61,7 @@ def _print_findings(console: Console, candidate: CandidateResult) -> None:
     say(console)
 
 
-def _left_out(result: Result) -> list[str]:
+def left_out(result: Result) -> list[str]:
     """The same for every candidate, since it depends on the data alone."""
     findings = next((each.findings for each in result.candidates if each.findings), {})
     return [
@@ -80,7 +80,7 @@ def footnotes(result: Result) -> list[str]:
         legend.append(
             "est.: a rough estimate of the positive patients, in all, that would settle it."
         )
-    return [*legend, *_left_out(result), *result.notes]
+    return [*legend, *left_out(result), *result.notes]
 
 
 def promotion_line(promotion: Promotion) -> str:

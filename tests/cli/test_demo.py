@@ -13,6 +13,8 @@ def test_demo_promotes_one_and_refuses_one_in_its_own_registry(cli, client, tmp_
     assert demo.get_model_version("demo-encoder", "2").tags["candor.blocking"] == "EdgeLesion"
     assert "synthetic" in printed
     assert f"--backend-store-uri {database}" in printed
+    assert (tmp_path / "scratch/report.html").as_uri() in printed
+    assert "EdgeLesion scores" in (tmp_path / "scratch/report.html").read_text(encoding="utf-8")
     assert client.search_registered_models() == []
 
 
