@@ -1,0 +1,1 @@
+"""Analyses that explain a score: arrays in, plain data out."""

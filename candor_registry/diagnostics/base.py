@@ -1,0 +1,96 @@
+"""What every analysis takes and gives."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.metric.score import Score, patient_residuals, summarise
+
+SEED = 0
+CONFIDENCE = 0.95
+SIGNIFICANCE = 0.05
+
+Points = NDArray[np.float32]
+Flags = NDArray[np.bool_]
+
+NO_SITE = "No site has 3 positive and 3 negative patients."
+COLLAPSED = "The encoder gives every image the same direction."
+
+# Unit vectors that differ by less than this differ by float32's rounding alone.
+_ROUNDING = 4 * float(np.finfo(np.float32).eps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Analysis:
+    value: float = math.nan
+    """The headline number."""
+    reason: str | None = None
+    """Why there is none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One finding as one encoder sees it. Each array has an item for each image."""
+
+    labels: Floats
+    discordance: Floats
+    patients: Integers
+    sites: Integers
+
+    @cached_property
+    def score(self) -> Score:
+        return summarise(self.discordance, self.labels, self.patients, self.sites, CONFIDENCE)
+
+    @cached_property
+    def rows(self) -> Integers:
+        """The images that take part in the score, and so in its analyses."""
+        return np.flatnonzero(~np.isnan(self.discordance))
+
+    @cached_property
+    def positives(self) -> Integers:
+        return self.rows[self.labels[self.rows] == 1]
+
+    @property
+    def fewest_patients(self) -> int:
+        return min(self.score.positive_patients, self.score.negative_patients)
+
+    @property
+    def residuals(self) -> Floats:
+        return patient_residuals(self.discordance, self.labels, self.patients, self.sites)
+
+    def rate(self, values: Floats) -> float:
+        """The mean of a value for each of `positives`, weighted as the score weights them."""
+        per_image = self.discordance.copy()
+        per_image[self.positives] = values
+        weighted = summarise(per_image, self.labels, self.patients, self.sites, CONFIDENCE)
+        return weighted.positive_rate
+
+
+def unit(vectors: NDArray[Any]) -> Floats:
+    points = np.array(vectors, dtype=np.float64)
+    # Scaled first, so that squaring neither overflows nor underflows.
+    points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
+    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
+    return points
+
+
+def as_points(vectors: NDArray[Any]) -> Points:
+    """The space that the score measures in. Once it is centred, float32 has digits enough."""
+    points = unit(vectors)
+    points -= points.mean(axis=0)
+    return points.astype(np.float32)
+
+
+def is_collapsed(points: Points) -> bool:
+    return bool(max(points.max(), -points.min()) < _ROUNDING)
+
+
+def one_per_patient(rows: Integers, patients: Integers, rng: np.random.Generator) -> Integers:
+    """One of each patient's rows, in random order."""
+    shuffled = rng.permutation(rows)
+    return shuffled[np.sort(np.unique(patients[shuffled], return_index=True)[1])]

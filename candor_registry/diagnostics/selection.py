@@ -1,0 +1,55 @@
+"""Would another head help? What some head gets right, against what can be chosen in advance."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry.diagnostics.base import Analysis, Flags
+from candor_registry.diagnostics.heads import Calls, Sample
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Either rate can be bought with the other, so they always come together."""
+
+    miss_rate: float = math.nan
+    false_alarm_rate: float = math.nan
+
+    @classmethod
+    def of(cls, called: NDArray[Any], positive: Flags) -> Self:
+        return cls(1 - float(called[positive].mean()), float(called[~positive].mean()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel(Analysis):
+    """``value`` is the share of positives that every head misses."""
+
+    shuffled: float = math.nan
+    heads: dict[str, Errors] = field(default_factory=dict)
+    selector: Errors = Errors()
+    vote: Errors = Errors()
+    positives: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection(Panel):
+    across_candidates: Panel = Panel(reason="It takes 2 candidates to compare their heads.")
+
+
+def panel(sample: Sample, heads: Mapping[str, Calls]) -> Panel:
+    real = np.array([head.real for head in heads.values()])
+    shuffled = np.array([head.shuffled for head in heads.values()])
+    chosen = np.argmax([head.inner_accuracy for head in heads.values()], axis=0)
+    majority = (np.sign(2 * real.sum(axis=0) - len(real)) + 1) / 2  # a tie counts half
+    return Panel(
+        value=Errors.of(real.any(axis=0), sample.positive).miss_rate,
+        shuffled=Errors.of(shuffled.any(axis=0), sample.shuffled).miss_rate,
+        heads={name: Errors.of(head.real, sample.positive) for name, head in heads.items()},
+        selector=Errors.of(real[chosen[sample.fold], range(real.shape[1])], sample.positive),
+        vote=Errors.of(majority, sample.positive),
+        positives=int(sample.positive.sum()),
+    )
