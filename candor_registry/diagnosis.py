@@ -75,7 +75,8 @@ class _Examiner:
                 each.diagnosis, random_weights_score=random[name], erasure_retention=erased[name]
             )
             analysed[name] = replace(each, diagnosis=diagnosis)
-        traits = Traits(record.revision, record.parameters, candidate.released, candidate.objective)
+        weights = record.revision or candidate.encoder
+        traits = Traits(weights, record.parameters, candidate.released, candidate.objective)
         self.examined[id(candidate)] = _Examined(record, traits, analysed)
 
 

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePath
 
 import numpy as np
@@ -97,12 +98,17 @@ class _ImagesByName:
     """By the name in the label file, or by an ending of its path that no other image has."""
 
     def __init__(self, images: Sequence[ImageFile]) -> None:
-        self._exact = {as_written(image.name): index for index, image in enumerate(images)}
-        self._endings: dict[tuple[str, ...], set[int]] = defaultdict(set)
-        for index, image in enumerate(images):
+        self._images = images
+        self.exact = {as_written(image.name): index for index, image in enumerate(images)}
+
+    @cached_property
+    def _endings(self) -> dict[tuple[str, ...], set[int]]:
+        endings = defaultdict(set)
+        for index, image in enumerate(self._images):
             parts = self._parts(str(image.path))
             for start in range(len(parts)):
-                self._endings[parts[start:]].add(index)
+                endings[parts[start:]].add(index)
+        return endings
 
     @staticmethod
     def _parts(name: str) -> tuple[str, ...]:
@@ -110,7 +116,7 @@ class _ImagesByName:
         return (path.with_suffix("") if path.suffix in IMAGE_SUFFIXES else path).parts
 
     def matches(self, name: str) -> set[int]:
-        exact = self._exact.get(as_written(name))
+        exact = self.exact.get(as_written(name))
         return self._endings.get(self._parts(name), set()) if exact is None else {exact}
 
 
@@ -130,9 +136,9 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
         logger.info("The masks of %s are in column %s.", finding, column)
         names = table.cells[table.column(settings.path or path_columns(table)[0], "the images")]
         for row, name, mask in zip(table.rows, names, table.cells[column], strict=True):
-            if mask and len(matches := images.matches(name)) == 1:
+            if mask and (image := images.exact.get(as_written(name))) is not None:
                 path = Path(as_written(mask, settings.images or table.folder))
-                regions[finding][min(matches)].masks[int(row)] = path
+                regions[finding][image].masks[int(row)] = path
 
 
 def _number(text: str) -> float:

@@ -53,7 +53,7 @@ class Finding:
 
     @cached_property
     def positives(self) -> Integers:
-        return self.rows[self.labels[self.rows] == 1]
+        return np.flatnonzero((self.labels == 1) & ~np.isnan(self.discordance))
 
     @property
     def fewest_patients(self) -> int:

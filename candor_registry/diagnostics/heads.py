@@ -27,6 +27,7 @@ from candor_registry.metric.inputs import Floats, Integers
 
 MAX_PER_LABEL = 500
 LINEAR = "logistic"
+TOO_FEW_PAIRS = f"The heads need {FOLDS} pairs of a positive and a negative patient of one site."
 
 
 def _new_heads(features: int) -> dict[str, Any]:

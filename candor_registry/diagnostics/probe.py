@@ -88,7 +88,8 @@ def _share_below(values: Floats, others: Floats, weights: Floats) -> Floats:
     cumulative = np.append(0, np.cumsum(weights[order]))
     under = np.searchsorted(others[order], values, "left")
     up_to = np.searchsorted(others[order], values, "right")
-    return (cumulative[under] + cumulative[up_to]) / 2
+    shares: Floats = (cumulative[under] + cumulative[up_to]) / 2
+    return shares
 
 
 def _patient_weights(patients: Integers) -> tuple[Floats, int]:
@@ -106,7 +107,7 @@ def _auroc(
         (one_weights, p), (zero_weights, q) = (_patient_weights(patients[s]) for s in (ones, zeros))
         above = _share_below(outputs[ones], outputs[zeros], zero_weights)
         below = 1 - _share_below(outputs[zeros], outputs[ones], one_weights)
-        aurocs.append(one_weights @ above)
+        aurocs.append(min(float(one_weights @ above), 1.0))  # the weights' sum can round up
         site_weights.append(p * q / (p + q))
         # A lone patient's deviation from its own mean is 0, so it is measured from chance.
         for side, weights, placed, n in (

@@ -46,8 +46,8 @@ def panel(sample: Sample, heads: Mapping[str, Calls]) -> Panel:
     chosen = np.argmax([head.inner_accuracy for head in heads.values()], axis=0)
     majority = (np.sign(2 * real.sum(axis=0) - len(real)) + 1) / 2  # a tie counts half
     return Panel(
-        value=Errors.of(real.any(axis=0), sample.positive).miss_rate,
-        shuffled=Errors.of(shuffled.any(axis=0), sample.shuffled).miss_rate,
+        value=Errors.of(real.max(axis=0), sample.positive).miss_rate,
+        shuffled=Errors.of(shuffled.max(axis=0), sample.shuffled).miss_rate,
         heads={name: Errors.of(head.real, sample.positive) for name, head in heads.items()},
         selector=Errors.of(real[chosen[sample.fold], range(real.shape[1])], sample.positive),
         vote=Errors.of(majority, sample.positive),

@@ -18,7 +18,14 @@ from candor_registry.diagnostics.base import (
 from candor_registry.diagnostics.controls import RandomWeightsScore, Shortcuts, shortcuts
 from candor_registry.diagnostics.erasure import ErasureRetention
 from candor_registry.diagnostics.folds import FOLDS, TOO_FEW
-from candor_registry.diagnostics.heads import LINEAR, Calls, Sample, balanced_sample, call_heads
+from candor_registry.diagnostics.heads import (
+    LINEAR,
+    TOO_FEW_PAIRS,
+    Calls,
+    Sample,
+    balanced_sample,
+    call_heads,
+)
 from candor_registry.diagnostics.margins import MarginCap, margin_cap
 from candor_registry.diagnostics.neighbours import (
     Neighbours,
@@ -64,7 +71,7 @@ def analyse(
     points = as_points(vectors)
     if is_collapsed(points):
         return {name: Analysed(_undefined(COLLAPSED, leakage[name])) for name in findings}
-    analysed = {}
+    analysed: dict[str, Analysed] = {}
     for name, neighbours in zip(findings, find_neighbours(points, listed), strict=True):
         logger.info("Training heads for %s (%d of %d).", name, len(analysed) + 1, len(findings))
         analysed[name] = _analyse(points, findings[name], neighbours, leakage[name])
@@ -91,7 +98,7 @@ def _analyse(
         unbalanced_rate(finding, neighbours),
         probe_auroc(points, finding, heads) if heads else ProbeAuroc(reason=TOO_FEW),
         margin_cap(points, finding, neighbours, heads),
-        Selection(reason=TOO_FEW),
+        Selection(reason=TOO_FEW_PAIRS if heads else TOO_FEW),
         leakage,
     )
     if (sample := balanced_sample(finding)) is None:

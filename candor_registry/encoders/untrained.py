@@ -20,8 +20,8 @@ class UntrainedSource(EncoderSource):
     @classmethod
     def of(cls, source: EncoderSource, seed: int) -> Self:
         same: dict[str, Any] = {each.name: getattr(source, each.name) for each in fields(source)}
-        own = {"name": f"{source.name} with random weights", "library": "untrained"}
-        return cls(**same | own, trained=source, seed=seed)
+        same |= {"name": f"{source.name} with random weights", "library": "untrained"}
+        return cls(**same, trained=source, seed=seed)
 
     @property
     def distribution(self) -> str:

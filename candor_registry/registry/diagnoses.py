@@ -76,7 +76,7 @@ def _runs_of(registry: Registry, model: str, record: Record, version: str | None
         if (experiment := client.get_experiment_by_name(name)) is None:
             return []
         experiment_id = experiment.experiment_id
-    if not record.revision.isalnum():  # a digest always is, and nothing else is safe in a filter
+    if not (record.revision or "").isalnum():  # a digest is; other text could break the filter
         return []
     wanted = params_of(record)
     return [
