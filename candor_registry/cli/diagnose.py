@@ -8,6 +8,11 @@ from candor_registry.cli.output import Output, print_error, progress
 from candor_registry.errors import EXIT_PASSED, InputError
 
 
+def _check_page(file: str, json_target: str | None) -> None:
+    if file == "-" or (json_target and Path(file).resolve() == Path(json_target).resolve()):
+        raise InputError("--html needs a file of its own.")
+
+
 def _write_page(file: str, page: str) -> None:
     try:
         Path(file).parent.mkdir(parents=True, exist_ok=True)
@@ -49,6 +54,7 @@ def diagnose(
     from candor_registry.report.diagnosis_terminal import print_diagnosis
 
     if html_file is not None:  # at once, so that neither a bad path nor an old page goes unnoticed
+        output.compute(lambda: _check_page(html_file, json_target))
         output.compute(lambda: _write_page(html_file, unfinished_page()))
     config = output.compute(lambda: options.build_config(**flags))
     chosen = Options(device=device, dry_run=dry_run, track=progress())

@@ -167,9 +167,12 @@ def _add_boxes(
 ) -> None:
     table, columns = _box_table(file, path_column)
     findings = {folded(name): name for name in regions}
-    problems, unmatched, used = defaultdict(list), [], 0
+    problems, unmatched, others = defaultdict(list), [], set()
     for row, name, finding, *cells in table.cells[columns].itertuples(name=None):
-        if not any(cells) or folded(finding) not in findings:
+        if not any(cells):
+            continue
+        if folded(finding) not in findings:
+            others.add(repr(finding))
             continue
         box, matches = tuple(map(_number, cells)), images.matches(name)
         if not all(map(math.isfinite, box)):
@@ -182,7 +185,6 @@ def _add_boxes(
             problems["the path fits several images; write it as the label file does"].append(row)
         elif matches:
             regions[findings[folded(finding)]][min(matches)].boxes[row] = box
-            used += 1
         else:
             unmatched.append(row)
     if problems:
@@ -191,5 +193,5 @@ def _add_boxes(
     if unmatched:
         count = counted(len(unmatched), "row")
         logger.warning("%s has %s for no scored image: %s.", file, count, name_rows(unmatched))
-    elif not used:
-        logger.warning("%s has no box for %s. Check its finding column.", file, some(list(regions)))
+    if others:
+        logger.info("Not findings of this run, so their boxes go unused: %s.", some(sorted(others)))

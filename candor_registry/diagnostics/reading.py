@@ -32,7 +32,7 @@ def _conclusion(diagnosis: Diagnosis, status: str, score: float) -> str:
     if probe.lower <= 0.5:
         if probe.upper < _NEGLIGIBLE_AUROC:
             return f"Missing, as far as a linear head can tell ({head}). Try another encoder."
-        return f"Not shown, by neighbours or by a linear head ({head}). Label more positives."
+        return f"Not shown, by neighbours or by a linear head ({head}). Label more patients."
     if probe.value < _CLEAR_AUROC:
         return f"Faint. A linear head finds a little ({head}). Try another encoder."
     if score < _NEAR_CHANCE:
@@ -63,8 +63,8 @@ def _remarks(diagnosis: Diagnosis, status: str) -> Iterator[str]:
     heads = diagnosis.selection
     if status != "supported" and heads.selector.miss_rate - heads.value > _HEADROOM:
         yield (
-            f"Every head misses {heads.value:.0%} of positives ({heads.shuffled:.0%} on shuffled "
-            f"labels), but a head chosen in advance misses {heads.selector.miss_rate:.0%}."
+            f"{heads.value:.0%} of positives escape all heads ({heads.shuffled:.0%} on shuffled "
+            f"labels), but one chosen in advance misses {heads.selector.miss_rate:.0%}."
         )
     erasure = diagnosis.erasure_retention
     if erasure.reacts_to_finding is not None:

@@ -1,7 +1,7 @@
 """A diagnosis on the terminal: per candidate, the headline numbers and then a reading of each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
@@ -10,47 +10,55 @@ from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import some
 from candor_registry.report.console import number, print_table, say
 
-_HEADERS = (
-    "Finding",
-    ">Score",
-    ">Unbalanced (chance)",
-    ">Head AUROC",
-    ">Random weights",
-    ">Margin cap",
-    ">All miss (shuffled)",
-    ">Selector misses",
-    ">Erased (control)",
-    ">No rules",
-)
+
+def _beside(value: float, other: float) -> str:
+    return f"{value:.2f} ({other:.2f})" if math.isfinite(value) else "-"
 
 
-def _beside(value: float, other: float, digits: int = 2) -> str:
-    shown = [f"{each:.{digits}f}" if math.isfinite(each) else "-" for each in (value, other)]
-    return "{} ({})".format(*shown) if math.isfinite(value) else "-"
-
-
-def _row(explained: Explained) -> list[str]:
+def _of_the_score(explained: Explained) -> dict[str, str]:
     found = explained.diagnosis
-    return [
-        explained.name,
-        number(explained.finding.score),
-        _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
-        number(found.probe_auroc.value),
-        number(found.random_weights_score.value),
-        number(found.margin_cap.value),
-        _beside(found.selection.value, found.selection.shuffled),
-        number(found.selection.selector.miss_rate),
-        _beside(found.erasure_retention.value, found.erasure_retention.control, 3),
-        number(found.shortcuts.value),
-    ]
+    return {
+        "Finding": explained.name,
+        ">Score": number(explained.finding.score),
+        ">No rules": number(found.shortcuts.value),
+        ">Random weights": number(found.random_weights_score.value),
+        ">Unbalanced (chance)": _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
+    }
+
+
+def _of_heads(explained: Explained) -> dict[str, str]:
+    found = explained.diagnosis
+    return {
+        "Finding": explained.name,
+        ">AUROC": number(found.probe_auroc.value),
+        ">Margin cap": number(found.margin_cap.value),
+        ">All miss (shuffled)": _beside(found.selection.value, found.selection.shuffled),
+        ">Selector misses": number(found.selection.selector.miss_rate),
+    }
+
+
+def _of_erasure(explained: Explained) -> dict[str, str]:
+    erasure = explained.diagnosis.erasure_retention
+    return {
+        "Finding": explained.name,
+        ">Erased images": f"{erasure.images:,}" if erasure.images else "-",
+        ">Retention": number(erasure.value),
+        ">Minus the control's": number(erasure.difference),
+    }
+
+
+def _print_filled(console: Console, rows: Sequence[dict[str, str]]) -> None:
+    """Without the rows and columns that hold no number."""
+    if rows := [row for row in rows if any(cell != "-" for cell in list(row.values())[1:])]:
+        headers = [header for header in rows[0] if any(row[header] != "-" for row in rows)]
+        print_table(console, headers, ([row[header] for header in headers] for row in rows))
+        say(console)
 
 
 def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
     say(console, f"{candidate.label}  [{candidate.result.verdict}]", "bold")
-    rows = [_row(each) for each in candidate.explained]
-    filled = [place for place in range(len(_HEADERS)) if any(row[place] != "-" for row in rows)]
-    print_table(console, [_HEADERS[i] for i in filled], ([row[i] for i in filled] for row in rows))
-    say(console)
+    for row_of in (_of_the_score, _of_heads, _of_erasure):
+        _print_filled(console, [row_of(each) for each in candidate.explained])
     for each in candidate.explained:
         blocks = ", blocks" if each.finding.blocks else ""
         say(

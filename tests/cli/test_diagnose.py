@@ -144,6 +144,11 @@ def test_a_failed_candidate_loses_no_other_and_names_stay_text(cli, study):
     assert "--html cannot write" in cli("diagnose", "ready.npy", "--html", "images", expect=2).err
 
 
+def test_the_page_needs_a_file_of_its_own(cli):
+    for flags in (["--html", "-"], ["--html", "same", "--json", "./same"]):
+        assert "a file of its own" in cli("diagnose", *flags, expect=2).err
+
+
 def test_release_dates():
     def released(value):
         return Config.parse({"candidates": {"encoder": "a/b", "released": value}}).candidates[0]

@@ -62,6 +62,14 @@ def test_boxes_that_could_be_misread(study, text, message):
         with_boxes(text)
 
 
+def test_boxes_that_go_unused_are_named(study, caplog):
+    caplog.set_level("INFO", "candor_registry")
+
+    assert with_boxes(f"{HEADER}000.png,Redd,2,4,5,6\nother.png,Red,2,4,5,6") == {}
+    assert "go unused: 'Redd'" in caplog.text
+    assert "no scored image: row 3" in caplog.text
+
+
 @pytest.mark.parametrize("inside", [np.uint8(1), np.uint8(255), np.uint16(1), np.True_])
 def test_masks(study, inside):
     assert (with_mask(study, EXPECTED * inside)[0] == EXPECTED).all()
