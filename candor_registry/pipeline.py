@@ -1,7 +1,7 @@
 """An evaluation, in order: config, data, embedding, metric, gate, registry."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -43,6 +43,8 @@ class Options:
     store_weights: bool = False
     engine: Engine = "local"
     report: ReportRequest | None = None
+    on_data: Callable[[Dataset], None] = lambda dataset: None
+    on_scored: Callable[[Entry, Scored, Embedder], None] = lambda entry, scored, embedder: None
 
 
 def evaluate(
@@ -102,6 +104,7 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     policy = draft_policy(config, dataset, previous)
     if ledger:
         ledger.check_matches(policy)
+    options.on_data(dataset)
     # Every candidate is found before the first long embedding starts.
     entries = find_all(config.candidates, dataset, ledger, options.store_weights)
     reporter = Reporter(options.report, config, dataset, policy, ledger)
@@ -149,6 +152,7 @@ def _assess(
         return Outcome(result)
     try:
         scored = _score(entry, dataset, embedder)
+        options.on_scored(entry, scored, embedder)
         decision = decide(policy, scored.record)
         result = CandidateResult.of(decision)
         pairing = pairing_of(scored, dataset)

@@ -1,6 +1,8 @@
 """The base of everything that users write in a config."""
 
+import re
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, StringConstraints
@@ -15,7 +17,17 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | Mapping) else value
 
 
+def _as_day(value: Any) -> date:
+    """A year or a month stands for its middle. pydantic would read 2023 as seconds since 1970."""
+    match = re.fullmatch(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?", str(value).strip())
+    if match is None:
+        raise ValueError(f"write a date as 2023-04-14, 2023-04 or 2023, not {str(value)[:60]!r}")
+    year, month, day = match.groups()
+    return date(int(year), int(month or 7), int(day or (15 if month else 1)))
+
+
 Texts = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+Day = Annotated[date, BeforeValidator(_as_day)]
 
 
 class Settings(BaseModel):

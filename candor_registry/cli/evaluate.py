@@ -11,12 +11,7 @@ from candor_registry.cli.output import Output, progress
 @options.model_option
 @options.data_options
 @options.device_option
-@click.option(
-    "--engine",
-    type=click.Choice(["local", "ray"]),
-    default="local",
-    help="ray embeds on the cluster at RAY_ADDRESS, or on a new local one.",
-)
+@options.engine_option
 @click.option(
     "--require",
     type=click.Choice(["all", "any"]),

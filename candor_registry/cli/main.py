@@ -19,6 +19,7 @@ _COMMANDS = (
     "register",
     "evaluate",
     "compare",
+    "diagnose",
     "gate",
     "promote",
     "waive",

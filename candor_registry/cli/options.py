@@ -44,6 +44,12 @@ device_option = click.option(
     default="auto",
     help="auto takes CUDA, then MPS, then the CPU.",
 )
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(["local", "ray"]),
+    default="local",
+    help="ray embeds on the cluster at RAY_ADDRESS, or on a new local one.",
+)
 
 
 def data_options(command: F) -> F:

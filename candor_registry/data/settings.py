@@ -94,6 +94,9 @@ class DataSettings(Settings):
     frame: int | None = Field(None, ge=1)
     bits: int | None = Field(None, ge=8, le=16)
     suite: Location | None = None
+    boxes: Location | None = None
+    masks: Text | None = None
+    """This and `boxes` are for `diagnose` alone."""
 
     @model_validator(mode="after")
     def _votes_are_by_reader(self) -> Self:

@@ -24,7 +24,19 @@ _NO_TEXT = {"context_length": 2, "vocab_size": 2, "width": 8, "heads": 1, "layer
 _PREFIX = "image_intermediates_prefix"
 
 
-def _create(source: EncoderSource) -> tuple[Any, Any]:
+def _load_weights(model: Any, source: EncoderSource) -> None:
+    file = source.folder / weights_file(source.files)
+    loading = open_clip.load_checkpoint(model, str(file), strict=False, weights_only=True)
+    if missing := [key for key in loading.missing_keys if key.startswith("visual.")]:
+        raise missing_weights(source.name, missing)
+    if unused := [key for key in loading.unexpected_keys if key.startswith("visual.")]:
+        raise InputError(
+            f"The checkpoint of {source.name} has weights that its config has no place for: "
+            f"{some(unused, 3)}. Use the config that it was trained with."
+        )
+
+
+def _create(source: EncoderSource, trained: bool) -> tuple[Any, Any]:
     settings = source.settings
     config = read_config(source.name, source.folder, OPEN_CLIP_CONFIG)
     borrows_text = "hf_model_name" in config["model_cfg"].get("text_cfg", {})
@@ -45,15 +57,8 @@ def _create(source: EncoderSource) -> tuple[Any, Any]:
         )
     finally:
         chatter.setLevel(level)
-    file = source.folder / weights_file(source.files)
-    loading = open_clip.load_checkpoint(model, str(file), strict=False, weights_only=True)
-    if missing := [key for key in loading.missing_keys if key.startswith("visual.")]:
-        raise missing_weights(source.name, missing)
-    if unused := [key for key in loading.unexpected_keys if key.startswith("visual.")]:
-        raise InputError(
-            f"The checkpoint of {source.name} has weights that its config has no place for: "
-            f"{some(unused, 3)}. Use the config that it was trained with."
-        )
+    if trained:
+        _load_weights(model, source)
     if is_timm and settings.image_size:
         model.visual.set_input_size(settings.image_size)
         data = PreprocessCfg(**model.visual.preprocess_cfg | {"size": settings.image_size})
@@ -61,8 +66,8 @@ def _create(source: EncoderSource) -> tuple[Any, Any]:
     return model.visual, transform
 
 
-def load(source: EncoderSource) -> Backbone:
-    (tower, transform), pooling = _create(source), source.settings.pooling
+def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
+    (tower, transform), pooling = _create(source, trained), source.settings.pooling
 
     def forward(pixels: torch.Tensor) -> torch.Tensor:
         if pooling == "default":

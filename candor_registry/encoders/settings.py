@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from candor_registry.settings import Settings, Text, as_list
+from candor_registry.settings import Day, Settings, Text, as_list
 
 Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]
@@ -63,6 +63,9 @@ class Candidate(EncoderSettings):
     name: Annotated[Text, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")] | None = None
     """For display only."""
     training_patients: Path | None = None
+    released: Day | None = None
+    objective: Text | None = None
+    """This and `released` are for `diagnose` alone."""
 
     @model_validator(mode="before")
     @classmethod

@@ -27,7 +27,7 @@ def _resolved(key: str, value: Any) -> Any:
     return getattr(timm.layers, name, None) or getattr(torch.nn, name)
 
 
-def _create(source: EncoderSource) -> Any:
+def _create(source: EncoderSource, trained: bool) -> Any:
     """Load strictly. Asked to change the head, timm would let any other weight be missing too."""
     config = read_config(source.name, source.folder)
     saved = config.get("pretrained_cfg", config)
@@ -38,7 +38,7 @@ def _create(source: EncoderSource) -> Any:
     def create(classes: int) -> Any:
         return timm.create_model(
             f"local-dir:{source.folder}",
-            pretrained=True,
+            pretrained=trained,
             num_classes=classes,
             pretrained_cfg_overlay={"num_classes": classes},
             **arguments,
@@ -68,8 +68,8 @@ def _data_config(model: Any, source: EncoderSource) -> dict[str, Any]:
     return data
 
 
-def load(source: EncoderSource) -> Backbone:
-    model, pooling = _create(source), source.settings.pooling
+def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
+    model, pooling = _create(source, trained), source.settings.pooling
     data = _data_config(model, source)
 
     def forward(pixels: torch.Tensor) -> torch.Tensor:
