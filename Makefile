@@ -2,13 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+DATA ?= ../shared/data/nih_cxr
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 export MLFLOW_DISABLE_TELEMETRY := true
 export DO_NOT_TRACK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow lint format setup
+.PHONY: demo test test-slow bench lint format setup
 
 demo: $(READY)
 	$(BIN)/candor-registry demo
@@ -18,6 +19,15 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(PYTEST) -m slow $(ARGS)
+
+# Each one runs even if an earlier one misses its target.
+bench: $(READY)
+	@missed=0; \
+	for each in scoring "embedding $(DATA)/images" "commands $(DATA)/labels.csv" \
+		diagnosing reading guard; do \
+		$(BIN)/python -m benchmarks.$$each || missed=1; \
+	done; \
+	exit $$missed
 
 lint: $(READY)
 	$(BIN)/ruff check .

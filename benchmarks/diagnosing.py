@@ -1,6 +1,6 @@
 """The analyses that need no new embedding, against scoring the same embeddings.
 
-Usage: python benchmarks/diagnosing.py [--rows 100000] [--sites 1]
+Usage: python -m benchmarks.diagnosing [--rows 100000] [--sites 1]
 
 The target holds for the default size: the eleven heads take as long on far fewer rows, so a small
 run gives a larger ratio. Needs Linux.

@@ -1,6 +1,6 @@
 """How reading and checking a label table, and the search for near copies, grow with the rows.
 
-Usage: python benchmarks/reading.py
+Usage: python -m benchmarks.reading
 
 Each size runs in a process of its own. Times are CPU seconds, without the imports. Needs Linux.
 """

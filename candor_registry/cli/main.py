@@ -1,5 +1,6 @@
 """The entry point. It turns every failure into a message and an exit code."""
 
+import gc
 import logging
 import os
 import sys
@@ -12,6 +13,7 @@ from candor_registry.cli.output import print_error, print_notice, record_usage_e
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 
+_OBJECTS_PER_COLLECTION = 200_000
 _COMMANDS = (
     "demo",
     "init",
@@ -93,4 +95,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")  # names may not fit the code page
-    sys.exit(run())
+    # The imports make a million objects that stay. Searching them for garbage, again and again
+    # and once more on exit, takes about a quarter of a short command's time.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    code = run()
+    gc.freeze()
+    sys.exit(code)

@@ -19,8 +19,7 @@ def test_the_logged_model_decodes_as_the_evaluation_did(cli, study, encoders, cl
     cli("evaluate", encoders.sharp)
 
     image = load(frame=2).images[5]
-    scored = EmbeddingCache(find_encoder(str(encoders.sharp), EncoderSettings())).read(
-        [image.digest]
-    )
+    (shard,) = EmbeddingCache(find_encoder(str(encoders.sharp), EncoderSettings())).new_shards()
+    scored = dict(zip(*shard, strict=True))
     served = mlflow.pyfunc.load_model("models:/m/1").predict(pd.DataFrame({"path": [image.name]}))
     np.testing.assert_allclose(served[0], scored[image.digest], atol=1e-5)

@@ -91,6 +91,7 @@ def test_an_encoder_that_gives_nan_is_refused(vit):
 def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
 
     assert choose_device("auto").type == chosen
 
