@@ -34,7 +34,8 @@ def test_every_config_loads():
 @pytest.mark.parametrize("command", cli.commands)
 def test_every_command_and_flag_is_documented(command):
     page = (ROOT / "docs/commands.md").read_text()
-    flags = [flag for each in cli.commands[command].params for flag in each.opts if "--" in flag]
+    parts = [cli.commands[command], *getattr(cli.commands[command], "commands", {}).values()]
+    flags = [flag for part in parts for each in part.params for flag in each.opts if "--" in flag]
 
     assert f"## {command}\n" in page
     assert [flag for flag in flags if flag not in page] == []
