@@ -7,6 +7,7 @@ os.environ.update(GITHUB_ACTIONS="false", GITHUB_OUTPUT="", GITHUB_STEP_SUMMARY=
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # the workers already fill the cores
 
+import gc
 import json
 import shutil
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ import pytest
 
 from candor_registry.cli.main import run
 from tests import samples
+
+gc.set_threshold(200_000)  # as the command does
 
 
 @pytest.fixture(autouse=True)

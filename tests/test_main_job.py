@@ -12,7 +12,7 @@ import pytest
 
 from candor_registry import Config, candor_scores, evaluate
 from candor_registry.data.image_files import inspect_images
-from candor_registry.embedding.cache import EmbeddingCache
+from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
 from candor_registry.progress import silently
@@ -29,9 +29,8 @@ def assert_near_reference(scores, data, encoder, site):
 
 def cached_vectors(encoder, labels):
     images = inspect_images(list(pd.read_csv(labels).path), labels.parent, silently, decode=False)
-    cache = EmbeddingCache(find_encoder(encoder, EncoderSettings()))
-    vectors = cache.read({image.digest for image in images})
-    return np.stack([vectors[image.digest] for image in images])
+    embedder = Embedder(images, track=lambda *_: pytest.fail("it is not all in the cache"))
+    return embedder.embed(find_encoder(encoder, EncoderSettings())).vectors
 
 
 def test_chest_x_rays(cli, tmp_path, monkeypatch):

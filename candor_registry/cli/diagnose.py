@@ -1,24 +1,10 @@
-from pathlib import Path
 from typing import Any
 
 import click
 
-from candor_registry.cli import options
+from candor_registry.cli import files, options
 from candor_registry.cli.output import Output, print_error, progress
-from candor_registry.errors import EXIT_PASSED, InputError
-
-
-def _check_page(file: str, json_target: str | None) -> None:
-    if file == "-" or (json_target and Path(file).resolve() == Path(json_target).resolve()):
-        raise InputError("--html needs a file of its own.")
-
-
-def _write_page(file: str, page: str) -> None:
-    try:
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(page, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"--html cannot write {file}: {error.strerror}.") from error
+from candor_registry.errors import EXIT_PASSED
 
 
 @click.command()
@@ -49,15 +35,12 @@ def diagnose(
     It takes the inputs of `evaluate`, and adds its analyses to each candidate's run. It changes
     no verdict, and exits with 0 for a blocked candidate too.
     """
-    output = Output(json_target)
+    output = Output(json_target, html=html_file)
     from candor_registry import diagnosis
     from candor_registry.pipeline import Options
-    from candor_registry.report.diagnosis_page import diagnosis_page, unfinished_page
+    from candor_registry.report.diagnosis_page import diagnosis_page
     from candor_registry.report.diagnosis_terminal import print_diagnosis
 
-    if html_file is not None:  # at once, so that neither a bad path nor an old page goes unnoticed
-        output.compute(lambda: _check_page(html_file, json_target))
-        output.compute(lambda: _write_page(html_file, unfinished_page()))
     config = output.compute(lambda: options.build_config(**flags))
     chosen = Options(device=device, engine=engine, dry_run=dry_run, track=progress())
     diagnosed = output.compute(
@@ -70,5 +53,5 @@ def diagnose(
         print_error(message)
     output.write_json(diagnosed.to_dict())
     if html_file is not None:
-        _write_page(html_file, diagnosis_page(diagnosed))
+        files.write("html", html_file, diagnosis_page(diagnosed))
     return max((failure.exit_code for failure in failures), default=EXIT_PASSED)

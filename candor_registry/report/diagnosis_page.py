@@ -8,7 +8,3 @@ from candor_registry.report.html import render
 def diagnosis_page(diagnosed: Diagnosed) -> str:
     trends = list(trend_lines(diagnosed.across_candidates))
     return render("diagnosis.html", diagnosed=diagnosed, trends=trends)
-
-
-def unfinished_page() -> str:
-    return render("diagnosis.html", diagnosed=None)

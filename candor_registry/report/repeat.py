@@ -30,7 +30,7 @@ def software() -> str:
 def _data(settings: DataSettings) -> dict[str, Any]:
     data = settings.model_dump(mode="json", exclude_defaults=True)
     for section in (data, *data.get("join", ())):
-        for key in section.keys() & {"labels", "images", "suite", "table"}:
+        for key in section.keys() & {"labels", "images", "suite", "table", "boxes"}:
             section[key] = Path(section[key]).name or "."
     if settings.images and settings.labels and settings.images == settings.labels.parent:
         del data["images"]

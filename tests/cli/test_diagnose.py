@@ -140,13 +140,12 @@ def test_a_failed_candidate_loses_no_other_and_names_stay_text(cli, study):
         "Did you mean"
         in cli("diagnose", "ready.npy", "--only", "script>x", "--html", "d.html", expect=2).err
     )
-    assert "did not finish" in Path("d.html").read_text()
+    assert "No verdict" in Path("d.html").read_text()
     assert "--html cannot write" in cli("diagnose", "ready.npy", "--html", "images", expect=2).err
 
 
 def test_the_page_needs_a_file_of_its_own(cli):
-    for flags in (["--html", "-"], ["--html", "same", "--json", "./same"]):
-        assert "a file of its own" in cli("diagnose", *flags, expect=2).err
+    assert "Give each its own" in cli("diagnose", "--html", "a", "--json", "./a", expect=2).err
 
 
 def test_release_dates():

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from candor_registry import candor_score, reporting
+from candor_registry import Config, candor_score, reporting
 from candor_registry.gate.decision import decide
 from candor_registry.registry import description
 from candor_registry.registry.ledger import Ledger
 from candor_registry.report import evidence, html_report, plots
+from candor_registry.report.repeat import config_text
 from candor_registry.report.scales import shade
 from candor_registry.result import CandidateResult, Result
 from tests.gate import builders
@@ -82,6 +83,12 @@ def test_the_page_explains_each_candidate_and_repeats_the_run(cli, study, vector
     Path("candor.yaml").write_text(config.replace("WITHHELD", "secret-cohort"))
     again = cli("evaluate", "--json", "-", expect=1).json["candidates"]
     assert [each["findings"] for each in again] == [each["findings"] for each in first]
+
+
+def test_the_config_to_repeat_names_no_folder():
+    paths = {key: f"/secret/{key}.csv" for key in ("labels", "images", "suite", "boxes")}
+
+    assert "secret" not in config_text(Config.parse({"data": paths}), [])
 
 
 def test_the_forest_draws_each_bar_where_its_bounds_are():
