@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from candor_registry.cache_files import cache_folder
 from candor_registry.config import Config
-from candor_registry.embedding.cache import cache_folder
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import check_encoder
 from candor_registry.errors import InputError, counted, explain

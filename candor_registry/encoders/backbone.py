@@ -39,7 +39,8 @@ def normaliser(mean: Sequence[float], std: Sequence[float]) -> Transform:
 
 def split_geometry(transform: Transform) -> tuple[Transform, Transform]:
     """The leading steps that treat each channel alike, and the rest."""
-    steps = transform.transforms if type(transform) is transforms.Compose else [transform]
+    whole: Any = transform
+    steps = whole.transforms if type(whole) is transforms.Compose else [whole]
     geometry = list(
         takewhile(lambda s: type(s) in (transforms.Resize, transforms.CenterCrop), steps)
     )

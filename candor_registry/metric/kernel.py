@@ -79,14 +79,14 @@ def _shortlist(row: Any, reach: Any, flags: Any, images: Any) -> Any:
         flags[image] = row[image] <= reach
     words, busy = flags.view(np.uint64), images[len(flags) :]
     count = busy_count = np.uint64(0)
-    for word in range(len(words)):
-        busy[busy_count] = word
-        busy_count += np.uint64(words[word] != 0)
+    for place in range(len(words)):
+        busy[busy_count] = place
+        busy_count += np.uint64(words[place] != 0)
     for word in busy[:busy_count]:
         for offset in range(8):
-            image = np.uint64(8 * word + offset)
-            images[count] = image
-            count += np.uint64(flags[image])
+            flagged = np.uint64(8 * word + offset)
+            images[count] = flagged
+            count += np.uint64(flags[flagged])
     return images[:count]
 
 

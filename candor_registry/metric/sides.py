@@ -1,6 +1,9 @@
 """One site's labels, and the small and the large side that each query sees."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from candor_registry.metric.banks import small_side_wins
 from candor_registry.metric.inputs import Floats, Integers
@@ -18,13 +21,14 @@ class Sides:
             np.array([self._of_other_patients(finding == label) for finding in self.labels])
             for label in (0, 1)
         )
-        self.small_size = np.minimum(negatives, positives)
-        self.large_size = np.maximum(negatives, positives)
+        self.small_size: NDArray[Any] = np.minimum(negatives, positives)
+        self.large_size: NDArray[Any] = np.maximum(negatives, positives)
         self.small_label = np.where(self.labels == UNKNOWN, self.labels, positives <= negatives)
 
-    def _of_other_patients(self, chosen: Integers) -> Integers:
+    def _of_other_patients(self, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
         per_patient = np.bincount(self.patients[chosen], minlength=len(self.patients))
-        return (per_patient.sum() - per_patient[self.patients]).astype(np.int32)
+        others: Integers = per_patient.sum() - per_patient[self.patients]
+        return others.astype(np.int32)
 
     def discordance(self, queries: Integers, nearer: Integers, tied: Integers) -> Floats:
         """From how many large-side images are nearer than the small side's nearest, or as near."""
