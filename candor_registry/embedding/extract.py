@@ -80,9 +80,8 @@ class Embedder:
     def _companions(self, source: EncoderSource) -> list[EncoderSource]:
         if source.library not in _PLAIN_FILES:
             return []
-        memory, chosen = usable_memory(), []
-        room = min(_SHARED_WEIGHT_BYTES, memory // 8) - _weight_bytes(source)
-        tables = memory // 4 // (len(self.images) * _ASSUMED_VECTOR_BYTES)
+        room, chosen = _weight_room() - _weight_bytes(source), []
+        tables = usable_memory() // 4 // (len(self.images) * _ASSUMED_VECTOR_BYTES)
         for other in self.upcoming:
             fits = other.library in _PLAIN_FILES and _weight_bytes(other) <= room
             if fits and other.identity not in self._ahead and len(self._ahead) + 1 < tables:
@@ -108,9 +107,16 @@ class Embedder:
             logger.info("%s cannot be sent to Ray, so it runs here.", sources[0].label)
         if sources[0].library == "pyfunc":
             return path_crew(sources[0], self.images)
-        from candor_registry.embedding.lane import local_crew
+        from candor_registry.embedding.local import local_crew
 
-        return local_crew(sources, jobs, self.device)
+        # A model's own code may keep state that its copies share.
+        is_plain = all(s.library != "pytorch" and not s.settings.trust_remote_code for s in sources)
+        copies = _weight_room() // max(1, sum(map(_weight_bytes, sources))) if is_plain else 1
+        return local_crew(sources, jobs, self.device, copies)
+
+
+def _weight_room() -> int:
+    return min(_SHARED_WEIGHT_BYTES, usable_memory() // 8)
 
 
 def _weight_bytes(source: EncoderSource) -> int:

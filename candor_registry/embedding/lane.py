@@ -12,12 +12,8 @@ from threadpoolctl import ThreadpoolController
 
 from candor_registry.data.image_files import ImageFile
 from candor_registry.embedding.cache import Vectors
-from candor_registry.embedding.job import Job
-from candor_registry.embedding.schedule import IN_FLIGHT, Answers, Crew, Order
-from candor_registry.encoders.device import visible_devices
-from candor_registry.encoders.encoder import Encoder, load_encoder
-from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import CandorError
+from candor_registry.embedding.schedule import IN_FLIGHT, Answers, Order
+from candor_registry.encoders.encoder import Encoder
 from candor_registry.machine import usable_cores
 
 R = TypeVar("R")
@@ -98,26 +94,6 @@ def open_lanes(devices: Sequence[Mapping[int, Encoder]], load: Load) -> Iterator
 
 def load_file(image: ImageFile) -> Image.Image:
     return image.load()
-
-
-@contextmanager
-def local_crew(
-    sources: Sequence[EncoderSource], jobs: Sequence[Job], device: str
-) -> Iterator[Crew]:
-
-    devices, loaded = visible_devices(device), {}
-    for number, (source, job) in enumerate(zip(sources, jobs, strict=True)):
-        try:
-            loaded[number] = [load_encoder(source, each) for each in devices]
-            job.note_parameters(loaded[number][0].parameters)
-        except (CandorError, MemoryError, SystemExit) as error:
-            job.failure = error
-    by_device = [
-        dict(zip(loaded, copies, strict=True)) for copies in zip(*loaded.values(), strict=True)
-    ]
-    where = f"{len(by_device)} GPUs" if len(by_device) > 1 else devices[0].type
-    with open_lanes(by_device, load_file) as lanes:
-        yield f" on {where}", lanes
 
 
 def embed_in_order(

@@ -1,12 +1,14 @@
 """The embedding loop against one plain forward pass, with the faults that devices have."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
 from candor_registry import CandorError, InputError
-from candor_registry.embedding import extract, lane
+from candor_registry.embedding import extract, local
 from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders import timm_models
 from candor_registry.encoders.backbone import Backbone, normaliser
@@ -54,7 +56,7 @@ def test_the_loop_equals_a_plain_forward_pass(files, source, device, precision, 
 
 def test_every_device_takes_a_part(files, source, monkeypatch, with_hook):
     expected, models = plainly(source(), files()), set()
-    monkeypatch.setattr(lane, "visible_devices", lambda name: [torch.device("cpu")] * 3)
+    monkeypatch.setattr(local, "visible_devices", lambda name: [torch.device("cpu")] * 3)
     run = Encoder.run
     monkeypatch.setattr(
         Encoder,
@@ -164,10 +166,27 @@ def test_channels_last_is_kept_only_if_the_model_allows_it(flatten, is_kept):
     np.testing.assert_allclose(encoder.embed(batch), before, atol=1e-5)
 
 
-def test_decoding_leaves_the_thread_count_alone(embed, with_hook):
-    before, seen = torch.get_num_threads(), set()
-    with_hook(lambda *_: seen.add(torch.get_num_threads()))
+@pytest.mark.parametrize(
+    ("cores", "memory", "lanes", "each"),
+    [(1, 1 << 34, 1, 1), (2, 1 << 34, 2, 1), (7, 1 << 34, 3, 3), (6, 1, 1, 6)],
+)
+def test_lanes_share_the_cores_and_give_them_back(
+    study, embed, monkeypatch, request, cores, memory, lanes, each
+):
+    study.grow(100)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(cores)
+    monkeypatch.setattr(local, "usable_cores", lambda: cores)
+    monkeypatch.setattr(extract, "usable_memory", lambda: memory)
+    seen = {}
+
+    def run(self, staged):
+        seen[self] = torch.get_num_threads()
+        return np.ones((staged.size, 4), np.float32)
+
+    monkeypatch.setattr(Encoder, "run", run)
 
     embed()
 
-    assert seen == {before} == {torch.get_num_threads()}
+    assert list(seen.values()) == [each] * lanes
+    assert torch.get_num_threads() == cores
