@@ -6,25 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from candor_registry.comparison.folding import pairing_of
+from candor_registry.assessment import Assessor, OnScored
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.engines import Engine, check_ray, open_cluster
 from candor_registry.embedding.extract import Embedder
-from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.environment import switch_off_telemetry
-from candor_registry.errors import BlockedError, DataError, InputError
-from candor_registry.gate.decision import decide
+from candor_registry.errors import BlockedError, InputError
 from candor_registry.gate.names import check_alias, model_named_in
-from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
 from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.progress import Track, silently
 from candor_registry.reporting import Reporter, ReportRequest
-from candor_registry.result import CandidateResult, Outcome, Result
-from candor_registry.scored import Scored
-from candor_registry.scoring import score_encoder, score_file, score_module
-from candor_registry.shortlist import Entry, failure_of, find_all
+from candor_registry.result import Outcome, Result
+from candor_registry.shortlist import failure_of, find_all
 
 if TYPE_CHECKING:
     from candor_registry.registry.ledger import Ledger
@@ -44,7 +39,7 @@ class Options:
     engine: Engine = "local"
     report: ReportRequest | None = None
     on_data: Callable[[Dataset], None] = lambda dataset: None
-    on_scored: Callable[[Entry, Scored, Embedder], None] = lambda entry, scored, embedder: None
+    on_scored: OnScored = lambda entry, scored, embedder: None
 
 
 def evaluate(
@@ -111,66 +106,19 @@ def _run(config: Config, options: Options, ledger: "Ledger | None") -> Result:
     with open_cluster(options.engine, options.device) as cluster:
         sources = [entry.source for entry in entries if entry.source]
         embedder = Embedder(dataset.images or (), options.device, options.track, sources, cluster)
-        outcomes = [
-            _assess(entry, dataset, embedder, policy, ledger, options, reporter)
-            for entry in entries
-        ]
+        assessor = Assessor(
+            dataset, embedder, policy, ledger, reporter, options.on_scored, options.store_weights
+        )
+        outcomes = assessor.assess_all(entries)
     notes = ledger.notes() if ledger else ["No model is named, so this run logged nothing."]
     if previous and dataset.fingerprint is None:
         notes.append("No image was read, so only the data's counts were compared with the policy.")
     notes = [*dataset.notes, *notes]
     result = Result("error", [o.result for o in outcomes], notes=[*policy_notes(policy), *notes])
-    return reporter.finish(_conclude(result, config, outcomes, ledger, options))
-
-
-def _score(entry: Entry, dataset: Dataset, embedder: Embedder) -> Scored:
-    candidate = entry.candidate
-    if entry.source:
-        scored = score_encoder(entry.source, dataset, embedder)
-    elif isinstance(candidate, ModuleCandidate):
-        scored = score_module(candidate, dataset, embedder)
-    else:
-        scored = score_file(Path(candidate.encoder), dataset, embedder.device)
-    return scored.noting(name=candidate.name, training=entry.training)
-
-
-def _assess(
-    entry: Entry,
-    dataset: Dataset,
-    embedder: Embedder,
-    policy: Policy,
-    ledger: "Ledger | None",
-    options: Options,
-    reporter: Reporter,
-) -> Outcome:
-    """One candidate's failure is kept in its result, with its scores if it has any."""
-    candidate = entry.candidate
-    result = CandidateResult(
-        candidate.encoder, settings=candidate.changed(), error=entry.failure, name=candidate.name
-    )
-    if entry.failure:
-        return Outcome(result)
-    try:
-        scored = _score(entry, dataset, embedder)
-        options.on_scored(entry, scored, embedder)
-        decision = decide(policy, scored.record)
-        result = CandidateResult.of(decision)
-        pairing = pairing_of(scored, dataset)
-        if ledger is None:
-            return reporter.add(candidate, scored, Outcome(result, decision).with_pairing(pairing))
-        logged = ledger.log(
-            policy,
-            dataset,
-            scored,
-            entry.source,
-            entry.existing,
-            store_weights=options.store_weights,
-        )
-        return ledger.keep_pairing(reporter.add(candidate, scored, logged.with_pairing(pairing)))
-    except DataError:
-        raise
-    except (Exception, SystemExit) as error:
-        return Outcome(replace(result, verdict="error", error=failure_of(error)))
+    result = _conclude(result, config, outcomes, ledger, options)
+    if result.promotion and result.promotion.outcome == "promoted":
+        assessor.review_alarms(entries, outcomes)
+    return reporter.finish(result)
 
 
 def _conclude(

@@ -122,7 +122,8 @@ def _follow_up(
     registry: Registry, model: Model, policy: Policy, config: Config, options: RegisterOptions
 ) -> tuple[list[VersionChange], list[Failure]]:
     """``model`` is as it was before ``policy`` was written."""
-    trust, versions = registry.trust, registry.versions(model)
+    # The aliases are read anew: one may have been set while the data was read.
+    trust, versions = registry.trust, registry.versions(registry.model(model.name))
     before = {version.number: judge(model, version, trust) for version in versions}
     failures: list[Failure] = []
     if options.rescore:

@@ -35,7 +35,10 @@ def find_all(
     entries = []
     for candidate in candidates:
         try:
-            entries.append(_find(candidate, dataset, ledger, store_weights))
+            entry = _find(candidate, dataset, ledger, store_weights)
+            if ledger and entry.source:
+                ledger.watch(entry.source, entry.existing)
+            entries.append(entry)
         except Exception as error:
             failure = failure_of(error)
             entries.append(Entry(candidate, failure=failure))

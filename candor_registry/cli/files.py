@@ -1,5 +1,7 @@
 """The files that a result goes to. None may keep an earlier run's pass when this run fails."""
 
+import errno
+import os
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -8,7 +10,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from candor_registry.cli import github
-from candor_registry.errors import InputError
+from candor_registry.errors import CandorError, InputError
 
 if TYPE_CHECKING:
     from candor_registry.result import Result
@@ -26,8 +28,13 @@ FORMATS = {
 
 def write(flag: str, target: str, text: str) -> None:
     if target != STDOUT:
-        Path(target).parent.mkdir(parents=True, exist_ok=True)
-        Path(target).write_text(text, encoding="utf-8")
+        try:
+            Path(target).parent.mkdir(parents=True, exist_ok=True)
+            Path(target).write_text(text, encoding="utf-8")
+        except OSError as error:
+            with suppress(OSError):
+                os.truncate(target, 0)  # its first lines may say "pass"
+            raise OSError(error.errno, error.strerror, target) from error  # a full disk names none
         return
     if github.is_active():
         # Spelt so that the log holds no command, and a parser still gets the same text.
@@ -37,19 +44,20 @@ def write(flag: str, target: str, text: str) -> None:
 
 
 def write_all(targets: Mapping[str, str], result: "Result", **prepared: str) -> None:
-    """Stdout comes last, since it cannot be taken back."""
-    for flag, target in sorted(targets.items(), key=lambda item: item[1] == STDOUT):
+    for flag, target in targets.items():
         write(flag, target, prepared.get(flag) or resolve_name(FORMATS[flag])(result))
 
 
-def void(targets: Mapping[str, str], failure: "Result") -> list[str]:
+def void(targets: Mapping[str, str], failure: "Result") -> list[CandorError]:
     """Put a failure in every file that can take it. Returns what went wrong."""
     problems = []
     for flag, target in targets.items():
         try:
             write_all({flag: target}, failure)
         except OSError as error:
-            problems.append(f"--{flag} cannot write {target}: {error.strerror}.")
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            kind = CandorError if is_full else InputError
+            problems.append(kind(f"--{flag} cannot write {target}: {error.strerror}."))
     return problems
 
 

@@ -54,7 +54,7 @@ def announce(result: "Result") -> None:
     if is_active():
         from candor_registry.report.github import annotations, step_summary
 
-        set_outputs(result)
-        _append("GITHUB_STEP_SUMMARY", step_summary(result))
         # The runner reads both streams, and stdout may have to be JSON alone.
         sys.stderr.writelines(f"{line}\n" for line in annotations(result))
+        _append("GITHUB_STEP_SUMMARY", step_summary(result))
+        set_outputs(result)  # last: if the disk fills up before, they still say "error"

@@ -10,6 +10,7 @@ from importlib import import_module
 import click
 
 from candor_registry.cli.output import print_error, print_notice, record_usage_error
+from candor_registry.cli.signals import INTERRUPTED, interruptibly
 from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 
@@ -80,7 +81,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         record_usage_error(cli, arguments, error)
         return EXIT_BAD_INPUT
     except (click.Abort, KeyboardInterrupt):
-        print_error("Interrupted. Finished work is kept; run it again to go on.")
+        print_error(INTERRUPTED)
         return EXIT_FAULT
     except Exception as error:
         logger.debug("The cause:", exc_info=error)
@@ -98,6 +99,6 @@ def main() -> None:
     # The imports make a million objects that stay. Searching them for garbage, again and again
     # and once more on exit, takes about a quarter of a short command's time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    code = run()
+    code = interruptibly(run)
     gc.freeze()
     sys.exit(code)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -10,6 +11,7 @@ import click
 
 from candor_registry.cli import files, github
 from candor_registry.cli.files import STDOUT
+from candor_registry.cli.signals import INTERRUPTED
 from candor_registry.errors import CandorError, InputError, explain, printable
 
 if TYPE_CHECKING:
@@ -64,15 +66,20 @@ class Output:
             if is_verdict:
                 github.set_outputs(unfinished)
             if problems:
-                raise InputError(" ".join(problems))
+                raise problems[0]
             files.check_distinct(self._targets)
 
     @contextmanager
-    def _failing(self, targets: Mapping[str, str]) -> Iterator[None]:
+    def _failing(
+        self, targets: Mapping[str, str], result: "Result | None" = None
+    ) -> Iterator[None]:
+        """The scores of a ``result`` are kept beside the failure."""
         try:
             yield
-        except Exception as error:
-            _record_failure(targets, explain(error), is_verdict=self._is_verdict)
+        except (Exception, KeyboardInterrupt) as error:
+            is_interrupt = isinstance(error, KeyboardInterrupt)
+            failure = CandorError(INTERRUPTED) if is_interrupt else explain(error)
+            _record_failure(targets, failure, result, is_verdict=self._is_verdict)
             raise
 
     def prepare(self, flag: str, text: str) -> None:
@@ -93,23 +100,33 @@ class Output:
     def report(self, result: "Result") -> int:
         from candor_registry.report.terminal import print_result
 
-        if any(each.findings or not each.error for each in result.candidates):
-            print_result(self.console, result)
-        failures = [*(candidate.error for candidate in result.candidates), result.error]
-        for message in dict.fromkeys(failure.message for failure in failures if failure):
-            print_error(message)
-        # If one cannot be written the run fails, and those before it must not say that it passed.
-        with self._failing({f: target for f, target in self._targets.items() if target != STDOUT}):
-            files.write_all(self._targets, result, **self._prepared)
+        on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
+        # If one cannot be written the run fails, and the others must not say that it passed.
+        with self._failing(self._targets, result):
+            if any(each.findings or each.reasons or not each.error for each in result.candidates):
+                print_result(self.console, result)
+            failures = [*(candidate.error for candidate in result.candidates), result.error]
+            for message in dict.fromkeys(failure.message for failure in failures if failure):
+                print_error(message)
+            files.write_all(on_disk, result, **self._prepared)
             if self._is_verdict:
                 github.announce(result)
+        with self._failing(on_disk, result):  # stdout comes last, since it cannot be taken back
+            piped = dict.fromkeys(self._targets.keys() - on_disk.keys(), STDOUT)
+            files.write_all(piped, result, **self._prepared)
         return result.exit_code
 
 
-def _record_failure(targets: Mapping[str, str], error: CandorError, *, is_verdict: bool) -> None:
+def _record_failure(
+    targets: Mapping[str, str],
+    error: CandorError,
+    result: "Result | None" = None,
+    *,
+    is_verdict: bool,
+) -> None:
     from candor_registry.result import Failure, Result
 
-    failure = Result("error", [], error=Failure.of(error))
+    failure = replace(result or Result("error", []), verdict="error", error=Failure.of(error))
     files.void(targets, failure)
     if is_verdict:
         with suppress(OSError):

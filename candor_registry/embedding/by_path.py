@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +31,15 @@ class PathEncoder:
 
     def embed(self, images: Sequence[ImageFile]) -> NDArray[np.float32]:
         with tempfile.TemporaryDirectory(prefix="candor-") as scratch:
-            paths = [str(_as_file(image, Path(scratch))) for image in images]
+            files = [_as_file(image, Path(scratch)) for image in images]
+            table = pd.DataFrame({"path": [str(file) for file in files]})
             with explaining(f"{self._name} cannot embed the images", _CONTRACT):
-                return _as_matrix(self._model.predict(pd.DataFrame({"path": paths})))
+                vectors = _as_matrix(self._model.predict(table))
+        for image, file in zip(images, files, strict=True):
+            # The model read it after we did. Another picture's vector must not enter the cache.
+            if file == image.path.absolute() and not _is_unchanged(image):
+                image.load()  # raises, and says what became of it
+        return vectors
 
     def submit(self, orders: Sequence[Order]) -> Future[Answers]:
         answer: Future[Answers] = Future()
@@ -52,11 +58,17 @@ def path_crew(source: EncoderSource, images: Sequence[ImageFile]) -> Iterator[Cr
     yield "", [encoder]
 
 
+def _is_unchanged(image: ImageFile) -> bool:
+    try:
+        return file_digest(image.path) == image.digest
+    except OSError:
+        return False
+
+
 def _as_file(image: ImageFile, scratch: Path) -> Path:
     """The original, as the model gets it in use, unless the image is only a part of a file."""
-    with suppress(OSError):
-        if image.path.suffix.lower() != ".npz" and file_digest(image.path) == image.digest:
-            return image.path.absolute()
+    if image.path.suffix.lower() != ".npz" and _is_unchanged(image):
+        return image.path.absolute()
     picture = scratch / f"{image.digest}.png"
     image.load().convert("RGB").save(picture)
     return picture

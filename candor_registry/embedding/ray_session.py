@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ def ray_session() -> Iterator[Any]:
         yield ray
         return
     address = os.environ.get("RAY_ADDRESS", "").strip() or "local"
+    on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         if address == "local":
             start_private_cluster(num_cpus=usable_cores())
@@ -40,6 +42,9 @@ def ray_session() -> Iterator[Any]:
             f"Ray {problem} ({first_line(error)}). Check the cluster, or use --engine local."
         ) from error
     try:
+        # Ray's own handler calls sys.exit, which would pass for one candidate's failure.
+        if on_sigterm is not None and signal.getsignal(signal.SIGTERM) is not on_sigterm:
+            signal.signal(signal.SIGTERM, on_sigterm)
         yield ray
     finally:
         ray.shutdown()

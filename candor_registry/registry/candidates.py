@@ -1,7 +1,7 @@
 """Find the version that a candidate already is."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,8 +13,11 @@ from candor_registry.encoders.settings import Candidate, EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError
 from candor_registry.gate import tags
+from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.documents import BadDocumentError
+from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Files, Record, TrainingCheck
+from candor_registry.gate.trust import Trust
 from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.connection import files_are_gone
 from candor_registry.registry.flavours import foreign_encoder
@@ -46,12 +49,44 @@ def last_record(version_tags: Mapping[str, str]) -> Record | None:
         return None
 
 
-def _records(registry: Registry, model: str) -> Iterator[tuple[str, Record]]:
+def preview(policy: Policy, record: Record, existing: Existing | None, trust: Trust) -> Decision:
+    """The decision that logging this record leads to."""
+    if existing is None:
+        return decide(policy, record)
+    waivers, notes = existing.version.waivers(trust)
+    decision = decide(
+        policy,
+        record.model_copy(update={"files": existing.files}),
+        waivers,
+        location=existing.files.location,
+    )
+    return replace(decision, notes=(*notes, *decision.notes))
+
+
+def _records(
+    registry: Registry, model: str, revision: str | None = None
+) -> Iterator[tuple[str, Record]]:
     """Each scored version's number and record, newest first."""
     if registry.find_model(model) is not None:
-        for found in reversed(registry.search_versions(model)):
+        for found in reversed(registry.search_versions(model, revision)):
             if record := last_record(found.tags):
                 yield str(found.version), record
+
+
+def versions_holding(
+    registry: Registry,
+    model: str,
+    revision: str | None,
+    settings: Mapping[str, object],
+    also: Sequence[str] = (),
+) -> list[Version]:
+    """Going by their records. Two runs at once can each make one."""
+    numbers = {
+        number
+        for number, record in _records(registry, model, revision)
+        if (record.revision, record.settings) == (revision, settings)
+    }
+    return [registry.version(model, number) for number in sorted({*numbers, *also}, key=int)]
 
 
 def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
@@ -94,7 +129,7 @@ def find_existing(
 
     Tags only say where to look. Anyone can copy them, so the files decide.
     """
-    for number, record in _records(registry, model):
+    for number, record in _records(registry, model, source.revision):
         if (record.revision, record.settings) != (source.revision, source.settings.changed()):
             continue
         version = registry.version(model, number)
@@ -123,7 +158,17 @@ def _is_same(held: EncoderSource, source: EncoderSource) -> bool:
     return replace(held, copy_digest=None).identity == source.identity
 
 
-def earlier_training_check(
+def with_history(
+    registry: Registry, model: str, record: Record, existing: Existing | None
+) -> Record:
+    """What this run was not told stays as an earlier one recorded it."""
+    earlier = last_record(existing.version.tags) if existing else None
+    training = record.training or _earlier_training_check(registry, model, record, existing)
+    name = record.name or (earlier.name if earlier else None)
+    return record.model_copy(update={"training": training, "name": name})
+
+
+def _earlier_training_check(
     registry: Registry, model: str, record: Record, existing: Existing | None
 ) -> TrainingCheck | None:
     """What is known of these weights' training patients, so that omitting the list hides nothing.
@@ -143,11 +188,16 @@ def earlier_training_check(
 
 
 def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[str]:
-    """The versions of the same weights whose records lack the overlap that this one has."""
+    """The versions of the same weights whose records lack the overlap that this one has.
+
+    Those with the same settings too are left out: the gate blocks them as duplicates.
+    """
     if not (record.training and record.training.overlap):
         return []
     return [
         number
         for number, other in _records(registry, model)
-        if other.revision == record.revision and not (other.training and other.training.overlap)
+        if other.revision == record.revision
+        and other.settings != record.settings
+        and not (other.training and other.training.overlap)
     ]

@@ -15,6 +15,7 @@ from candor_registry.errors import InputError
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.names import PROMOTED_STAGES, parse_version_uri
+from candor_registry.gate.record import Record
 from candor_registry.gate.status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 from candor_registry.gate.trust import Trust
@@ -135,7 +136,7 @@ class Registry:
         return self.located(found, tuple(found.aliases))
 
     def located(self, found: ModelVersion, aliases: tuple[str, ...]) -> Version:
-        return Version(
+        version = Version(
             location=self.client.get_model_version_download_uri(found.name, str(found.version)),
             tags=found.tags,
             model=found.name,
@@ -144,20 +145,36 @@ class Registry:
             run_id=found.run_id or None,
             stage=found.current_stage,
             aliases=aliases,
-            copies=self._records_of_copies(found),
         )
+        return replace(version, copies=self._related_records(version))
 
-    def _records_of_copies(self, version: ModelVersion) -> tuple[str, ...]:
-        """Copies share their source run. Only models with a policy have their records guarded."""
-        own = version.tags.get(tags.RECORD)
-        if own is None or not re.fullmatch(r"\w+", version.run_id or ""):
+    def _related_records(self, version: Version) -> tuple[str, ...]:
+        """Those of its copies, and of duplicates beside any of them."""
+        own = version.record(Trust())
+        if not isinstance(own, Record):
             return ()
+        related = self._sharing_run(version)
+        if own.revision:
+            for model in {version.model, *(each.name for each in related)}:
+                related += self.search_versions(model, own.revision)
+        texts = {each.tags[tags.RECORD] for each in related if tags.RECORD in each.tags}
+        return tuple(texts - {version.tags[tags.RECORD]})
+
+    def _sharing_run(self, version: Version) -> list[ModelVersion]:
+        """Copies share their source run. Only models with a policy have their records guarded."""
+        if not re.fullmatch(r"\w+", version.run_id or ""):
+            return []
         search = partial(self.client.search_model_versions, f"run_id = '{version.run_id}'")
-        return tuple(
-            other.tags[tags.RECORD]
+        return [
+            other
             for other in _all_pages(search)
-            if other.tags.get(tags.RECORD, own) != own and self.model(other.name).has_policy
-        )
+            if (other.name, str(other.version)) != (version.model, version.number)
+            and self.model(other.name).has_policy
+        ]
+
+    def copies(self, version: Version) -> list[Version]:
+        found = (self.version(each.name, str(each.version)) for each in self._sharing_run(version))
+        return [each for each in found if each.location == version.location]
 
     def resolve(self, uri: str) -> Version:
         match = parse_version_uri(uri)
@@ -179,11 +196,13 @@ class Registry:
             raise InputError(f"No version answers to {uri}. The model's aliases are: {known}.")
         return self.version(model.name, number)
 
-    def search_versions(self, model: str) -> list[ModelVersion]:
-        """Oldest first, without aliases or locations."""
+    def search_versions(self, model: str, revision: str | None = None) -> list[ModelVersion]:
+        """Oldest first, without aliases or locations. A ``revision`` only narrows the search."""
         # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
         pattern = re.sub(r"[^\w .-]", "_", model)
         query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+        if revision and revision.isalnum():
+            query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
         found = _all_pages(partial(self.client.search_model_versions, query))
         return sorted((v for v in found if v.name == model), key=lambda v: int(v.version))
 

@@ -18,18 +18,20 @@ from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Signer
 from candor_registry.registry.candidates import (
     Existing,
-    earlier_training_check,
     find_existing,
-    last_record,
     open_version,
+    preview,
+    versions_holding,
+    with_history,
 )
 from candor_registry.registry.catalogue import Registry, open_registry
 from candor_registry.registry.model_files import scratch_folder
 from candor_registry.registry.pairings import keep_pairing
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.promotion import promote_best
-from candor_registry.registry.publish import Publisher, preview
-from candor_registry.registry.runs import log_plots
+from candor_registry.registry.publish import Publisher
+from candor_registry.registry.runs import find_experiment, log_plots
+from candor_registry.registry.watch import Watch
 from candor_registry.result import CandidateResult, Outcome, Promotion
 from candor_registry.scored import Scored
 
@@ -43,6 +45,7 @@ class Ledger:
         self._signer = Signer() if dry_run else Signer.from_environment()
         self._model = registry.find_model(model)
         self._set_policy = False
+        self._watch = Watch(registry, model)
         try:
             self.policy = self._model.policy(registry.trust) if self._model else None
         except BadDocumentError as error:
@@ -59,6 +62,9 @@ class Ledger:
             )
         if makes_versions and not self._dry_run:
             self._signer.check(Record.kind if self.policy else Policy.kind, self._registry.trust)
+
+        if not self._dry_run:
+            self._registry.connection.check_tracking(lambda c: find_experiment(c, self._name))
 
     def check_matches(self, draft: Policy) -> None:
         if self.policy and (differences := changes(self.policy, draft)):
@@ -80,6 +86,20 @@ class Ledger:
                 dataset.settings.decoding,
             )
 
+    def watch(self, source: EncoderSource, existing: Existing | None) -> None:
+        """Call it before the candidate is embedded."""
+        own = [existing.version.number] if existing else []
+        with self._registry.connection.explaining():
+            self._watch.remember(
+                versions_holding(
+                    self._registry, self._name, source.revision, source.settings.changed(), own
+                )
+            )
+
+    def alarms(self, policy: Policy, record: Record, existing: Existing | None) -> list[str]:
+        """Never raises: it is needed most when MLflow fails."""
+        return self._watch.alarms(policy, record, existing, dry_run=self._dry_run)
+
     def log(
         self,
         policy: Policy,
@@ -93,10 +113,7 @@ class Ledger:
         registry, record = self._registry, scored.record
         with registry.connection.explaining():
             self._check_policy_still_holds()
-            if existing:  # its tags may have changed since it was opened
-                version = registry.version(self._name, existing.version.number)
-                existing = Existing(version, existing.files)
-            elif source:
+            if source and not existing:
                 existing = find_existing(
                     registry,
                     self._name,
@@ -104,9 +121,9 @@ class Ledger:
                     dataset.settings.decoding,
                     with_weights=store_weights,
                 )
-            if source:
-                record = self._with_history(record, existing)
             if self._dry_run:
+                if source:
+                    record = with_history(registry, self._name, record, existing)
                 decision = preview(policy, record, existing, registry.trust)
                 number = existing.version.number if existing else None
                 return Outcome(CandidateResult.of(decision, self._name, number), decision)
@@ -115,7 +132,7 @@ class Ledger:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
             publisher = Publisher(
-                registry, self._signer, self._name, policy, dataset, store_weights
+                registry, self._signer, self._name, policy, dataset, self._watch, store_weights
             )
             return publisher.publish(record, source, existing)
 
@@ -135,15 +152,6 @@ class Ledger:
                 raise CandorError(
                     f"The policy of {self._name} changed during the run. Run it again."
                 )
-
-    def _with_history(self, record: Record, existing: Existing | None) -> Record:
-        """What this run was not told stays as an earlier one recorded it."""
-        earlier = last_record(existing.version.tags) if existing else None
-        training = record.training or earlier_training_check(
-            self._registry, self._name, record, existing
-        )
-        name = record.name or (earlier.name if earlier else None)
-        return record.model_copy(update={"training": training, "name": name})
 
     def keep_pairing(self, outcome: Outcome) -> Outcome:
         with self._registry.connection.explaining():

@@ -9,6 +9,7 @@ from candor_registry.errors import BlockedError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.reasons import policy_notes, reasons
 from candor_registry.gate.stored import StoredModel, judge
+from candor_registry.registry.aliases import set_alias
 from candor_registry.registry.catalogue import Registry, Version
 from candor_registry.registry.connection import RefusedError
 from candor_registry.registry.integrity import judge_with_files
@@ -34,8 +35,8 @@ def promote(registry: Registry, version: Version, alias: str, target: str | None
     try:
         with registry.connection.explaining():
             holder = _copy(registry, version, target) if target else version
-            registry.client.set_registered_model_alias(holder.model, alias, holder.number)
-    except RefusedError as refusal:
+            set_alias(registry, holder, alias)
+    except (RefusedError, BlockedError) as refusal:
         # The server knows more: its keys, or a policy that changed just now.
         refused = replace(result.candidates[0], verdict="blocked", reasons=[str(refusal)])
         return replace(result, verdict="blocked", candidates=[refused])
@@ -95,15 +96,15 @@ def promote_best(
     if dry_run or number is None:
         return Promotion(alias, model, number, encoder, "would_promote")
     # Judged again from what is stored: the policy may have changed while this run embedded.
-    decision = registry.judge(registry.version(model, number))
+    version = registry.version(model, number)
+    decision = registry.judge(version)
     if not decision.passed:
         raise BlockedError(
             f"Nothing was promoted: version {number} no longer passes. "
             f"{' '.join(reasons(decision))} Run it again."
         )
     try:
-        with registry.connection.explaining():
-            registry.client.set_registered_model_alias(model, alias, number)
+        set_alias(registry, version, alias)
     except RefusedError as refusal:
         raise BlockedError(f"Nothing was promoted. {refusal}") from refusal
     return Promotion(alias, model, number, encoder, "promoted")

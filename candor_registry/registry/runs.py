@@ -11,7 +11,7 @@ from importlib.metadata import version as installed_version
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as LoggedDataset
-from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, RunTag
+from mlflow.entities import DatasetInput, Experiment, InputTag, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 
@@ -23,7 +23,7 @@ from candor_registry.gate.decision import Decision
 from candor_registry.gate.record import Record
 from candor_registry.gate.run_metrics import MEAN, is_ours, run_metrics
 from candor_registry.registry.catalogue import Version
-from candor_registry.registry.connection import is_missing
+from candor_registry.registry.connection import is_missing, is_unreachable
 from candor_registry.result import CandidateResult, Result
 
 
@@ -40,19 +40,27 @@ def params_of(record: Record) -> dict[str, str]:
     return {key: str(value) for key, value in params.items() if value is not None}
 
 
-def _experiment_id(client: MlflowClient, model: str) -> str:
+def _experiment_name(model: str) -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
+
+
+def find_experiment(client: MlflowClient, model: str) -> Experiment | None:
     if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
-        return chosen
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
-    if (experiment := client.get_experiment_by_name(name)) is None:
+        return client.get_experiment(chosen)
+    return client.get_experiment_by_name(_experiment_name(model))
+
+
+def _experiment_id(client: MlflowClient, model: str) -> str:
+    if (experiment := find_experiment(client, model)) is None:
         try:
-            return str(client.create_experiment(name))
-        except MlflowException:
-            if (experiment := client.get_experiment_by_name(name)) is None:
+            return str(client.create_experiment(_experiment_name(model)))
+        except MlflowException as error:
+            if is_unreachable(error) or (experiment := find_experiment(client, model)) is None:
                 raise
     if experiment.lifecycle_stage != "active":
         raise InputError(
-            f"The experiment {name!r} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
+            f"The experiment {experiment.name!r} is deleted. Restore it, or set "
+            "MLFLOW_EXPERIMENT_NAME."
         )
     return str(experiment.experiment_id)
 
@@ -86,9 +94,10 @@ def candidate_run(
         params = [Param(key, value) for key, value in params_of(record).items()]
         client.log_batch(run.info.run_id, params=params)
         yield run
-    except BaseException:
-        with suppress(Exception):
-            client.set_terminated(run.info.run_id, "FAILED")
+    except BaseException as error:
+        if not is_unreachable(error):
+            with suppress(Exception):
+                client.set_terminated(run.info.run_id, "FAILED")
         raise
     client.set_terminated(run.info.run_id)
 

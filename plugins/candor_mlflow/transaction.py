@@ -16,7 +16,9 @@ from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.orm import Session
 
 from candor_registry.gate import tags
+from candor_registry.gate.record import Record
 from candor_registry.gate.stored import StoredModel, StoredVersion
+from candor_registry.gate.trust import Trust
 
 
 class TransactionalStore(SqlAlchemyStore):
@@ -74,17 +76,24 @@ class TransactionalStore(SqlAlchemyStore):
     def _version_to_judge(
         self, session: Session, name: str, version: Any
     ) -> tuple[StoredVersion, str]:
-        """With the records of every version that has the same files, deleted ones too."""
+        """With the records of its copies, and of duplicates beside them. Deleted ones too."""
         stored, number = self._stored_version(session, name, version)
-        if tags.RECORD not in stored.tags:
+        own = stored.record(Trust())
+        if not isinstance(own, Record):
             return stored, number
         tag = SqlModelVersionTag
-        rows = (
-            self._get_query(session, tag)
-            .join(tag.model_version)
-            .filter(SqlModelVersion.storage_location == stored.location, tag.key == tags.RECORD)
+        records = self._get_query(session, tag).filter(tag.key == tags.RECORD)
+        copies = (
+            records.join(tag.model_version)
+            .filter(SqlModelVersion.storage_location == stored.location)
+            .with_entities(tag.name, tag.value)
+            .all()
         )
-        others = {text or "" for (text,) in rows.with_entities(tag.value)} - {
-            stored.tags[tags.RECORD]
-        }
-        return replace(stored, copies=tuple(others)), number
+        others = {copy.value or "" for copy in copies}
+        if own.revision:
+            duplicates = records.filter(
+                tag.name.in_({name, *(copy.name for copy in copies)}),
+                tag.value.contains(own.revision, autoescape=True),
+            )
+            others.update(text for (text,) in duplicates.with_entities(tag.value))
+        return replace(stored, copies=tuple(others - {stored.tags[tags.RECORD]})), number

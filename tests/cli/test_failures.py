@@ -125,7 +125,7 @@ def test_a_model_that_exits_does_not_choose_the_exit_code(cli, study, encoders, 
     assert "called sys.exit(0)" in cli("evaluate", encoders.sharp, expect=3).err
 
 
-@pytest.mark.parametrize(("moment", "code"), [("score_encoder", 3), ("_conclude", 1)])
+@pytest.mark.parametrize(("moment", "code"), [("find_all", 3), ("_conclude", 1)])
 def test_a_policy_that_tightens_during_the_run(
     cli, study, encoders, client, monkeypatch, moment, code
 ):

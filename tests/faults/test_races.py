@@ -1,0 +1,168 @@
+"""Another pipeline runs, whole, at the worst moment of this one."""
+
+from datetime import timedelta
+
+import pytest
+
+from candor_registry import assessment, evaluate
+from candor_registry.config import Config
+from candor_registry.gate import tags
+from tests.faults.support import champion, just_before, trained_on_the_data, verdicts
+from tests.plugins.team import refused
+
+
+@pytest.fixture(params=["stock", "guarded"])
+def guard(request, client):
+    return request.getfixturevalue("keyless") if request.param == "guarded" else None
+
+
+def pipeline_of(candidate, verdict, **options):
+    data = {"labels": "labels.csv", "patient": "patient_id"}
+    config = Config.parse(
+        {"model": "m", "data": data, "findings": ["Red", "Blue"], "candidates": [candidate]}
+    )
+
+    def run():
+        result = evaluate(config, **options)
+        assert result.verdict == verdict, result
+        return result
+
+    return run
+
+
+def with_chance_scores(run, *, clock=timedelta()):
+    """As on a machine whose driver spoils the vectors."""
+
+    def spoilt(*arguments):
+        scored = score(*arguments)
+        record = scored.record
+        findings = {n: f.model_copy(update={"score": 0.5}) for n, f in record.findings.items()}
+        return scored.noting(findings=findings, scored_at=record.scored_at + clock)
+
+    def spoilt_run():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(assessment, "score_encoder", spoilt)
+            return run()
+
+    score = assessment.score_encoder
+    return spoilt_run
+
+
+def test_duplicates_share_their_newest_record(cli, study, encoders, guard):
+    passing = pipeline_of(str(encoders.sharp), "pass", promote="champion")
+    with just_before("create_model_version", passing):
+        passing()
+    assert (verdicts(), champion()) == (["pass", "pass"], "1")
+    cli("register", "--model", "prod", "--from", "m")
+    cli("promote", "models:/m/1", "--to", "prod", "--alias", "live")
+
+    result = with_chance_scores(pipeline_of(str(encoders.sharp), "blocked"))()
+
+    assert result.candidates[0].version == "2"
+    assert (verdicts(), verdicts("prod")) == (["blocked", "blocked"], ["blocked"])
+    first, second = result.alarms
+    assert "models:/m/1 is blocked now, but still holds @champion" in first
+    assert "models:/prod/1 is blocked now, but still holds @live" in second
+    if guard:
+        assert guard.client.get_model_version("m", "1").tags[tags.VERDICT] == "blocked"
+        guard.client.delete_model_version("m", "2")
+        for model in ("m", "prod"):
+            with refused("newer record"):
+                guard.client.set_registered_model_alias(model, "other", "1")
+    pipeline_of("models:/m/1", "pass")()
+    assert (verdicts()[0], verdicts("prod")) == ("pass", ["pass"])
+
+
+def test_a_pass_whose_duplicate_blocks_by_newer_scores(study, encoders, guard):
+    rival = with_chance_scores(pipeline_of(str(encoders.sharp), "blocked"))
+
+    with just_before("create_model_version", rival):
+        result = pipeline_of(str(encoders.sharp), "blocked", promote="champion")()
+
+    assert "another run stored meanwhile" in result.candidates[0].reasons[0]
+    assert result.candidates[0].findings["Red"].status == "supported"
+    assert (verdicts(), champion()) == (["blocked", "blocked"], None)
+
+
+def test_a_later_run_without_the_list_does_not_clear_its_duplicates_overlap(study, encoders, guard):
+    rival = pipeline_of(str(encoders.sharp), "pass", promote="champion")
+
+    with just_before("create_model_version", rival):
+        result = pipeline_of(trained_on_the_data(encoders.sharp), "blocked")()
+
+    assert verdicts() == ["blocked", "blocked"]
+    assert "still holds @champion" in result.alarms[0]
+
+
+def test_a_pass_is_not_written_over_a_block_from_meanwhile(study, encoders, client, monkeypatch):
+    passing = pipeline_of(str(encoders.sharp), "pass")
+    passing()
+    blocked = pipeline_of(str(encoders.sharp), "blocked", promote="champion")
+    rivals, decide = [with_chance_scores(blocked, clock=-timedelta(days=1))], assessment.decide
+
+    def rival_first(*arguments):
+        if rivals:
+            rivals.pop()()
+        return decide(*arguments)
+
+    monkeypatch.setattr(assessment, "decide", rival_first)
+    blocked()
+
+    assert (verdicts(), champion()) == (["blocked"], None)
+    passing()
+
+
+@pytest.mark.parametrize("cause", ["scores", "overlap"])
+def test_the_guard_closes_the_gap_between_reading_and_writing(
+    study, encoders, keyless, monkeypatch, cause
+):
+    pipeline_of(str(encoders.sharp), "pass")()
+    blocked = pipeline_of(str(encoders.sharp), "blocked")
+    rival = with_chance_scores(blocked)
+    if cause == "overlap":
+        rival, score = (
+            pipeline_of(trained_on_the_data(encoders.sharp), "blocked"),
+            assessment.score_encoder,
+        )
+        ahead = [timedelta(), timedelta(days=1)]  # this run's record looks the newer
+
+        def skewed(*arguments):
+            scored = score(*arguments)
+            return scored.noting(scored_at=scored.record.scored_at + ahead.pop())
+
+        monkeypatch.setattr(assessment, "score_encoder", skewed)
+
+    with just_before("set_model_version_tag", rival, tags.RECORD):
+        blocked()
+
+    assert verdicts() == ["blocked"]
+
+
+def test_a_promotion_that_races_a_policy_change(cli, study, encoders, guard):
+    def register(min_patients):
+        study.configure(gate={"min_patients": min_patients})
+        cli("register")
+
+    def race(*command):
+        register(5)
+        with just_before("set_registered_model_alias", lambda: register(50)):
+            assert "needs 50 of each" in cli(*command, expect=1).out
+
+    race("evaluate", encoders.sharp, "--promote", "champion")
+    assert champion() is None
+
+    register(5)
+    cli("evaluate", encoders.keen, "--promote", "champion")
+    race("promote", "models:/m/1", "--alias", "champion")
+    assert champion() == "2"
+
+
+def test_register_sees_an_alias_that_was_set_while_it_read_the_data(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    study.configure(gate={"min_patients": 50})
+
+    def promote():
+        client.set_registered_model_alias("m", "champion", "1")
+
+    with just_before("set_registered_model_tag", promote):
+        assert "holds @champion but does not pass" in cli("register").out
