@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,8 +41,12 @@ def interruptibly(command: Callable[[], int]) -> int:
         _handle_with(interrupt)
         code = command()
         if deadline.is_alive():
-            # An import that is interrupted can fail as if the input were wrong.
-            return code and EXIT_FAULT
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(OSError):
+                    stream.flush()
+            # An interrupted import can fail as if the input were wrong. And after an interrupt
+            # inside `exec`, Python's own exit would be by the signal, whatever the code.
+            os._exit(code and EXIT_FAULT)
         _handle_with(lambda *_: os._exit(code))
     except KeyboardInterrupt:
         _leave_now()

@@ -46,8 +46,8 @@ def knock_at_database(uri: str, seconds: float) -> None:
     """Only connects: MLflow's own first call may migrate, which must not be cut off."""
     if (match := _DATABASE.fullmatch(uri)) is None:
         return
-    if file := absent_database(uri):
-        _create_whole(file)
+    if (file := absent_database(uri)) and "pysqlcipher" not in uri:
+        _create_whole(file.resolve())
     from mlflow.store.db.utils import create_sqlalchemy_engine
 
     engine = create_sqlalchemy_engine(match[1])

@@ -48,7 +48,7 @@ def with_chance_scores(run, *, clock=timedelta()):
     return spoilt_run
 
 
-def test_duplicates_share_their_newest_record(cli, study, encoders, guard):
+def test_duplicates_share_their_newest_record(cli, study, encoders, keyless):
     passing = pipeline_of(str(encoders.sharp), "pass", promote="champion")
     with just_before("create_model_version", passing):
         passing()
@@ -63,17 +63,16 @@ def test_duplicates_share_their_newest_record(cli, study, encoders, guard):
     first, second = result.alarms
     assert "models:/m/1 is blocked now, but still holds @champion" in first
     assert "models:/prod/1 is blocked now, but still holds @live" in second
-    if guard:
-        assert guard.client.get_model_version("m", "1").tags[tags.VERDICT] == "blocked"
-        guard.client.delete_model_version("m", "2")
-        for model in ("m", "prod"):
-            with refused("newer record"):
-                guard.client.set_registered_model_alias(model, "other", "1")
+    assert keyless.client.get_model_version("m", "1").tags[tags.VERDICT] == "blocked"
+    keyless.client.delete_model_version("m", "2")
+    for model in ("m", "prod"):
+        with refused("newer record"):
+            keyless.client.set_registered_model_alias(model, "other", "1")
     pipeline_of("models:/m/1", "pass")()
     assert (verdicts()[0], verdicts("prod")) == ("pass", ["pass"])
 
 
-def test_a_pass_whose_duplicate_blocks_by_newer_scores(study, encoders, guard):
+def test_a_pass_whose_duplicate_blocks_by_newer_scores(study, encoders, client):
     rival = with_chance_scores(pipeline_of(str(encoders.sharp), "blocked"))
 
     with just_before("create_model_version", rival):
@@ -84,7 +83,9 @@ def test_a_pass_whose_duplicate_blocks_by_newer_scores(study, encoders, guard):
     assert (verdicts(), champion()) == (["blocked", "blocked"], None)
 
 
-def test_a_later_run_without_the_list_does_not_clear_its_duplicates_overlap(study, encoders, guard):
+def test_a_later_run_without_the_list_does_not_clear_its_duplicates_overlap(
+    study, encoders, client
+):
     rival = pipeline_of(str(encoders.sharp), "pass", promote="champion")
 
     with just_before("create_model_version", rival):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -31,6 +32,7 @@ CASES = {
     "cancelled job": ("SIGTERM", 60, "print('saved'); raise"),
     "second Ctrl-C": ("SIGINT", 60, "signal.raise_signal(signal.SIGINT); print('went on')"),
     "swallowed": ("SIGTERM", 0.2, "time.sleep(60); print('went on')"),
+    "inside exec": ("SIGTERM", 60, "exec('raise KeyboardInterrupt')"),
     "taken for wrong input": ("SIGINT", 60, "return 2"),
 }
 
@@ -38,9 +40,11 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_a_signal_ends_with_code_3(case):
     name, seconds, reaction = CASES[case]
-    script = SCRIPT.format(name=name, seconds=seconds, reaction=reaction)
+    Path("stand_in.py").write_text(SCRIPT.format(name=name, seconds=seconds, reaction=reaction))
 
-    done = subprocess.run([sys.executable, "-c", script, "work"], capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "stand_in", "work"], capture_output=True, text=True
+    )
 
     assert done.returncode == 3
     assert done.stdout == ("saved\n" if "saved" in reaction else "")
