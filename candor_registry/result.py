@@ -15,6 +15,8 @@ from candor_registry.gate.reasons import next_steps, reasons, remarks
 Verdict = Literal["pass", "blocked", "error"]
 
 SCHEMA = 1
+ALARM = "WARNING: "
+"""Starts a candidate's note that someone must act on, whatever the verdict."""
 
 
 def _without_nan(value: Any) -> Any:
@@ -143,9 +145,14 @@ class Result:
         codes = [failure.exit_code for failure in failures if failure]
         return max(codes, default=EXIT_PASSED if self.verdict == "pass" else EXIT_BLOCKED)
 
+    @property
+    def alarms(self) -> list[str]:
+        notes = (note for candidate in self.candidates for note in candidate.notes)
+        return list(dict.fromkeys(note for note in notes if note.startswith(ALARM)))
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON that ``--json`` writes."""
-        return json_document(asdict(self))
+        return json_document({**asdict(self), "alarms": self.alarms})
 
 
 def result_text(result: Result) -> str:

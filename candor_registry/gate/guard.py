@@ -168,6 +168,11 @@ class Guard:
                 "Only a newer record can replace this version's. "
                 "Write one with `candor-registry evaluate`."
             )
+        if previous and previous.training and previous.training.overlap and not record.training:
+            raise RefusalError(
+                "This version's record has an overlap with training patients, which the new one "
+                "leaves out. Score it again with `candor-registry evaluate`."
+            )
 
     def _record_to_beat(self, version: StoredVersion) -> Record | None:
         text = version.tags.get(tags.RECORD, "")

@@ -77,6 +77,14 @@ class Record(Document):
     def is_for(self, location: str) -> bool:
         return self.files is not None and self.files.location == location
 
+    def has_encoder_of(self, other: "Record | None") -> bool:
+        """Whether both scored the same weights with the same settings."""
+        return (
+            other is not None
+            and self.revision is not None
+            and (self.revision, self.settings) == (other.revision, other.settings)
+        )
+
     @property
     def pinned_encoder(self) -> str:
         return f"{self.encoder}@{self.revision}" if self.revision else self.encoder

@@ -45,15 +45,22 @@ class StoredVersion:
     """Where the files are stored: the resolved location, not the ``source`` text."""
     tags: Mapping[str, str]
     copies: tuple[str, ...] = field(default=(), kw_only=True)
-    """The records of other versions that may have the same files."""
+    """The records of other versions that may have the same files or the same encoder."""
 
     def copy_records(self, trust: Trust) -> list[Record]:
-        """Those of `copies` that are trusted and are for these files."""
+        """Those of `copies` that are trusted, and are for these files or a duplicate of them."""
         records = []
         for text in self.copies:
             with suppress(BadDocumentError):
                 records.append(trust.open(Record, text))
-        return [record for record in records if record.is_for(self.location)]
+        own = self.record(Trust()) if records else None
+        duplicates = [
+            record.model_copy(update={"files": own.files})
+            for record in records
+            if isinstance(own, Record) and own.has_encoder_of(record)
+            if not record.is_for(self.location)
+        ]
+        return [record for record in (*records, *duplicates) if record.is_for(self.location)]
 
     def record(self, trust: Trust) -> Record | Obstacle:
         if tags.RECORD not in self.tags:
@@ -100,7 +107,9 @@ def judge(
     if decision.passed and (
         later := _later_verdict(decision, version.copy_records(trust), decide_on)
     ):
-        reason = f"These files have a newer record on another version. {reasons(later)[0]}"
+        own, other = decision.record, later.record
+        which = "a newer" if own and other and other.scored_at > own.scored_at else "a"
+        reason = f"Its encoder has {which} record on another version. {reasons(later)[0]}"
         decision = replace(decision, findings={}, obstacle=Obstacle("superseded", reason))
     return replace(decision, notes=(*notes, *decision.notes))
 
@@ -110,6 +119,12 @@ def _later_verdict(
 ) -> Decision | None:
     """A block by the newest record of the same files. An old pass must not live on in a copy."""
     own = decision.record
+    checked = [each for each in others if own and each.training and each.data == own.data]
+    if own and own.training is None and checked:
+        # A run that was given no training patients does not clear an overlap, even a later run.
+        latest = decide_on(max(checked, key=lambda record: record.scored_at))
+        if latest.obstacle and latest.obstacle.kind == "overlap" and not latest.passed:
+            return latest
     for other in sorted(others, key=lambda record: record.scored_at, reverse=True):
         if own is None or other.scored_at <= own.scored_at:
             break

@@ -23,6 +23,8 @@ def _command(level: str, title: str, lines: list[str]) -> str:
 
 def annotations(result: Result) -> Iterator[str]:
     """One for each candidate, since GitHub shows only ten of a level."""
+    if result.alarms:
+        yield _command("error", "CANDOR alarm", result.alarms)
     level = "warning" if result.verdict == "pass" else "error"
     for each in result.candidates:
         title = f"CANDOR {each.verdict}: {candidate_name(each)}"

@@ -86,6 +86,10 @@ def junit_text(result: Result) -> str:
         outcome = "error" if result.verdict == "error" else "failure"
         suite = _add(root, "testsuite", name="candor-registry")
         _case(suite, "verdict", outcome, message, "\n".join(result.notes))
+    if result.alarms:
+        suite = _add(root, "testsuite", name="candor-registry alarms")
+        for alarm in result.alarms:
+            _case(suite, alarm, "skipped" if result.verdict == "pass" else "failure", alarm)
     for element in (root, *root):
         _count(element)
     Xml.indent(root)

@@ -81,6 +81,7 @@ def markdown_text(result: Result) -> str:
         blocks.append(_sentence(summary(result)))
     if result.promotion:
         blocks.append(escaped(promotion_line(result.promotion)))
+    blocks += (f"> 🚨 **{_sentence(alarm)}**" for alarm in result.alarms)
     for candidate in result.candidates:
         blocks += _candidate(candidate)
     if notes := footnotes(result):

@@ -104,7 +104,7 @@ def print_result(console: Console, result: Result) -> None:
     for candidate in result.candidates:
         label = plain(f"{candidate.verdict.upper():8}", VERDICT_STYLES[candidate.verdict])
         console.print(label + plain(candidate_name(candidate)), soft_wrap=True)
-        lines = [*candidate.reasons, *candidate.notes]
+        lines = [*candidate.reasons, *(n for n in candidate.notes if n not in result.alarms)]
         if candidate.next_steps:
             lines.append(f"Next: {' '.join(candidate.next_steps)}")
         for line in lines:
@@ -113,11 +113,15 @@ def print_result(console: Console, result: Result) -> None:
     say(console, f"Verdict: {result.verdict}. {summary(result)}", VERDICT_STYLES[result.verdict])
     if result.promotion:
         say(console, promotion_line(result.promotion))
+    for alarm in result.alarms:
+        say(console, alarm, "bold red")
 
 
 def summary(result: Result) -> str:
     if result.verdict == "error":
-        return "Nothing was promoted. Fix the error and run it again; finished work is kept."
+        # The run's own error comes during or after its promotion, which may have landed.
+        outcome = "" if result.error else "Nothing was promoted. "
+        return f"{outcome}Fix the error and run it again; finished work is kept."
     passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
     if len(result.candidates) > 1:
         return f"{passed} of {len(result.candidates)} candidates passed."

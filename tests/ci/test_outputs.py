@@ -132,7 +132,7 @@ def assert_no_pass_is_left(github, *written):
     assert github.outputs()["verdict"] == "error"
     checks = {
         "json": lambda text: json.loads(text)["verdict"] == "error",
-        "xml": lambda text: list(cases(text).values()) == [["Error"]],
+        "xml": lambda text: list(cases(text).values())[-1] == ["Error"],
         "md": lambda text: "gate: error" in text,
     }
     for suffix in written or checks:

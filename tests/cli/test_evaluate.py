@@ -88,7 +88,7 @@ def test_the_version_carries_its_files_and_gives_the_scored_vectors(cli, study, 
 
     score = candor_score(served, study.table.Blue, patients=study.table.patient_id).score
     assert score == pytest.approx(result["candidates"][0]["findings"]["Blue"]["score"], abs=1e-6)
-    (shard,) = Path("cache").rglob("*.npz")
+    (shard,) = Path("cache/embeddings").rglob("*.npz")
     np.testing.assert_allclose(np.sort(served, 0), np.sort(np.load(shard)["vectors"], 0), atol=1e-6)
     assert not {file.suffix for file in Path("mlruns").rglob("*")} & {".pkl", ".py", ".bin"}
     assert cli("evaluate", "models:/m/1", "--json", "-").json["candidates"][0]["version"] == "1"
