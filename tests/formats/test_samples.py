@@ -1,0 +1,335 @@
+"""What earlier releases stored still means the same. Add samples; never change one."""
+
+import json
+import re
+import shutil
+from dataclasses import asdict, replace
+from datetime import date
+from pathlib import Path
+from typing import get_type_hints
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from candor_registry import Config, cache_files, config, result
+from candor_registry.comparison.pairing import Pairing
+from candor_registry.data import stored_decoding
+from candor_registry.data.dataset import load_dataset
+from candor_registry.data.known_files import KnownFiles, Sighting, known_files_folder
+from candor_registry.data.pixels import Decoding
+from candor_registry.digests import file_digest
+from candor_registry.embedding import cache, upkeep
+from candor_registry.encoders import hub, package
+from candor_registry.encoders.source import find_encoder
+from candor_registry.gate import documents, keys, status, tags
+from candor_registry.gate.changes import changes
+from candor_registry.gate.record import Record
+from candor_registry.gate.stored import judge
+from candor_registry.gate.trust import Signer, Trust
+from candor_registry.gate.waiver import Waiver
+from candor_registry.policy_draft import completed, draft_policy
+from candor_registry.registry.model_files import decoding_in, folder_digest, our_encoder_in
+from candor_registry.registry.pairings import _artifact
+from tests.formats import inputs
+from tests.formats.frozen import FIRST, SAMPLES, SECOND, stored_tags
+from tests.shared_data import ROOT
+
+HIDDEN = "Hidden (faint)"
+FINGERPRINT = "7168ee45191692980110b189d108bd07"
+CACHE_KEY = "7c2240459b03c8d95d48c2c502e1c676"
+SCORES = {"Red": 0.011958554266, HIDDEN: 0.452861863705}
+(SHARD,) = FIRST.glob("cache/embeddings/*/*.npz")
+
+
+def read(file):
+    return json.loads(file.read_bytes())
+
+
+def trust_of(folder):
+    return Trust(keys.load_public_keys(str(folder / "candor.pub"), "KEYS"))
+
+
+def assert_keeps(now, frozen, place=""):
+    """Every frozen field is still there, with its value. Wording and new fields are free."""
+    if isinstance(frozen, dict):
+        for key in frozen.keys() - {"reasons", "next_steps", "notes", "reading"}:
+            assert_keeps(now[key], frozen[key], f"{place}.{key}")
+    elif isinstance(frozen, list):
+        for each, its in zip(now, frozen, strict=True):
+            assert_keeps(each, its, place)
+    else:
+        assert now == pytest.approx(frozen, abs=1e-6), place
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """The frozen config, beside the data and the encoder that it names."""
+    folder = tmp_path_factory.mktemp("project")
+    inputs.write_data(folder)
+    inputs.write_encoder(folder / "first")
+    return completed(Config.load(Path(shutil.copy(FIRST / "candor.yaml", folder))), None)
+
+
+@pytest.fixture(scope="module")
+def dataset(project, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CANDOR_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        return load_dataset(project.data, project.findings)
+
+
+@pytest.fixture
+def source(project, monkeypatch):
+    # The key holds timm's minor release too.
+    monkeypatch.setattr(cache, "version", {"timm": "1.0.32"}.get)
+    (candidate,) = project.candidates
+    return find_encoder(candidate.encoder, candidate.settings)
+
+
+@pytest.mark.parametrize("name", ["unsigned", "signed", "in_parts"])
+def test_the_verdict_of_a_policy_a_record_and_a_waiver(name):
+    model, version = stored_tags(FIRST / f"{name}.json")
+    trust = Trust() if name == "unsigned" else trust_of(FIRST)
+    unwaived = replace(version, tags={tags.RECORD: version.tags[tags.RECORD]})
+
+    waived, blocked = judge(model, version, trust), judge(model, unwaived, trust)
+
+    assert (waived.verdict, waived.notes, blocked.blocking) == ("pass", (), [HIDDEN])
+    assert [(each.finding, each.reason, each.until) for each in waived.waivers] == [
+        (HIDDEN, "Prüfung läuft", date.max)
+    ]
+    assert_keeps(
+        {name: asdict(finding) for name, finding in blocked.findings.items()},
+        read(FIRST / "result.json")["candidates"][0]["findings"],
+    )
+    assert len(blocked.policy.rule.free_aliases) == (200 if name == "in_parts" else 2)
+    assert version.tags[tags.score_tag(HIDDEN)] == "0.4529"
+
+
+def test_signatures_are_what_those_verdicts_rest_on():
+    model, version = stored_tags(FIRST / "signed.json")
+    trust = trust_of(FIRST)
+    roles = {key.id: key.role for key in trust.keys}
+    renamed = version.tags[tags.RECORD].replace('"First"', '"Other"')
+
+    assert roles == {"c88610ddf1b5d93a": "admin", "2831f249d9b8bd01": "score"}
+    assert "changed after" in replace(version, tags={tags.RECORD: renamed}).record(trust).reason
+    assert "not trusted" in judge(model, version, trust_of(SECOND)).obstacle.reason
+    assert "not signed" in judge(*stored_tags(FIRST / "unsigned.json"), trust).obstacle.reason
+
+
+def test_what_was_read_is_written_again_with_nothing_lost():
+    model, version = stored_tags(FIRST / "unsigned.json")
+    record, waiver = (version.tags[key] for key in (tags.RECORD, tags.waiver_tag(HIDDEN)))
+
+    assert Signer().dump(model.policy(Trust())) == model.tags[tags.POLICY]
+    assert Signer().dump(Record.parse(record)) == record
+    assert Signer().dump(Waiver.parse(waiver)) == waiver
+
+
+def test_a_policy_in_format_2():
+    model, version = stored_tags(SECOND / "positive_rate.json")
+
+    decision = judge(model, version, trust_of(SECOND))
+
+    assert decision.policy.max_positive_rate("Red") == 0.01
+    assert {name: each.status for name, each in decision.findings.items()} == {
+        "Red": "supported",
+        HIDDEN: "failed",
+    }
+
+
+def test_the_config_and_the_data_give_the_stored_policy(project, dataset):
+    stored = stored_tags(FIRST / "unsigned.json")[0].policy(Trust())
+    draft = draft_policy(project, dataset, None)
+
+    assert dataset.fingerprint == FINGERPRINT
+    assert (changes(stored, draft), draft) == ([], stored)
+
+
+def test_the_data_checks(dataset):
+    frozen = read(FIRST / "data_checks.json")
+    del frozen["great_expectations"]
+
+    assert_keeps(dataset.checks, frozen)
+
+
+def test_the_cache_alone_gives_the_stored_results(cli, project, source):
+    shutil.copytree(FIRST / "cache", "cache")
+    file = project.data.labels.with_name("candor.yaml")
+    Path("unlogged.yaml").write_text(file.read_text().replace("model: chest\n", ""))
+    for name in ("first", "images", "labels.csv"):
+        Path(name).symlink_to(file.with_name(name))
+
+    done = cli("evaluate", "--config", "unlogged.yaml", "--json", "-", expect=1)
+
+    assert cache.cache_key(source) == CACHE_KEY
+    assert "all 48 embeddings are in the cache" in done.err
+    frozen = read(FIRST / "result.json")
+    frozen["candidates"][0].update(model=None, version=None, run_id=None)
+    assert_keeps(done.json, frozen)
+    # Pairing data from today can be paired with the frozen, and shows no difference.
+    Path("now.json").write_text(done.out)
+    (data,) = cli("compare", "now.json", SECOND / "paired.json", "--json", "-").json["data_sets"]
+    contrast = data["ranking"][1]["against_baseline"][HIDDEN]
+    assert (contrast["lower"], contrast["upper"]) == pytest.approx((0, 0), abs=1e-6)
+
+
+def test_the_logged_model_gives_the_cached_vectors(project, dataset):
+    import mlflow
+
+    model = shutil.copytree(FIRST / "model", Path("model"))
+    inputs.write_encoder(model / "data/encoder/weights")
+    record = stored_tags(FIRST / "unsigned.json")[1].record(Trust())
+    held = our_encoder_in(model)
+    cached = dict(zip(*cache.read_shard(SHARD), strict=True))
+
+    assert folder_digest(model) == record.files.digest
+    assert (held.revision, held.settings.changed()) == (record.revision, record.settings)
+    assert decoding_in(model) == Decoding(frame=1, bits=12) == project.data.decoding
+    paths = pd.DataFrame({"path": [str(image.path) for image in dataset.images]})
+    vectors = mlflow.pyfunc.load_model(str(model), suppress_warnings=True).predict(paths)
+    np.testing.assert_allclose(vectors, [cached[each.digest] for each in dataset.images], atol=1e-4)
+
+
+def test_a_logged_model_that_points_to_the_hub(monkeypatch):
+    def fetch(repository, revision, code):
+        inputs.write_encoder(Path(revision))
+        return Path(revision), ["config.json", "model.safetensors"]
+
+    monkeypatch.setattr(hub, "fetch", fetch)
+
+    held = package.read_package(FIRST / "hub_encoder")
+
+    assert (held.name, held.revision, held.licence) == ("owner/name", "c0ffee00" * 5, "mit")
+    assert held.needs_hub
+    assert held.settings.changed() == {
+        "image_size": 8,
+        "mean": [0.25],
+        "timm_args": {"init_values": 1e-5},
+    }
+
+
+def test_result_files_with_and_without_pairing_data(cli):
+    (data,) = cli("compare", FIRST / "result.json", "--json", "-").json["data_sets"]
+    shutil.copy(SECOND / "paired.json", ".")
+
+    assert [(each["scores"], each["verdict"]) for each in data["ranking"]] == [(SCORES, "blocked")]
+    assert_keeps(
+        cli("compare", "paired.json", "--json", "-").json, read(SECOND / "comparison.json")
+    )
+
+
+def test_a_runs_pairing_data():
+    record = stored_tags(FIRST / "unsigned.json")[1].record(Trust())
+    text = (SECOND / _artifact(record).removeprefix("candor/")).read_text()
+
+    assert Pairing.parse(text).fields() == read(SECOND / "paired.json")["candidates"][1]["pairing"]
+
+
+def test_a_diagnosis_is_a_result_with_the_fields_of_today(cli):
+    from candor_registry.diagnostics.suite import Diagnosis
+
+    (data,) = cli("compare", SECOND / "diagnosis.json", "--json", "-").json["data_sets"]
+    frozen = read(SECOND / "diagnosis.json")["candidates"][0]["findings"]["Red"]["diagnosis"]
+
+    assert [each["scores"] for each in data["ranking"]] == [SCORES]
+    assert frozen["probe_auroc"]["value"] == 1
+    for name, analysis in frozen.items():
+        assert analysis.keys() <= get_type_hints(get_type_hints(Diagnosis)[name]).keys(), name
+
+
+def test_the_caches_description_and_its_list_of_digests(dataset, source):
+    shutil.copytree(FIRST / "cache", "cache")
+    shutil.copytree(SECOND / "cache", "cache", dirs_exist_ok=True)
+
+    assert {(item.what, item.revision, item.images) for item in upkeep.contents()} == {
+        ("first (pooling: mean, resize: full)", source.revision, inputs.IMAGES),
+        ("digests of image files", None, inputs.IMAGES),
+    }
+    assert cache.EmbeddingCache(source).parameters == 456
+    # A list is named after its folder of images, and a stamp holds for one copy of a file.
+    (listed,) = known_files_folder().iterdir()
+    paths, entries = cache_files.read_arrays(listed, "paths", "entries")
+    listed.replace(KnownFiles(Path())._file)
+    known = KnownFiles(Path())
+    found = [known.get(Sighting(*each)) for each in zip(paths, entries[:, 0], strict=True)]
+    assert {(each.digest, each.pixel_digest) for each in found} == {
+        (file_digest(image.path), "") for image in dataset.images
+    }
+
+
+@pytest.mark.parametrize("folder", [FIRST, SECOND], ids=["without a version", "with one"])
+def test_a_servers_status(folder):
+    found = status.read_status((folder / "status.txt").read_text())
+
+    assert found.keys == {key.id: key.role for key in trust_of(folder).keys}
+    assert (found.release, found.protected) == ("0.1.0", ["chest*"])
+
+
+def _sampled():
+    """By format, the versions that the samples have."""
+
+    def versions(pattern, find=lambda file: read(file)["schema"]):
+        return {int(find(file)) for file in SAMPLES.glob(f"*/{pattern}")}
+
+    def in_text(pattern):
+        return lambda file: re.search(pattern, file.read_text())[1]
+
+    files = [file for file in SAMPLES.glob("*/*.json") if "model_tags" in read(file)]
+    held = [stored_tags(file) for file in files]
+    decisions = [(tags.policy_text(model.tags), version.tags) for model, version in held]
+    return {
+        "Policy": {json.loads(policy)["schema"] for policy, _ in decisions},
+        "Record": {json.loads(each[tags.RECORD])["schema"] for _, each in decisions},
+        "Waiver": {json.loads(each[tags.waiver_tag(HIDDEN)])["schema"] for _, each in decisions},
+        "Pairing data": versions("pairing/*.json"),
+        "Result": versions("result.json"),
+        "Comparison": versions("comparison.json"),
+        "Diagnosis": versions("diagnosis.json"),
+        "Data checks": versions("data_checks.json"),
+        "Config": versions("candor.yaml", in_text(r"schema: (\d+)")),
+        "Keys": versions("candor.pub", in_text(r"key:(\d+):")),
+        "Server status": {
+            int(number)
+            for file in SAMPLES.glob("*/status.txt")
+            for number in re.findall(r'"schema": (\d+)', file.read_text())
+        },
+        "Encoder": versions("model/data/encoder/encoder.json"),
+        "Decoding": versions("model/data/encoder/decoding.json"),
+        "Cache shard": versions("cache/embeddings/*/*.npz", _version_of_arrays),
+        "File digests": versions("cache/files/*.npz", _version_of_arrays),
+        "Cache label": versions("cache/embeddings/*/about.json"),
+    }
+
+
+def _version_of_arrays(file):
+    with np.load(file) as arrays:
+        return arrays["schema"]
+
+
+def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, source):
+    written = cache.EmbeddingCache(source)
+    written.write(["image"], np.ones((1, 1), np.float32))
+    newest = {
+        "Policy": documents.POLICY_SCHEMA,
+        "Record": max(Record.newest_schema, documents.SCHEMA),
+        "Waiver": Waiver.newest_schema,
+        "Pairing data": Pairing.newest_schema,
+        **dict.fromkeys(("Result", "Comparison", "Diagnosis"), result.SCHEMA),
+        "Data checks": dataset.checks["schema"],
+        "Config": config._SCHEMA,
+        "Keys": int(keys._FORMAT),
+        "Server status": status._SCHEMA,
+        "Encoder": package._SCHEMA,
+        "Decoding": stored_decoding._SCHEMA,
+        **dict.fromkeys(("Cache shard", "File digests"), cache_files._SCHEMA),
+        "Cache label": read(written.folder / cache.ABOUT)["schema"],
+    }
+    every = {name: set(range(1, number + 1)) for name, number in newest.items()}
+    rows = re.findall(
+        r"^\| ([\w ]+) \| (\d[\d, ]*) \|", (ROOT / "docs/formats.md").read_text(), re.M
+    )
+
+    assert _sampled() == every
+    assert {name: set(map(int, listed.split(","))) for name, listed in rows} == every
