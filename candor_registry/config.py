@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 from candor_registry.data import limits
 from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
 from candor_registry.encoders.settings import Candidate
-from candor_registry.errors import InputError, bulleted, did_you_mean
+from candor_registry.errors import InputError, bulleted, did_you_mean, first_line
 from candor_registry.gate.names import check_model_name
 from candor_registry.gate.policy import MaxRate, MaxScore, Rule
 from candor_registry.settings import Settings, Text, as_list
@@ -30,7 +30,7 @@ class FindingSettings(FindingSource):
 class Config(Settings):
     """The contents of a ``candor.yaml``."""
 
-    format: int = Field(_SCHEMA, alias="schema", ge=1)
+    format: int = Field(_SCHEMA, alias="schema", ge=1, le=_SCHEMA)
     model: Annotated[Text, AfterValidator(check_model_name)] | None = None
     data: DataSettings = DataSettings()
     findings: dict[Text, FindingSettings] = Field(default_factory=dict)
@@ -69,17 +69,23 @@ class Config(Settings):
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            problems = [_describe(problem) for problem in error.errors()]
+            problems = [first_line(_describe(problem)) for problem in error.errors()]
             raise InputError(bulleted(f"{origin} cannot be used:", problems)) from None
 
     @classmethod
     def load(cls, file: Path) -> Self:
         """Paths in the file are relative to it."""
         config = cls.parse(read_yaml(file), str(file))
-        candidates = tuple(candidate.relative_to(file.parent) for candidate in config.candidates)
-        return config.model_copy(
-            update={"data": config.data.relative_to(file.parent), "candidates": candidates}
-        )
+        try:
+            candidates = tuple(each.relative_to(file.parent) for each in config.candidates)
+            data = config.data.relative_to(file.parent)
+        except RuntimeError as error:
+            raise InputError(
+                f"A path in {file} starts with ~ and an unknown user. Write ~/ for your own home."
+            ) from error
+        except OSError as error:
+            raise InputError(f"A path in {file} cannot be used: {error.strerror}.") from error
+        return config.model_copy(update={"data": data, "candidates": candidates})
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
         """``flags`` is shaped like a config. What both name keeps its settings."""

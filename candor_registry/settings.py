@@ -13,8 +13,10 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 def as_list(value: Any) -> Any:
     """Lets one item stand without brackets."""
     if value is None:
-        return []
-    return [value] if isinstance(value, str | int | float | Mapping) else value
+        return ()
+    if isinstance(value, list):
+        return tuple(value)  # stored documents are read strictly, and then a list is no tuple
+    return (value,) if isinstance(value, str | int | float | Mapping) else value
 
 
 def _as_day(value: Any) -> date:

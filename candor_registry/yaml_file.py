@@ -7,11 +7,13 @@ from typing import Any
 
 import yaml
 
-from candor_registry.errors import InputError
+from candor_registry.errors import InputError, first_line
+from candor_registry.text_encoding import encodings_of
 
 _MAX_BYTES = 1 << 20
 _MAX_NODES = 100_000
 _MAX_DEPTH = 32
+_NOT_TEXT = re.compile(r"[\x00\ud800-\udfff]")
 _TAG = "tag:yaml.org,2002:"
 
 
@@ -27,9 +29,20 @@ class _Loader(yaml.SafeLoader):
         self._depth -= 1
         return node
 
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        try:
+            value = super().construct_object(node, deep)
+            if isinstance(value, str) and _NOT_TEXT.search(value):
+                raise ValueError
+            return value
+        except (ValueError, LookupError, AttributeError, TypeError) as error:
+            # PyYAML does not check that a value fits its tag, as in `!!int x`.
+            problem = "this value cannot be read"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from error
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
-        for key, _ in node.value:
+        for key, _ in node.value if isinstance(node, yaml.MappingNode) else ():
             if isinstance(key, yaml.ScalarNode) and key.tag != f"{_TAG}merge":
                 key.tag = f"{_TAG}str"
                 if key.value in seen:
@@ -64,11 +77,10 @@ def _check_size(root: yaml.Node, file: Path) -> None:
 
 
 def _decoded(raw: bytes) -> str:
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16")
+    encodings = encodings_of(raw)
     with suppress(UnicodeDecodeError):
-        return raw.decode("utf-8-sig")
-    return raw.decode("cp1252")
+        return raw.decode(encodings[0])
+    return raw.decode(encodings[-1])
 
 
 def as_yaml(value: Any) -> str:
@@ -104,10 +116,11 @@ def read_yaml(file: Path) -> dict[str, Any]:
         content = loader.construct_document(root)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        problem = first_line(str(error.problem))
         unseen = re.search(rb"\t|\xc2\xa0", raw)
         hint = " Replace its tabs and no-break spaces with plain spaces." if unseen else ""
-        raise InputError(f"{file}{line} is not valid YAML: {error.problem}.{hint}") from error
-    except (yaml.YAMLError, UnicodeError) as error:
+        raise InputError(f"{file}{line} is not valid YAML: {problem}.{hint}") from error
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise InputError(f"{file} is not readable as text. Save it in UTF-8.") from error
     except RecursionError as error:
         raise InputError(f"{file} is nested over {_MAX_DEPTH} levels deep, the limit.") from error

@@ -38,7 +38,8 @@ def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
 
 
 def _hashed(names: Iterable[str]) -> Keys:
-    digests = b"".join(hashlib.blake2b(name.encode(), digest_size=8).digest() for name in names)
+    encoded = (name.encode(errors="surrogateescape") for name in names)
+    digests = b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in encoded)
     return np.frombuffer(digests, "<u8")
 
 

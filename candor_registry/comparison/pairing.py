@@ -4,7 +4,6 @@ It stands beside the record, not in it, because older servers refuse a record wi
 """
 
 import base64
-import math
 from collections.abc import Mapping
 from typing import Any, Protocol, Self
 
@@ -66,7 +65,7 @@ class PairedFinding(Part):
             folded = np.frombuffer(base64.b64decode(self.residuals, validate=True), "<f4")
         except ValueError as error:
             raise BadDocumentError("The pairing data is damaged.") from error
-        if not len(folded) or not math.isfinite(folded.sum()):
+        if not len(folded) or not np.isfinite(folded).all():
             raise BadDocumentError("The pairing data is damaged.")
         return folded.astype(np.float64)
 

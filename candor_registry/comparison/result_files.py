@@ -4,19 +4,19 @@ import json
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, JsonValue
 
 from candor_registry.comparison.entrant import Entrant, Lineup
 from candor_registry.comparison.pairing import Pairing
-from candor_registry.digests import canonical_json
 from candor_registry.errors import InputError, first_line
-from candor_registry.gate.documents import BadDocumentError
-from candor_registry.gate.record import Count, Rate
+from candor_registry.gate.documents import Count
+from candor_registry.gate.record import Rate
 from candor_registry.result import SCHEMA, Failure, Verdict
+from candor_registry.stored_json import BadDocumentError, NewerFormatError, read_json, validated
 
 _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
+_MAX_BYTES = 256 << 20
 
 
 class _Read(BaseModel):
@@ -50,36 +50,29 @@ class _Result(_Read):
     candidates: list[_Candidate]
 
 
+def _parse(file: Path) -> _Result:
+    kind = f"result file {file}"
+    return validated(_Result, read_json(file, kind, SCHEMA, _MAX_BYTES), kind)
+
+
 def _read(file: Path) -> _Result:
     try:
-        # From bytes, so that the UTF-16 of a PowerShell redirection is read too.
-        fields: Any = json.loads(file.read_bytes())
-        canonical_json(fields).encode()  # refuses NaN and lone surrogates
+        return _parse(file)
     except OSError as error:
         advice = "For a model's versions, use --model NAME."
         raise InputError(f"{file} cannot be read: {error.strerror}. {advice}") from error
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{file} is not valid JSON ({first_line(error)}). {_ADVICE}") from error
-    schema = fields.get("schema") if isinstance(fields, dict) else None
-    if type(schema) is not int:
-        raise InputError(f"{file} is not a result: it names no format version. {_ADVICE}")
-    if schema > SCHEMA:
-        raise InputError(f"{file} is in a newer format ({schema}). Upgrade candor-registry.")
-    try:
-        return _Result.model_validate(fields)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place = ".".join(str(part) for part in problem["loc"])
-        raise InputError(
-            f"{file} is not a result ({place}: {problem['msg']}). {_ADVICE}"
-        ) from error
+    except NewerFormatError as error:
+        raise InputError(str(error)) from error
+    except BadDocumentError as error:
+        raise InputError(f"{error} {_ADVICE}") from error
 
 
 def holds_scores(file: Path) -> bool:
+    """Or may hold them, in a newer format."""
     try:
-        return file.is_file() and any(each.findings for each in _read(file).candidates)
-    except InputError:
-        return False
+        return file.is_file() and any(each.findings for each in _parse(file).candidates)
+    except (OSError, BadDocumentError) as error:
+        return isinstance(error, NewerFormatError)
 
 
 def _pairing(candidate: _Candidate) -> Pairing:

@@ -9,21 +9,13 @@ from pathlib import Path
 
 from candor_registry.data.grid import SAMPLE_ROWS, Row
 from candor_registry.errors import DataError
+from candor_registry.text_encoding import encodings_of
 
 _DELIMITERS = ",;\t|"
 
 
 def as_utf8(file: Path, raw: bytes) -> bytes:
-    encodings: tuple[str, ...] = ("utf-8-sig", "cp1252")
-    if raw.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        encodings = ("utf-32",)
-    elif raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        encodings = ("utf-16",)
-    elif raw[1:8:2] == bytes(4):
-        encodings = ("utf-16-le",)
-    elif raw[0:8:2] == bytes(4):
-        encodings = ("utf-16-be",)
-    for encoding in encodings:
+    for encoding in encodings_of(raw):
         try:
             text = raw.decode(encoding)
         except UnicodeDecodeError:

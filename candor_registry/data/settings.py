@@ -55,8 +55,10 @@ class IdSource(Settings):
         try:
             if re.compile(pattern or "").groups > 1:
                 raise ValueError("use at most one group; write (?:...) for the others")
-        except re.error as error:
-            raise ValueError(f"{pattern!r} is not a regular expression ({error})") from None
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError(
+                f"{str(pattern)[:100]!r} is not a regular expression ({error})"
+            ) from None
         return pattern
 
     @model_validator(mode="after")

@@ -4,11 +4,22 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from pydantic import BaseModel, ConfigDict, Field
+
 from candor_registry.data.pixels import AS_STORED, Decoding
-from candor_registry.errors import CandorError, first_line
+from candor_registry.stored_json import BadDocumentError, read_json, validated
 
 _FILE = "decoding.json"
+_KIND = f"model's {_FILE}"
 _SCHEMA = 1
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int = Field(alias="schema")
+    frame: int | None = Field(ge=1)
+    bits: int | None = Field(ge=8, le=16)
 
 
 def write_decoding(decoding: Decoding, package: Path) -> None:
@@ -20,11 +31,9 @@ def write_decoding(decoding: Decoding, package: Path) -> None:
 
 def read_decoding(package: Path) -> Decoding:
     try:
-        fields = dict(json.loads((package / _FILE).read_bytes()))
-        if fields.pop("schema") > _SCHEMA:
-            raise CandorError("This model was logged in a newer format. Upgrade candor-registry.")
-        return Decoding(**fields)
+        stored = validated(_Stored, read_json(package / _FILE, _KIND, _SCHEMA), _KIND)
     except FileNotFoundError:
         return AS_STORED
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise CandorError(f"The model's {_FILE} is damaged: {first_line(error)}") from error
+    except OSError as error:
+        raise BadDocumentError(f"The {_KIND} cannot be read: {error.strerror}.") from error
+    return Decoding(stored.frame, stored.bits)

@@ -5,16 +5,30 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from candor_registry.digests import files_digest
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource, from_folder, from_hub
-from candor_registry.errors import CandorError, first_line
+from candor_registry.errors import CandorError
+from candor_registry.stored_json import BadDocumentError, read_json, validated
 
 _SCHEMA = 1
 _DESCRIPTION = "encoder.json"
+_KIND = f"model's {_DESCRIPTION}"
 _WEIGHTS = "weights"
+
+
+class _Description(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: int = Field(alias="schema")
+    encoder: str
+    revision: str = Field(min_length=1)
+    on_hub: bool
+    settings: EncoderSettings
+    licence: str | None = None
+    copy_digest: str | None = None
 
 
 def write_package(source: EncoderSource, folder: Path, *, store_weights: bool = False) -> None:
@@ -43,21 +57,21 @@ def write_package(source: EncoderSource, folder: Path, *, store_weights: bool = 
 def read_package(folder: Path) -> EncoderSource:
     """Runs none of the encoder's code."""
     try:
-        description = json.loads((folder / _DESCRIPTION).read_bytes())
-        if description["schema"] > _SCHEMA:
-            raise CandorError("This model was logged in a newer format. Upgrade candor-registry.")
-        name, revision, on_hub = (description[key] for key in ("encoder", "revision", "on_hub"))
-        settings = EncoderSettings.model_validate(description["settings"])
-    except (OSError, ValueError, KeyError, TypeError, ValidationError) as error:
-        raise CandorError(f"The model's {_DESCRIPTION} is damaged: {first_line(error)}") from error
-    copy_digest = description.get("copy_digest")
+        fields = read_json(folder / _DESCRIPTION, _KIND, _SCHEMA)
+    except OSError as error:
+        raise BadDocumentError(f"The {_KIND} cannot be read: {error.strerror}.") from error
+    stored = validated(_Description, fields, _KIND)
+    name, revision = stored.encoder, stored.revision
+    on_hub, copy_digest = stored.on_hub, stored.copy_digest
     if on_hub and not copy_digest:
-        source = from_hub(name, revision, settings)
+        source = from_hub(name, revision, stored.settings)
+    elif (folder / _WEIGHTS).is_dir():
+        source = from_folder(name, folder / _WEIGHTS, stored.settings)
     else:
-        source = from_folder(name, folder / _WEIGHTS, settings)
+        raise BadDocumentError(f"The model lacks the weights that its {_DESCRIPTION} names.")
     if source.revision != (copy_digest or revision):
         raise CandorError(f"The weights of {name} are not those that this model was logged with.")
-    licence = source.licence or description.get("licence")
+    licence = source.licence or stored.licence
     return replace(
         source, revision=revision, on_hub=on_hub, copy_digest=copy_digest, licence=licence
     )

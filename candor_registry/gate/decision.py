@@ -65,6 +65,7 @@ class Obstacle:
         "bad_policy",
         "unscored",
         "bad_record",
+        "newer_format",
         "stale",
         "overlap",
         "unchecked",

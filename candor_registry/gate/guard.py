@@ -15,7 +15,7 @@ from candor_registry.gate.documents import SIGNATURE_FIELD, BadDocumentError, Ne
 from candor_registry.gate.policy import Rule
 from candor_registry.gate.reasons import REFUSAL_MARK, next_steps, reasons
 from candor_registry.gate.record import Record
-from candor_registry.gate.stored import StoredModel, StoredVersion, judge
+from candor_registry.gate.stored import StoredModel, StoredVersion, check_not_newer, judge
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
 
@@ -104,6 +104,7 @@ class Guard:
 
     def check_model_tags(self, before: StoredModel, after: StoredModel) -> None:
         _check_not_hidden(after, after)
+        _check_newer_policy_is_kept(before, after)
         if _policy_state(before.tags) == _policy_state(after.tags):
             return
         advice = "Change a policy with `candor-registry register`."
@@ -116,8 +117,6 @@ class Guard:
         try:
             # Unverified: a policy from before the keys, or from a retired key, still sets the bar.
             previous = before.policy(Trust())
-        except NewerFormatError as error:
-            raise RefusalError(str(error)) from error
         except BadDocumentError:
             return
         if previous and policy.serial <= previous.serial:
@@ -138,7 +137,10 @@ class Guard:
             if tags.is_under(key, tags.WAIVER) and before.tags.get(key) != text:
                 advice = "Write a waiver with `candor-registry waive` and an admin key."
                 try:
-                    waiver = self.trust.open(Waiver, text)
+                    check_not_newer(Waiver, before.tags.get(key))
+                    waiver = after.waiver(key, self.trust)
+                except NewerFormatError as error:
+                    raise RefusalError(str(error)) from error
                 except BadDocumentError as error:
                     raise RefusalError(f"{error} {advice}") from error
                 if waiver.files.location != after.location:
@@ -178,6 +180,18 @@ class Guard:
         except BadDocumentError:
             return None
         return record if SIGNATURE_FIELD in json.loads(text) or not self.trust.keys else None
+
+
+def _check_newer_policy_is_kept(before: StoredModel, after: StoredModel) -> None:
+    """With every tag that could be a part of it, since this release cannot tell which are."""
+    changed = before.tags.items() - after.tags.items()
+    try:
+        if any(tags.is_under(key, tags.POLICY) for key, _ in changed):
+            before.policy(Trust())
+    except NewerFormatError as error:
+        raise RefusalError(str(error)) from error
+    except BadDocumentError:
+        pass
 
 
 def _policy_state(model_tags: Mapping[str, str]) -> tuple[str | None, str | None]:

@@ -11,6 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from candor_registry.errors import InputError
+from candor_registry.text_encoding import encodings_of
 
 Role = Literal["admin", "score"]
 
@@ -18,6 +19,7 @@ _PRIVATE = "candor-private-key"
 _PUBLIC = "candor-public-key"
 _FORMAT = "1"
 _KEY_BYTES = 32
+_FILE_BYTES = 1 << 20
 
 
 def _encode(label: str, role: Role, raw: bytes) -> str:
@@ -49,13 +51,16 @@ def _decode(text: str, label: str, where: str) -> tuple[Role, bytes]:
 
 def _read(path: str, variable: str) -> str:
     try:
-        raw = Path(path).expanduser().read_bytes()
+        with Path(path).expanduser().open("rb") as file:
+            raw = file.read(_FILE_BYTES + 1)
     except (OSError, ValueError, RuntimeError) as error:
         # Not the path: a mangled key would be taken for one.
         cause = getattr(error, "strerror", None) or "not a path"
         raise InputError(f"The file that {variable} names cannot be read ({cause}).") from None
-    utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-    return raw.decode("utf-16" if utf16 else "utf-8-sig", errors="replace")
+    if len(raw) > _FILE_BYTES:
+        raise InputError(f"The file that {variable} names is over 1 MB, so it is no file of keys.")
+    # A key is ASCII, so only a comment can hold what this replaces.
+    return raw.decode(encodings_of(raw)[0], errors="replace")
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
 
-from candor_registry.gate.documents import POLICY_SCHEMA, Document, Part
+from candor_registry.gate.documents import POLICY_SCHEMA, Count, Document, Part
 from candor_registry.settings import Settings, Texts
 
 # Above 1/2, an encoder that knows nothing would pass.
@@ -38,8 +38,8 @@ class PolicyFinding(Part):
     gated_because: GatedBecause | None
     labels: str
     """A digest of which images are positive, negative and unknown."""
-    positives: int = Field(ge=0)
-    negatives: int = Field(ge=0)
+    positives: Count
+    negatives: Count
 
     @property
     def gated(self) -> bool:
@@ -54,10 +54,10 @@ class PolicyFinding(Part):
 class PolicyData(Part):
     fingerprint: str | None
     """Covers the images, patients and sites. None only in drafts made without the images."""
-    images: int
-    patients: int | None
+    images: Count
+    patients: Count | None
     """None when no patient is named, so that leakage is unchecked."""
-    sites: int
+    sites: Count
     settings: dict[str, str]
     """How the labels were read, to explain a difference."""
 
@@ -67,7 +67,7 @@ class Policy(Document):
     newest_schema = POLICY_SCHEMA
 
     model: str
-    serial: int = Field(ge=1)
+    serial: int = Field(ge=1, le=10**12)
     data: PolicyData
     findings: dict[str, PolicyFinding]
     rule: Rule

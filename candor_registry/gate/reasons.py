@@ -51,6 +51,8 @@ def next_steps(decision: Decision, model: str | None, version: str | None) -> li
     if decision.passed:
         return []
     if decision.obstacle:
+        if decision.obstacle.kind == "newer_format":
+            return []  # the reason says to upgrade, and nothing else would help
         if decision.policy is None:
             model_flag = shlex.quote(model or "NAME")
             return [f"Set a policy with `candor-registry register --model {model_flag}`."]

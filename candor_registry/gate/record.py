@@ -2,17 +2,21 @@
 
 import math
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Self
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import AwareDatetime, Field, JsonValue
 
-from candor_registry.gate.documents import Document, Part
+from candor_registry.gate.documents import Count, Document, Part
+from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.stored_json import BadDocumentError
 
 if TYPE_CHECKING:
     from candor_registry.metric.score import Score
 
 Rate = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0, le=10**12)]
+# Far enough from the calendar's end that a later record can always follow.
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class FindingRecord(Part):
@@ -38,6 +42,17 @@ class FindingRecord(Part):
             if field in cls.model_fields
         }
         return cls(labels=labels, **numbers)
+
+    @property
+    def adds_up(self) -> bool:
+        """As every real score does, so that one changed digit shows without a signature."""
+        if self.positive_patients > self.positives or self.negative_patients > self.negatives:
+            return False
+        if self.score is None:
+            return True
+        if self.positive_rate is None or self.negative_rate is None:
+            return False
+        return abs(self.score - (self.positive_rate + self.negative_rate) / 2) < 1e-9
 
 
 class Files(Part):
@@ -65,14 +80,24 @@ class Record(Document):
     files: Files | None
     """None for scores that belong to no version."""
     data: str | None
-    metric: int
-    scored_at: AwareDatetime
+    metric: Count
+    scored_at: Annotated[AwareDatetime, Field(lt=_LATEST)]
     findings: dict[str, FindingRecord]
     training: TrainingCheck | None = None
     """None if no list was ever given."""
     name: str | None = None
     licence: str | None = None
-    parameters: Annotated[int, Field(ge=0)] | None = None
+    parameters: Annotated[int, Field(ge=0, le=10**15)] | None = None
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        record = super().from_fields(fields)
+        for name, finding in record.findings.items():
+            if record.metric == METRIC_VERSION and not finding.adds_up:
+                raise BadDocumentError(
+                    f"The record is damaged: its numbers for {name[:60]} contradict each other."
+                )
+        return record
 
     def is_for(self, location: str) -> bool:
         return self.files is not None and self.files.location == location

@@ -4,14 +4,18 @@ MLflow has no route for that. So the guarded store answers a look-up of one mode
 status inside the usual "not found", which writes nothing.
 """
 
+import json
 from importlib.metadata import version
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from candor_registry.gate.reasons import REFUSAL_MARK
 from candor_registry.gate.trust import Trust
+from candor_registry.stored_json import parse_json, validated
 
 STATUS_MODEL = "candor-gate-status-probe"
+_SCHEMA = 1
+_KIND = "status of the server's gate"
 
 
 class ServerStatus(BaseModel):
@@ -27,11 +31,14 @@ def status_message(trust: Trust) -> str:
         keys={key.id: key.role for key in trust.keys},
         protected=list(trust.protected),
     )
-    return REFUSAL_MARK + status.model_dump_json()
+    return REFUSAL_MARK + json.dumps({"schema": _SCHEMA, **status.model_dump()})
 
 
 def read_status(message: str) -> ServerStatus | None:
-    try:
-        return ServerStatus.model_validate_json(message.partition(REFUSAL_MARK)[2])
-    except ValidationError:
+    """None from a server without the gate. One that cannot be read must not pass for that."""
+    _, marked, text = message.partition(REFUSAL_MARK)
+    if not marked:
         return None
+    if text.startswith('{"release":'):  # the first release named no format
+        text = '{"schema":1,' + text[1:]
+    return validated(ServerStatus, parse_json(text, _KIND, _SCHEMA), _KIND)

@@ -7,12 +7,23 @@ from functools import partial
 
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, Obstacle, decide
-from candor_registry.gate.documents import BadDocumentError
+from candor_registry.gate.documents import Document
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import reasons
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
+from candor_registry.stored_json import BadDocumentError, NewerFormatError
+
+
+def check_not_newer(document: type[Document], text: str | None) -> None:
+    """Raises `NewerFormatError` if a later release wrote it, so that it is not overwritten."""
+    try:
+        document.parse(text or "")
+    except NewerFormatError:
+        raise
+    except BadDocumentError:
+        pass
 
 
 @dataclass(frozen=True)
@@ -60,15 +71,24 @@ class StoredVersion:
             return Obstacle("unscored", "It has not been scored.")
         try:
             return trust.open(Record, self.tags[tags.RECORD])
+        except NewerFormatError as error:
+            return Obstacle("newer_format", str(error))
         except BadDocumentError as error:
             return Obstacle("bad_record", str(error))
+
+    def waiver(self, key: str, trust: Trust) -> Waiver:
+        waiver = trust.open(Waiver, self.tags[key])
+        # Or a lost name would waive the whole version. Some databases match keys without case.
+        if tags.waiver_tag(waiver.finding).casefold() != key.casefold():
+            raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
+        return waiver
 
     def waivers(self, trust: Trust) -> tuple[list[Waiver], list[str]]:
         """The readable waivers, and a note on each other one."""
         waivers, notes = [], []
         for key in sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER)):
             try:
-                waivers.append(trust.open(Waiver, self.tags[key]))
+                waivers.append(self.waiver(key, trust))
             except BadDocumentError as error:
                 notes.append(f"{error} Its tag, {key}, is ignored.")
         return waivers, notes
@@ -84,6 +104,8 @@ def judge(
     """A version's verdict under a model's stored policy, or under a given one."""
     try:
         policy = model if isinstance(model, Policy) else model.policy(trust)
+    except NewerFormatError as error:
+        return Decision(None, obstacle=Obstacle("newer_format", str(error)))
     except BadDocumentError as error:
         return Decision(None, obstacle=Obstacle("bad_policy", str(error)))
     if policy is None:
@@ -97,12 +119,27 @@ def judge(
         files_digest=files_digest,
     )
     decision = decide_on(version.record(trust))
-    if decision.passed and (
-        later := _later_verdict(decision, version.copy_records(trust), decide_on)
-    ):
-        reason = f"These files have a newer record on another version. {reasons(later)[0]}"
-        decision = replace(decision, findings={}, obstacle=Obstacle("superseded", reason))
+    if decision.passed and (obstacle := _obstacle_in_copies(decision, version, trust, decide_on)):
+        decision = replace(decision, findings={}, obstacle=obstacle)
     return replace(decision, notes=(*notes, *decision.notes))
+
+
+def _obstacle_in_copies(
+    decision: Decision,
+    version: StoredVersion,
+    trust: Trust,
+    decide_on: Callable[[Record], Decision],
+) -> Obstacle | None:
+    try:
+        for text in version.copies:
+            check_not_newer(Record, text)
+    except NewerFormatError as error:
+        reason = f"Another version from the same run has a record that may block this one. {error}"
+        return Obstacle("newer_format", reason)
+    if later := _later_verdict(decision, version.copy_records(trust), decide_on):
+        reason = f"These files have a newer record on another version. {reasons(later)[0]}"
+        return Obstacle("superseded", reason)
+    return None
 
 
 def _later_verdict(

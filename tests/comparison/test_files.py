@@ -152,7 +152,7 @@ def test_names_stay_text(cli, evaluate):
         ("path,label", "not valid JSON"),
         ("[]", "names no format"),
         ('{"schema": 2}', "Upgrade"),
-        ('{"schema": 1, "checks": []}', "is not a result (candidates"),
+        ('{"schema": 1, "checks": []}', "is damaged (candidates"),
         ('{"schema": 1, "candidates": []}', "no scores to compare"),
     ],
 )

@@ -32,8 +32,6 @@ def record(findings=None, **fields):
         "labels": "l1",
         "score": 0.3,
         "se": 0.04,
-        "positive_rate": 0.3,
-        "negative_rate": 0.3,
         "positives": 20,
         "negatives": 400,
         "positive_patients": 20,
@@ -41,6 +39,11 @@ def record(findings=None, **fields):
         "sites_left_out": 0,
         "positives_left_out": 0,
     }
+
+    def filled(given):
+        rates = dict.fromkeys(("positive_rate", "negative_rate"), (finding | given)["score"])
+        return finding | rates | given
+
     defaults = {
         "encoder": "owner/name",
         "revision": "abc",
@@ -49,7 +52,7 @@ def record(findings=None, **fields):
         "data": "data1",
         "metric": 1,
         "scored_at": NOON,
-        "findings": {name: finding | each for name, each in (findings or {"A": {}}).items()},
+        "findings": {name: filled(each) for name, each in (findings or {"A": {}}).items()},
     }
     return Record(**(defaults | fields))
 

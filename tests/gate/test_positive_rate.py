@@ -5,11 +5,11 @@ import pytest
 from candor_registry.gate import tags
 from candor_registry.gate.changes import changes
 from candor_registry.gate.decision import decide
-from candor_registry.gate.documents import NewerFormatError, parse_json
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import next_steps, reasons
 from candor_registry.gate.stored import StoredModel
 from candor_registry.gate.trust import Signer, Trust
+from candor_registry.stored_json import NewerFormatError, parse_json
 from tests.gate.builders import FILES, policy, record, waiver
 from tests.vectors import write_vectors
 
