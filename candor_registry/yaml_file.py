@@ -114,6 +114,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
             return {}
         _check_size(root, file)
         content = loader.construct_document(root)
+    except InputError:
+        raise
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = first_line(str(error.problem))

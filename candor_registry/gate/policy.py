@@ -1,17 +1,19 @@
 """The policy: a registered model's findings, the data they are scored on, and the rule."""
 
 import math
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator
 
 from candor_registry.gate.documents import POLICY_SCHEMA, Count, Document, Part
 from candor_registry.settings import Settings, Texts
+from candor_registry.stored_json import BadDocumentError
 
 # Above 1/2, an encoder that knows nothing would pass.
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]
 MaxRate = Annotated[float, Field(gt=0, lt=1)]
 GatedBecause = Literal["rare", "set", "kept", "none_rare"]
+_LIMITS = {"max_score", "confidence", "min_patients", "admit"}
 
 
 class Rule(Settings):
@@ -78,6 +80,21 @@ class Policy(Document):
         if not any(finding.gated for finding in findings.values()):
             raise ValueError("no finding is gated")
         return findings
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        """A config may leave a limit out. In a stored policy, a default would loosen it."""
+        policy = super().from_fields(fields)
+        lost = sorted(_LIMITS - policy.rule.model_fields_set)
+        if any("max_score" not in each.model_fields_set for each in policy.findings.values()):
+            lost.append("max_score")
+        if fields["schema"] == POLICY_SCHEMA and not any(
+            map(policy.max_positive_rate, policy.findings)
+        ):
+            lost.append("max_positive_rate")
+        if lost:
+            raise BadDocumentError(f"The policy is damaged: it has lost its {lost[0]}.")
+        return policy
 
     @property
     def gated(self) -> list[str]:

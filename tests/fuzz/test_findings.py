@@ -47,6 +47,7 @@ def short(value):
         (Record, "settings.a", "[" * 70 + "]" * 70, "nested over 64"),
         (Record, "schema", "9" * 400, "no format version"),
         (Policy, "rule.min_patients", '"3"', "valid integer"),
+        (Policy, "rule", "{}", "has lost"),
         (Policy, "serial", "9" * 400, "serial"),
         (Waiver, "until", "253402214400", "valid date"),
     ],

@@ -40,10 +40,11 @@ def passes(stored):
         ({}, {"score": 0.6}, {"finding": "B"}),
         ({}, {"score": 0.45}, {"until": "2020-01-01"}),
         ({}, {"positives": 4, "positive_patients": 4}, {"finding": "B"}),
+        ({"findings": {"A": {"max_score": 0.2}}}, {}, {"finding": "B"}),
         ({"max_score": 0.2}, {}, {"finding": "B"}),
         ({"max_positive_rate": 0.2}, {}, {"finding": "B"}),
     ],
-    ids=["failed", "unproven", "too few", "over the limit", "positive rate"],
+    ids=["failed", "unproven", "too few", "over its own limit", "over the limit", "positive rate"],
 )
 def test_no_impossible_value_turns_a_block_into_a_pass(rule, scores, waived):
     given = waiver(**waived)
@@ -57,9 +58,9 @@ def test_no_impossible_value_turns_a_block_into_a_pass(rule, scores, waived):
     for key, text in stored.items():
         document = json.loads(text)
         for place in places(document):
-            for value in (*IMPOSSIBLE, "true", "false", "253402214400"):
+            for value in (*IMPOSSIBLE, "true", "false", "253402214400", None):
                 changed = with_value(document, place, value)
-                assert not passes(stored | {key: changed}), (key, place, value[:20])
+                assert not passes(stored | {key: changed}), (key, place, str(value)[:20])
 
 
 def test_no_change_to_a_signed_document_is_believed():

@@ -140,7 +140,7 @@ def test_anything_missing_damaged_or_newer_blocks(policy_text, record_text, reas
     assert reason in reasons(decision)[0]
 
 
-def test_no_single_odd_field_but_the_score_turns_a_failure_into_a_pass():
+def test_no_single_odd_field_turns_a_failure_into_a_pass():
     rng = random.Random(0)
     odd = [None, -1, 0, 1e308, 10**30, "", "x", [], {}, True]
     for _ in range(1500):
@@ -150,4 +150,4 @@ def test_no_single_odd_field_but_the_score_turns_a_failure_into_a_pass():
             node = node[key]
         node[key] = rng.choice(odd)
 
-        assert key == "score" or not stored_verdict(*map(json.dumps, documents)).passed
+        assert not stored_verdict(*map(json.dumps, documents)).passed
