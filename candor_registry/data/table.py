@@ -76,9 +76,10 @@ class Table:
             raise DataError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
         if not matches:
             hint = did_you_mean(name, self.columns)
+            shown = [column[:80] for column in self.columns]
             raise DataError(
                 f"There is no column {name!r} for {role}."
-                + (hint or f" The columns are: {some(self.columns, 30)}.")
+                + (hint or f" The columns are: {some(shown, 30)}.")
             )
         return matches[0]
 

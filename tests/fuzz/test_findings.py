@@ -145,6 +145,13 @@ def test_keys_configs_and_tables_take_the_same_encodings(encoding):
     assert read_table(saved("path,Größe\r\na,1\r\n")).columns == ["path", "Größe"]
 
 
+def test_a_huge_header_is_not_quoted_whole():
+    FILE.write_text(f"path,{'x' * 9000}\na,1\n")
+
+    with pytest.raises(InputError, match=r"The columns are: path, x{80}\.$"):
+        read_table(FILE).column("Red", "a finding")
+
+
 def test_deep_lists_and_lone_surrogates_in_json_lines():
     deep = "[" * 70 + "]" * 70
     FILE.write_text(f'{{"a": {deep}, "\\ud800": "\\ud801", "file": "\\udce9.png"}}')
