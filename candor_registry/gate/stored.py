@@ -134,7 +134,7 @@ def _obstacle_in_copies(
         for text in version.copies:
             check_not_newer(Record, text)
     except NewerFormatError as error:
-        reason = f"Another version from the same run has a record that may block this one. {error}"
+        reason = f"A related version has a record that may block this one. {error}"
         return Obstacle("newer_format", reason)
     if later := _later_verdict(decision, version.copy_records(trust), decide_on):
         reason = f"These files have a newer record on another version. {reasons(later)[0]}"

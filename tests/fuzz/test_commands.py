@@ -104,7 +104,7 @@ def test_a_pass_does_not_outlive_a_newer_record_of_the_same_run(cli, plain):
         plain.client.create_model_version(name, "s3://bucket/one", run, {tags.RECORD: text})
         done = cli("gate", f"models:/{name}/1", expect=int(text == NEWER))
 
-    assert "Another version from the same run" in done.out
+    assert "A related version" in done.out
 
 
 @pytest.mark.parametrize("kind", BROKEN)
