@@ -132,10 +132,13 @@ def _obstacle_in_copies(
 ) -> Obstacle | None:
     try:
         for text in version.copies:
-            check_not_newer(Record, text)
-    except NewerFormatError as error:
+            Record.parse(text)
+    except BadDocumentError as error:
         reason = f"A related version has a record that may block this one. {error}"
-        return Obstacle("newer_format", reason)
+        if isinstance(error, NewerFormatError):
+            return Obstacle("newer_format", reason)
+        repair = "`candor-registry compare --model` names that version: evaluate it again first."
+        return Obstacle("superseded", f"{reason} {repair}")
     if later := _later_verdict(decision, version.copy_records(trust), decide_on):
         reason = f"These files have a newer record on another version. {reasons(later)[0]}"
         return Obstacle("superseded", reason)

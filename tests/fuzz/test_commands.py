@@ -98,13 +98,16 @@ def test_the_commands_keep_what_is_newer_and_replace_what_is_damaged(cli, plain)
     assert cli("gate", uri, "--json", "-").json["candidates"][0]["findings"]["Red"]["score"] < 0.1
 
 
-def test_a_pass_does_not_outlive_a_newer_record_of_the_same_run(cli, plain):
+@pytest.mark.parametrize("kind", BROKEN)
+def test_a_pass_does_not_outlive_an_unreadable_record_of_a_copy(cli, plain, kind):
+    broken, reason = BROKEN[kind]
     name, run = plain.model(), plain.client.create_run("0").info.run_id
-    for text in (record_text("s3://bucket/one", signer=UNSIGNED), NEWER):
+    for text in (record_text("s3://bucket/one", signer=UNSIGNED), broken):
         plain.client.create_model_version(name, "s3://bucket/one", run, {tags.RECORD: text})
-        done = cli("gate", f"models:/{name}/1", expect=int(text == NEWER))
+        done = cli("gate", f"models:/{name}/1", expect=int(text == broken))
 
     assert "A related version" in done.out
+    assert reason in done.out
 
 
 @pytest.mark.parametrize("kind", BROKEN)
