@@ -7,12 +7,23 @@ from functools import partial
 
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, Obstacle, decide
-from candor_registry.gate.documents import BadDocumentError
+from candor_registry.gate.documents import Document
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import reasons
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
+from candor_registry.stored_json import BadDocumentError, NewerFormatError
+
+
+def check_not_newer(document: type[Document], text: str | None) -> None:
+    """Raises `NewerFormatError` if a later release wrote it, so that it is not overwritten."""
+    try:
+        document.parse(text or "")
+    except NewerFormatError:
+        raise
+    except BadDocumentError:
+        pass
 
 
 @dataclass(frozen=True)
@@ -67,15 +78,24 @@ class StoredVersion:
             return Obstacle("unscored", "It has not been scored.")
         try:
             return trust.open(Record, self.tags[tags.RECORD])
+        except NewerFormatError as error:
+            return Obstacle("newer_format", str(error))
         except BadDocumentError as error:
             return Obstacle("bad_record", str(error))
+
+    def waiver(self, key: str, trust: Trust) -> Waiver:
+        waiver = trust.open(Waiver, self.tags[key])
+        # Or a lost name would waive the whole version. Some databases match keys without case.
+        if tags.waiver_tag(waiver.finding).casefold() != key.casefold():
+            raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
+        return waiver
 
     def waivers(self, trust: Trust) -> tuple[list[Waiver], list[str]]:
         """The readable waivers, and a note on each other one."""
         waivers, notes = [], []
         for key in sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER)):
             try:
-                waivers.append(trust.open(Waiver, self.tags[key]))
+                waivers.append(self.waiver(key, trust))
             except BadDocumentError as error:
                 notes.append(f"{error} Its tag, {key}, is ignored.")
         return waivers, notes
@@ -91,6 +111,8 @@ def judge(
     """A version's verdict under a model's stored policy, or under a given one."""
     try:
         policy = model if isinstance(model, Policy) else model.policy(trust)
+    except NewerFormatError as error:
+        return Decision(None, obstacle=Obstacle("newer_format", str(error)))
     except BadDocumentError as error:
         return Decision(None, obstacle=Obstacle("bad_policy", str(error)))
     if policy is None:
@@ -104,14 +126,32 @@ def judge(
         files_digest=files_digest,
     )
     decision = decide_on(version.record(trust))
-    if decision.passed and (
-        later := _later_verdict(decision, version.copy_records(trust), decide_on)
-    ):
+    if decision.passed and (obstacle := _obstacle_in_copies(decision, version, trust, decide_on)):
+        decision = replace(decision, findings={}, obstacle=obstacle)
+    return replace(decision, notes=(*notes, *decision.notes))
+
+
+def _obstacle_in_copies(
+    decision: Decision,
+    version: StoredVersion,
+    trust: Trust,
+    decide_on: Callable[[Record], Decision],
+) -> Obstacle | None:
+    try:
+        for text in version.copies:
+            Record.parse(text)
+    except BadDocumentError as error:
+        reason = f"A related version has a record that may block this one. {error}"
+        if isinstance(error, NewerFormatError):
+            return Obstacle("newer_format", reason)
+        repair = "`candor-registry compare --model` names that version: evaluate it again first."
+        return Obstacle("superseded", f"{reason} {repair}")
+    if later := _later_verdict(decision, version.copy_records(trust), decide_on):
         own, other = decision.record, later.record
         which = "a newer" if own and other and other.scored_at > own.scored_at else "a"
         reason = f"Its encoder has {which} record on another version. {reasons(later)[0]}"
-        decision = replace(decision, findings={}, obstacle=Obstacle("superseded", reason))
-    return replace(decision, notes=(*notes, *decision.notes))
+        return Obstacle("superseded", reason)
+    return None
 
 
 def _later_verdict(

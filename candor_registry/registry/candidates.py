@@ -14,7 +14,6 @@ from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, decide
-from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Files, Record, TrainingCheck
 from candor_registry.gate.trust import Trust
@@ -29,6 +28,7 @@ from candor_registry.registry.model_files import (
     our_encoder_in,
     scratch_folder,
 )
+from candor_registry.stored_json import BadDocumentError, NewerFormatError, validated
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +45,9 @@ def last_record(version_tags: Mapping[str, str]) -> Record | None:
     """Unverified, so never a ground to pass."""
     try:
         return Record.parse(version_tags.get(tags.RECORD, ""))
+    except NewerFormatError as error:
+        # It must not be overwritten, and what it says of training patients must not be missed.
+        raise NewerFormatError(f"A later release scored this model. {error}") from error
     except BadDocumentError:
         return None
 
@@ -97,12 +100,13 @@ def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
 def open_version(
     version: Version, scratch: Path, candidate: Candidate, decoding: Decoding
 ) -> tuple[EncoderSource, Existing]:
+    record = last_record(version.tags)
     folder, files = _fetch(version, scratch)
     source = our_encoder_in(folder)
     if source is None:
         settings = candidate.settings
-        if not candidate.gives_settings and (record := last_record(version.tags)):
-            settings = EncoderSettings.model_validate(record.settings)
+        if not candidate.gives_settings and record:
+            settings = validated(EncoderSettings, record.settings, record.kind)
         source = foreign_encoder(version.uri, folder, flavours_in(folder), files.digest, settings)
     elif candidate.gives_settings and candidate.settings != source.settings:
         raise InputError(

@@ -12,7 +12,7 @@ from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError, bulleted
 from candor_registry.gate.changes import changes
-from candor_registry.gate.documents import BadDocumentError
+from candor_registry.gate.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Signer
@@ -48,6 +48,8 @@ class Ledger:
         self._watch = Watch(registry, model)
         try:
             self.policy = self._model.policy(registry.trust) if self._model else None
+        except NewerFormatError:
+            raise
         except BadDocumentError as error:
             raise BadDocumentError(
                 f"{model} cannot be evaluated. {error} `candor-registry register` sets a new one."

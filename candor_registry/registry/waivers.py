@@ -7,6 +7,7 @@ from candor_registry.errors import InputError, did_you_mean
 from candor_registry.gate import tags
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.record import Files, Record
+from candor_registry.gate.stored import check_not_newer
 from candor_registry.gate.trust import Signer
 from candor_registry.gate.waiver import Waiver
 from candor_registry.registry.catalogue import Registry, Version
@@ -33,6 +34,8 @@ def waive(
     if policy is None:
         raise InputError(f"{version.model} has no policy, so there is nothing to waive.")
     subjects: list[str | None] = [_finding_in(policy, name) for name in findings] or [None]
+    for subject in subjects:
+        check_not_newer(Waiver, version.tags.get(tags.waiver_tag(subject)))
 
     files = Files(location=version.location, digest=current_digest(version))
     record = version.record(registry.trust)

@@ -36,7 +36,8 @@ def with_chance_scores(run, *, clock=timedelta()):
     def spoilt(*arguments):
         scored = score(*arguments)
         record = scored.record
-        findings = {n: f.model_copy(update={"score": 0.5}) for n, f in record.findings.items()}
+        chance = dict.fromkeys(("score", "positive_rate", "negative_rate"), 0.5)
+        findings = {n: f.model_copy(update=chance) for n, f in record.findings.items()}
         return scored.noting(findings=findings, scored_at=record.scored_at + clock)
 
     def spoilt_run():
