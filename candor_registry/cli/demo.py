@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from candor_registry.cli import options
+from candor_registry.cli.completion import DIR
 from candor_registry.cli.output import Output, progress
 from candor_registry.cli.report_options import report_request
 from candor_registry.environment import overridden
@@ -14,7 +15,9 @@ from candor_registry.errors import InputError
 
 
 @click.command()
-@click.option("--out", metavar="DIR", help="A new or empty folder. [default: a temporary one]")
+@click.option(
+    "--out", metavar="DIR", type=DIR, help="A new or empty folder. [default: a temporary one]"
+)
 @options.device_option
 def demo(out: str | None, device: Any) -> int:
     """See one encoder promoted and one refused, with no set-up."""

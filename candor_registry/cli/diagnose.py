@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from candor_registry.cli import options
+from candor_registry.cli.completion import FILE
 from candor_registry.cli.output import Output, print_error, progress
 from candor_registry.errors import EXIT_PASSED, InputError
 
@@ -22,10 +23,12 @@ def _write_page(file: str, page: str) -> None:
 
 
 @click.command()
-@click.argument("candidates", nargs=-1)
+@options.candidates_argument
 @options.model_option
 @options.data_options
-@click.option("--boxes", metavar="FILE", help="A table of path, finding, x, y, w, h, for erasure.")
+@click.option(
+    "--boxes", metavar="FILE", type=FILE, help="A table of path, finding, x, y, w, h, for erasure."
+)
 @click.option("--masks", metavar="COLUMN", help="Mask paths. [default: mask_{finding}]")
 @click.option("--only", metavar="NAME", multiple=True, help="Explain this finding. Repeatable.")
 @click.option("--no-random-weights", is_flag=True, help="Save that second embedding.")
@@ -33,7 +36,9 @@ def _write_page(file: str, page: str) -> None:
 @options.engine_option
 @click.option("--dry-run", is_flag=True, help="Log nothing.")
 @options.json_option
-@click.option("--html", "html_file", metavar="FILE", help="Write the diagnosis as one page.")
+@click.option(
+    "--html", "html_file", metavar="FILE", type=FILE, help="Write the diagnosis as one page."
+)
 def diagnose(
     only: tuple[str, ...],
     no_random_weights: bool,

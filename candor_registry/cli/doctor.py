@@ -9,7 +9,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
 
 
 @click.command()
-@click.argument("candidates", nargs=-1)
+@options.candidates_argument
 @options.config_option
 @options.model_option
 @options.device_option

@@ -7,7 +7,7 @@ from candor_registry.cli.output import Output, progress
 
 
 @click.command()
-@click.argument("candidates", nargs=-1)
+@options.candidates_argument
 @options.model_option
 @options.data_options
 @options.device_option

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import click
 
+from candor_registry.cli.completion import DIR
 from candor_registry.cli.output import Output
 from candor_registry.errors import InputError
 
@@ -11,12 +12,12 @@ _PATH = click.Path(path_type=Path)
 
 @click.command()
 @click.argument("labels", type=_PATH)
-@click.option("--images", metavar="DIR", type=_PATH, help="Where the images are.")
+@click.option("--images", metavar="DIR", type=DIR, help="Where the images are.")
 @click.option("--sheet", metavar="NAME", help="The sheet, in a workbook with several.")
 @click.option("--config", metavar="FILE", type=_PATH, help="What to write. [default: candor.yaml]")
 @click.option("--force", is_flag=True, help="Overwrite the config if it exists.")
 def init(
-    labels: Path, images: Path | None, sheet: str | None, config: Path | None, force: bool
+    labels: Path, images: str | None, sheet: str | None, config: Path | None, force: bool
 ) -> None:
     """Look at a label file and write a candor.yaml for it.
 
@@ -31,7 +32,7 @@ def init(
         raise InputError(f"{target} is the label file. Give --config another name.")
     if target.exists() and not force:
         raise InputError(f"{target} exists. Add --force to overwrite it, or --config FILE.")
-    found = survey(labels, images, sheet)
+    found = survey(labels, None if images is None else Path(images), sheet)
     text = config_text(found, target.parent)
     try:
         with target.open("w" if force else "x", encoding="utf-8") as file:

@@ -4,11 +4,12 @@ from typing import Any
 
 import click
 
+from candor_registry.cli.completion import DIR
 from candor_registry.errors import InputError
 
 
 @click.command()
-@click.option("--out", required=True, metavar="DIR", help="Where to write the two files.")
+@click.option("--out", required=True, metavar="DIR", type=DIR, help="Where to write the two files.")
 @click.option(
     "--role",
     type=click.Choice(["admin", "score"]),

@@ -6,19 +6,26 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from candor_registry.cli.completion import DIR, FILE
+
 if TYPE_CHECKING:
     from candor_registry.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+candidates_argument = click.argument("candidates", nargs=-1, type=FILE)
 config_option = click.option(
-    "--config", metavar="FILE", help="The config. [default: ./candor.yaml]"
+    "--config", metavar="FILE", type=FILE, help="The config. [default: ./candor.yaml]"
 )
 
 _DATA_OPTIONS = (
     config_option,
-    click.option("--labels", metavar="FILE", help="A table, a .npz or a folder of classes."),
-    click.option("--images", metavar="DIR", help="Where paths start. [default: beside --labels]"),
+    click.option(
+        "--labels", metavar="FILE", type=FILE, help="A table, a .npz or a folder of classes."
+    ),
+    click.option(
+        "--images", metavar="DIR", type=DIR, help="Where paths start. [default: beside --labels]"
+    ),
     click.option("--path", metavar="COLUMN", help="The column of image paths."),
     click.option("--patient", metavar="COLUMN", help="The column of patient ids, or `none`."),
     click.option("--site", metavar="COLUMN", multiple=True, help="A site or view. Repeatable."),
@@ -32,12 +39,21 @@ models_option = click.option(
     "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
 )
 json_option = click.option(
-    "--json", "json_target", metavar="FILE", help="Write the result as JSON; - for stdout."
+    "--json",
+    "json_target",
+    metavar="FILE",
+    type=FILE,
+    help="Write the result as JSON; - for stdout.",
 )
 junit_option = click.option(
-    "--junit", metavar="FILE", help="Write JUnit XML, with a test per candidate and finding."
+    "--junit",
+    metavar="FILE",
+    type=FILE,
+    help="Write JUnit XML, with a test per candidate and finding.",
 )
-markdown_option = click.option("--markdown", metavar="FILE", help="Write the result as Markdown.")
+markdown_option = click.option(
+    "--markdown", metavar="FILE", type=FILE, help="Write the result as Markdown."
+)
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"]),

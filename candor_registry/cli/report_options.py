@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING
 
 import click
 
+from candor_registry.cli.completion import FILE
 from candor_registry.cli.output import Output
 from candor_registry.errors import InputError
 
 if TYPE_CHECKING:
     from candor_registry.reporting import ReportRequest
 
-html_option = click.option("--html", metavar="FILE", help="Write a report that works offline.")
+html_option = click.option(
+    "--html", metavar="FILE", type=FILE, help="Write a report that works offline."
+)
 pictures_option = click.option(
     "--pictures", is_flag=True, help="Show the twins' images in the report of --html."
 )
