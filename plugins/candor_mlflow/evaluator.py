@@ -4,8 +4,13 @@ from typing import Any
 
 from mlflow.models.evaluation.base import EvaluationResult, ModelEvaluator
 
+from candor_registry.environment import switch_off_telemetry
+
 
 class CandorEvaluator(ModelEvaluator):
+    def __init__(self) -> None:
+        switch_off_telemetry()  # MLflow starts the run, and reports it, before it calls `evaluate`
+
     @classmethod
     def can_evaluate(cls, *, model_type: Any, evaluator_config: Any, **kwargs: Any) -> bool:
         return bool(model_type == "encoder")
