@@ -8,9 +8,8 @@ import pytest
 
 from candor_registry import Config
 from candor_registry.cli.main import cli
+from tests.doc_blocks import PAGES, blocks
 from tests.shared_data import ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_the_worked_example():
@@ -20,11 +19,7 @@ def test_the_worked_example():
 
 
 def test_every_config_loads():
-    configs = [
-        block
-        for page in PAGES
-        for block in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)
-    ]
+    configs = [block for page in PAGES for block in blocks(page, "yaml")]
     for block in configs:
         Path("candor.yaml").write_text(block)
         assert Config.load(Path("candor.yaml")) != Config()
