@@ -55,6 +55,14 @@ def test_the_evaluator_switches_it_off_before_mlflow_starts_the_run(client, monk
         )
 
 
+def test_the_store_drops_the_client_that_a_plain_server_has_made(client, monkeypatch):
+    monkeypatch.setattr("mlflow.telemetry.client._MLFLOW_TELEMETRY_CLIENT", object())
+
+    guarded_store(f"candor+{client.tracking_uri}")
+
+    assert mlflow.telemetry.get_telemetry_client() is None
+
+
 def test_dependencies_that_are_imported_already_obey(monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_DISABLE_TELEMETRY", False)
     monkeypatch.delenv("HF_HUB_DISABLE_TELEMETRY", raising=False)

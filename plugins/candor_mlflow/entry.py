@@ -7,8 +7,11 @@ SCHEME_PREFIX = "candor+"
 
 def guarded_store(store_uri: str) -> Any:
     """MLflow passes the URI by this name."""
+    from mlflow.telemetry import set_telemetry_client
+
     from candor_mlflow.store import build_store
     from candor_registry.environment import switch_off_telemetry
 
     switch_off_telemetry()
+    set_telemetry_client()  # drops the one with which a plain `mlflow server` reports its start
     return build_store(store_uri[len(SCHEME_PREFIX) :])
