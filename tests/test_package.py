@@ -111,3 +111,9 @@ def test_the_docs_name_real_extras():
     named = re.findall(r"(?:\.|candor-registry)\[([\w,-]+)]", text)
 
     assert {extra for each in named for extra in each.split(",")} | {"dev"} == EXTRAS.keys()
+
+
+def test_a_server_only_install_says_what_it_lacks(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "candor_registry.report.console", None)
+
+    assert "a server-only install runs just" in cli("gate", "models:/m/1", expect=3).err
