@@ -37,6 +37,11 @@ def explain(error: BaseException) -> CandorError:
         return error
     if isinstance(error, SystemExit):
         return CandorError(f"A model's own code called sys.exit({error.code!r}). Remove that call.")
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return CandorError(
+            f"The module {error.name!r} is not installed. Install it, or candor-registry with its "
+            "dependencies: a server-only install runs just `server` and `keygen`."
+        )
     if isinstance(error, OSError) and error.strerror:
         return CandorError(f"{error.strerror}: {error.filename}" if error.filename else str(error))
     return CandorError(

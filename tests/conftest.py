@@ -10,6 +10,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 import gc
 import json
 import shutil
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -28,6 +29,15 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CANDOR_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_mps():
+    """The tolerances are the CPU's, and a virtual Mac may report a GPU that it cannot use."""
+    with pytest.MonkeyPatch.context() as patch:
+        if sys.platform == "darwin":
+            patch.setattr("torch.backends.mps.is_available", lambda: False)
+        yield
 
 
 @dataclass

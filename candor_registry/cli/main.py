@@ -100,5 +100,6 @@ def main() -> None:
     # and once more on exit, takes about a quarter of a short command's time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     code = interruptibly(run)
-    gc.freeze()
+    if "triton" not in sys.modules:  # it would print what is frozen as its own leaks
+        gc.freeze()
     sys.exit(code)

@@ -16,6 +16,9 @@ def page_at(address):
         browser = playwright.chromium.launch(executable_path=chromium)
         page = browser.new_page(base_url=address, viewport={"width": 1400, "height": 900})
         page.set_default_timeout(90_000)
+        # Older releases cover the registry with an announcement on the first visit.
+        dismissed = "_mlflow_model_registry_promo_modal_dismissed"
+        page.add_init_script(f"if (self === top) localStorage.setItem('{dismissed}', 'true')")
         # MLflow's assistant panel would make the server look for language models.
         page.route(
             lambda url: not url.startswith(f"{address}/") or "/mlflow/assistant" in url,
@@ -61,7 +64,10 @@ def watch(page, address):
 
 def metric_by_run_name(page, metric):
     """On a comparison page: what stands in the metric's row, below each run's name."""
-    row = page.get_by_role("link", name=metric).bounding_box()
+    link, row = page.get_by_role("link", name=metric), None
+    while row is None:  # None while the table is drawn again
+        link.wait_for()
+        row = link.bounding_box()
     found = {}
     for name in page.locator("tr", has_text="Run Name:").locator("td").all():
         column = name.bounding_box()
