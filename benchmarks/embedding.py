@@ -28,13 +28,14 @@ from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders.device import choose_device, full_precision
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
-from candor_registry.environment import overridden
-from candor_registry.machine import usable_cores
-from candor_registry.progress import Advance, silently
+from candor_registry.support.environment import overridden
+from candor_registry.support.machine import usable_cores
+from candor_registry.support.progress import Advance, silently
 
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 OVER_STOCK = {RESNET: 1.15, DINO: 1.0}
-LARGE_IMAGES = {RESNET: 256, DINO: 96}
+LARGE_IMAGES = {RESNET: 256, DINO: 128}
+SMALL_IMAGES = {RESNET: None, DINO: 128}
 ROUNDS = 3
 PAPER_IMAGES, PAPER_ENCODERS = 605_443, 22
 
@@ -140,7 +141,7 @@ def main(folder: str) -> int:
         large = write_large(files[: max(LARGE_IMAGES.values())], Path(scratch))
         for name, count in LARGE_IMAGES.items():
             holding, rate = against_stock(name, large[:count])
-            met += [holding, against_forward(name, files)]
+            met += [holding, against_forward(name, files[: SMALL_IMAGES[name]])]
             hours = PAPER_IMAGES * PAPER_ENCODERS / rate / 3600
             print(f"Estimate: {PAPER_ENCODERS} such on {PAPER_IMAGES:,} images take {hours:,.0f} h")
     return int(not all(met))

@@ -20,7 +20,7 @@ import pandas as pd
 from candor_registry import Config
 from candor_registry.data.dataset import load_dataset
 from candor_registry.data.near_copies import near_copies
-from candor_registry.environment import switch_off_telemetry
+from candor_registry.support.environment import switch_off_telemetry
 
 FINDINGS = [f"finding {number}" for number in range(14)]
 MAX_RATIO = 12

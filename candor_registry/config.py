@@ -12,8 +12,8 @@ from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError, bulleted, did_you_mean, first_line
 from candor_registry.gate.names import check_model_name
 from candor_registry.gate.policy import MaxRate, MaxScore, Rule
-from candor_registry.settings import Settings, Text, as_list
-from candor_registry.yaml_file import read_yaml
+from candor_registry.support.settings import Settings, Text, as_list
+from candor_registry.support.yaml_file import read_yaml
 
 DEFAULT_FILE = Path("candor.yaml")
 _SCHEMA = 1

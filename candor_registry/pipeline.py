@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from candor_registry.assessment import Assessor, OnScored
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.engines import Engine, check_ray, open_cluster
 from candor_registry.embedding.extract import Embedder
-from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import BlockedError, InputError
 from candor_registry.gate.names import check_alias, model_named_in
 from candor_registry.gate.reasons import policy_notes
-from candor_registry.policy_draft import completed, draft_policy
-from candor_registry.progress import Track, silently
-from candor_registry.reporting import Reporter, ReportRequest
 from candor_registry.result import Outcome, Result
-from candor_registry.shortlist import failure_of, find_all
+from candor_registry.steps.assessment import Assessor, OnScored
+from candor_registry.steps.policy_draft import completed, draft_policy
+from candor_registry.steps.reporting import Reporter, ReportRequest
+from candor_registry.steps.shortlist import failure_of, find_all
+from candor_registry.support.environment import switch_off_telemetry
+from candor_registry.support.progress import Track, silently
 
 if TYPE_CHECKING:
     from candor_registry.registry.ledger import Ledger

@@ -8,7 +8,7 @@ import pytest
 from candor_registry import InputError
 from candor_registry.data.settings import DataSettings
 from candor_registry.gate.decision import decide
-from candor_registry.training_patients import check_training_patients
+from candor_registry.steps.training_patients import check_training_patients
 from tests.gate.builders import FILES, policy, record, waiver
 
 

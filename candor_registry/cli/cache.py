@@ -37,10 +37,10 @@ def cache() -> None:
 @options.json_option
 def info(json_target: str | None) -> None:
     """List what the cache holds."""
-    from candor_registry.cache_files import cache_folder
     from candor_registry.embedding.upkeep import contents
     from candor_registry.report.cache import print_contents
     from candor_registry.result import json_document
+    from candor_registry.support.cache_files import cache_folder
 
     output = Output(json_target)
     items = [_described(item) for item in output.compute(contents)]

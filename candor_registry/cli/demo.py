@@ -10,8 +10,8 @@ from candor_registry.cli import options
 from candor_registry.cli.completion import DIR
 from candor_registry.cli.output import Output, progress
 from candor_registry.cli.report_options import report_request
-from candor_registry.environment import overridden
 from candor_registry.errors import InputError
+from candor_registry.support.environment import overridden
 
 
 @click.command()
@@ -28,8 +28,8 @@ def demo(out: str | None, device: Any) -> int:
         raise InputError(f"{folder} is not an empty folder. Give --out a new one.")
 
     from candor_registry.config import Config
-    from candor_registry.demo import STORY, write_demo
     from candor_registry.pipeline import Options, run
+    from candor_registry.tasks.demo import STORY, write_demo
 
     page = folder / "report.html"
     output = Output(html=str(page))

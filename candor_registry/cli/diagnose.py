@@ -41,10 +41,10 @@ def diagnose(
     no verdict, and exits with 0 for a blocked candidate too.
     """
     output = Output(json_target, html=html_file)
-    from candor_registry import diagnosis
     from candor_registry.pipeline import Options
     from candor_registry.report.diagnosis_page import diagnosis_page
     from candor_registry.report.diagnosis_terminal import print_diagnosis
+    from candor_registry.tasks import diagnosis
 
     config = output.compute(lambda: options.build_config(**flags))
     chosen = Options(device=device, engine=engine, dry_run=dry_run, track=progress())

@@ -22,9 +22,9 @@ def doctor(
     json_target: str | None,
 ) -> int:
     """Check the server's gate, keys, device and candidates."""
-    from candor_registry.doctor import examine
     from candor_registry.report.console import plain
     from candor_registry.result import json_document
+    from candor_registry.tasks.doctor import examine
 
     output = Output(json_target)
     chosen = output.compute(

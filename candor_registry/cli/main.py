@@ -11,8 +11,8 @@ import click
 
 from candor_registry.cli.output import print_error, print_notice, record_usage_error
 from candor_registry.cli.signals import INTERRUPTED, interruptibly
-from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
+from candor_registry.support.environment import switch_off_telemetry
 
 _OBJECTS_PER_COLLECTION = 200_000
 _COMMANDS = (

@@ -17,8 +17,8 @@ from candor_registry.errors import CandorError, InputError, explain, printable
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from candor_registry.progress import Track
     from candor_registry.result import Result
+    from candor_registry.support.progress import Track
 
 T = TypeVar("T")
 

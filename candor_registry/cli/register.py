@@ -32,8 +32,8 @@ def register(
         config = config.model_copy(update={"gate": type(config.gate).model_validate(strict)})
     if admit:
         config = config.overridden({"gate": {"admit": admit}})
-    from candor_registry import registration
     from candor_registry.report.policy import print_registration
+    from candor_registry.tasks import registration
 
     chosen = registration.RegisterOptions(progress(), origin, rescore, dry_run, device)
     output = Output()

@@ -18,9 +18,9 @@ from candor_registry.cli.output import Output, progress
 )
 def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
-    from candor_registry import validation
     from candor_registry.report.data_docs import DataDocs
     from candor_registry.report.validation import print_validation, validation_document
+    from candor_registry.tasks import validation
 
     output = Output(json_target)
     on_checked = output.compute(lambda: DataDocs(html).write if html else None)

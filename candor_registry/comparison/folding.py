@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from candor_registry.comparison.pairing import PairedFinding, Pairing, subject_of
 from candor_registry.data.dataset import Dataset
-from candor_registry.digests import digest_of
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.paired import folded, is_collapsed
 from candor_registry.metric.score import patient_residuals
 from candor_registry.scored import Scored
+from candor_registry.support.digests import digest_of
 
 Keys = NDArray[np.uint64]
 

@@ -9,9 +9,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from candor_registry.digests import digest_of
 from candor_registry.gate.documents import BadDocumentError, Document, Part
 from candor_registry.metric.inputs import Floats
+from candor_registry.support.digests import digest_of
 
 
 class Scores(Protocol):

@@ -13,7 +13,12 @@ from candor_registry.errors import InputError, first_line
 from candor_registry.gate.documents import Count
 from candor_registry.gate.record import Rate
 from candor_registry.result import SCHEMA, Failure, Verdict
-from candor_registry.stored_json import BadDocumentError, NewerFormatError, read_json, validated
+from candor_registry.support.stored_json import (
+    BadDocumentError,
+    NewerFormatError,
+    read_json,
+    validated,
+)
 
 _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
 _MAX_BYTES = 256 << 20

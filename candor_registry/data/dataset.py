@@ -24,7 +24,7 @@ from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.table import Table, folded, name_rows
 from candor_registry.errors import DataError, bulleted, counted, some
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.progress import Track, silently
+from candor_registry.support.progress import Track, silently
 
 logger = logging.getLogger(__name__)
 

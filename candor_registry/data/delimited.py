@@ -9,7 +9,7 @@ from pathlib import Path
 
 from candor_registry.data.grid import SAMPLE_ROWS, Row
 from candor_registry.errors import DataError
-from candor_registry.text_encoding import encodings_of
+from candor_registry.support.text_encoding import encodings_of
 
 _DELIMITERS = ",;\t|"
 

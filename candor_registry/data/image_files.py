@@ -23,7 +23,7 @@ from candor_registry.data.known_files import Content, KnownFiles, sight
 from candor_registry.data.paths import as_written, resolve
 from candor_registry.data.pixels import AS_STORED, Decoding, UndecodableError
 from candor_registry.errors import DataError, some
-from candor_registry.progress import Track
+from candor_registry.support.progress import Track
 
 READABLE = "readable"
 AMBIGUOUS = "matches several files"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from candor_registry.cache_files import (
+from candor_registry.support.cache_files import (
     DamagedFileError,
     NewerFileError,
     cache_folder,

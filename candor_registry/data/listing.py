@@ -15,7 +15,7 @@ from candor_registry.data.labels import per_value
 from candor_registry.data.paths import as_written
 from candor_registry.data.settings import DataSettings, IdSource, Skip
 from candor_registry.data.table import Table, folded
-from candor_registry.progress import Track
+from candor_registry.support.progress import Track
 
 PATIENT_HEADER = "PatientID"
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from candor_registry.data import neighbours
 from candor_registry.data.dataset import Dataset
 from candor_registry.errors import counted, some
+from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Integers
 
 _NEAR = 0.2
@@ -23,7 +24,7 @@ def _points(vectors: NDArray[Any]) -> neighbours.Points:
         projection = np.random.default_rng(0).standard_normal((vectors.shape[1], _DIMENSIONS))
     parts, centre = [], None
     for start in range(0, len(vectors), _CHUNK):
-        part = neighbours.unit_vectors(vectors[start : start + _CHUNK])
+        part = unit_vectors(vectors[start : start + _CHUNK])
         # Centred, or float32 would lose the small distances between alike vectors.
         centre = part.mean(axis=0) if centre is None else centre
         part -= centre

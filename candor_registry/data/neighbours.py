@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,14 +72,6 @@ def nearest_allowed(queries: Points, bank: Points, allowed: NDArray[np.bool_]) -
         answer = index.search(queries[[query]], 1, params=only)
         distances[query], found[query] = answer[0].item(), answer[1].item()
     return distances, found
-
-
-def unit_vectors(vectors: NDArray[Any]) -> NDArray[np.float64]:
-    """Their squared distance is twice the cosine distance."""
-    points = vectors.astype(np.float64)
-    points /= np.abs(points).max(axis=1, keepdims=True)  # so that no square overflows
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    return points
 
 
 def _answer(folder: Path) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from candor_registry.data.pixels import AS_STORED, Decoding
-from candor_registry.stored_json import BadDocumentError, read_json, validated
+from candor_registry.support.stored_json import BadDocumentError, read_json, validated
 
 _FILE = "decoding.json"
 _KIND = f"model's {_FILE}"

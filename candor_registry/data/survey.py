@@ -18,7 +18,7 @@ from candor_registry.data.selection import filtered, joined
 from candor_registry.data.settings import NONE, DataSettings, FindingSource, Join
 from candor_registry.data.table import Table, read_table
 from candor_registry.errors import DataError, some
-from candor_registry.progress import silently
+from candor_registry.support.progress import silently
 
 _SAMPLE = 40
 _MAX_SITES = 200

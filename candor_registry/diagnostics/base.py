@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.score import Score, patient_residuals, summarise
 
@@ -71,17 +72,9 @@ class Finding:
         return weighted.positive_rate
 
 
-def unit(vectors: NDArray[Any]) -> Floats:
-    points = np.array(vectors, dtype=np.float64)
-    # Scaled first, so that squaring neither overflows nor underflows.
-    points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
-    points /= np.sqrt(np.einsum("ij,ij->i", points, points))[:, None]
-    return points
-
-
 def as_points(vectors: NDArray[Any]) -> Points:
     """The space that the score measures in. Once it is centred, float32 has digits enough."""
-    points = unit(vectors)
+    points = unit_vectors(vectors)
     points -= points.mean(axis=0)
     return points.astype(np.float32)
 

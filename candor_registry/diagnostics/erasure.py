@@ -10,7 +10,8 @@ from scipy import ndimage
 from scipy.stats import wilcoxon
 
 from candor_registry.diagnostics.associations import MIN_ITEMS, Association, rank_correlation
-from candor_registry.diagnostics.base import SIGNIFICANCE, Analysis, Flags, unit
+from candor_registry.diagnostics.base import SIGNIFICANCE, Analysis, Flags
+from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Floats
 
 FILLING_RULE = 1
@@ -69,7 +70,7 @@ def control_region(region: Flags, seed: int) -> Flags | None:
 
 
 def cosines(before: NDArray[Any], after: NDArray[Any]) -> Floats:
-    similarity: Floats = np.einsum("ij,ij->i", unit(before), unit(after))
+    similarity: Floats = np.einsum("ij,ij->i", unit_vectors(before), unit_vectors(after))
     return similarity
 
 

@@ -12,10 +12,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry.data.image_files import ImageFile
-from candor_registry.digests import file_digest
 from candor_registry.embedding.schedule import Answers, Crew, Order, distinct
 from candor_registry.encoders.probe import explaining, probe
 from candor_registry.encoders.source import EncoderSource
+from candor_registry.support.digests import file_digest
 
 _CONTRACT = "it must take a table with a `path` column, and return one vector of numbers a row"
 

@@ -12,7 +12,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from candor_registry.cache_files import (
+from candor_registry.data.images import DECODING_RULE
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.support.cache_files import (
     DamagedFileError,
     NewerFileError,
     cache_folder,
@@ -20,9 +22,7 @@ from candor_registry.cache_files import (
     write_arrays,
     write_whole,
 )
-from candor_registry.data.images import DECODING_RULE
-from candor_registry.digests import digest_of
-from candor_registry.encoders.source import EncoderSource
+from candor_registry.support.digests import digest_of
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from candor_registry.embedding.job import Job
 from candor_registry.embedding.schedule import Crew, complete, distinct
 from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.machine import usable_memory
-from candor_registry.progress import Track, silently
+from candor_registry.support.machine import usable_memory
+from candor_registry.support.progress import Track, silently
 
 logger = logging.getLogger(__name__)
 

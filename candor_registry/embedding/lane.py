@@ -14,7 +14,7 @@ from candor_registry.data.image_files import ImageFile
 from candor_registry.embedding.cache import Vectors
 from candor_registry.embedding.schedule import IN_FLIGHT, Answers, Order
 from candor_registry.encoders.encoder import Encoder
-from candor_registry.machine import usable_cores
+from candor_registry.support.machine import usable_cores
 
 R = TypeVar("R")
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from candor_registry.encoders.device import visible_devices
 from candor_registry.encoders.encoder import load_encoder
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError
-from candor_registry.machine import usable_cores
+from candor_registry.support.machine import usable_cores
 
 _MOST_CPU_LANES = 8
 _IMAGES_PER_LANE = 64

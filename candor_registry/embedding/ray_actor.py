@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from candor_registry.embedding.cache import cache_key
 from candor_registry.embedding.schedule import Answers, Order
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import CandorError, explain
+from candor_registry.support.environment import switch_off_telemetry
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from candor_registry.environment import overridden
 from candor_registry.errors import CandorError, first_line
-from candor_registry.machine import usable_cores
+from candor_registry.support.environment import overridden
+from candor_registry.support.machine import usable_cores
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 # Despite its name, this keeps a new cluster on the loopback address on every system.

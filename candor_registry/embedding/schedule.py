@@ -10,7 +10,7 @@ from candor_registry.data.image_files import ImageFile
 from candor_registry.embedding.cache import Vectors
 from candor_registry.embedding.job import Job
 from candor_registry.errors import InputError
-from candor_registry.progress import Track
+from candor_registry.support.progress import Track
 
 SECONDS_PER_SHARD = 10
 IN_FLIGHT = 3

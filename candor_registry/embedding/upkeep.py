@@ -8,9 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from candor_registry.cache_files import PARTIAL, DamagedFileError, NewerFileError, read_arrays
 from candor_registry.data.known_files import known_files_folder
 from candor_registry.embedding.cache import ABOUT, PARAMETERS, embeddings_folder, read_shard
+from candor_registry.support.cache_files import (
+    PARTIAL,
+    DamagedFileError,
+    NewerFileError,
+    read_arrays,
+)
 
 _DAY = 86_400
 _KEY = "[0-9a-f]{32}"

@@ -4,7 +4,7 @@ from functools import cache
 from pathlib import Path
 
 from candor_registry.encoders.settings import EncoderSettings
-from candor_registry.yaml_file import read_yaml
+from candor_registry.support.yaml_file import read_yaml
 
 
 @cache

@@ -7,12 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from candor_registry.digests import digest_of, files_digest
 from candor_registry.encoders import checkpoint
 from candor_registry.encoders.checkpoint import Library
 from candor_registry.encoders.recipes import with_recipe
 from candor_registry.encoders.settings import EncoderSettings, labelled
 from candor_registry.errors import InputError
+from candor_registry.support.digests import digest_of, files_digest
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(@(?P<revision>\w[\w./-]*))?")
 _DISTRIBUTIONS = {"open_clip": "open-clip-torch", "pytorch": "torchvision", "pyfunc": "mlflow"}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from candor_registry.digests import digest_of
 from candor_registry.encoders.source import EncoderSource
+from candor_registry.support.digests import digest_of
 
 REBUILDABLE = ("timm", "transformers", "open_clip")
 """Other models come as finished objects, without the constructor that initialises them."""

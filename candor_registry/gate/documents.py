@@ -4,9 +4,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from candor_registry.stored_json import BadDocumentError as BadDocumentError
-from candor_registry.stored_json import NewerFormatError as NewerFormatError
-from candor_registry.stored_json import parse_json, validated
+from candor_registry.support.stored_json import BadDocumentError as BadDocumentError
+from candor_registry.support.stored_json import NewerFormatError as NewerFormatError
+from candor_registry.support.stored_json import parse_json, validated
 
 SCHEMA = 1
 POLICY_SCHEMA = 2

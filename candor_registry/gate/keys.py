@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from candor_registry.errors import InputError
-from candor_registry.text_encoding import encodings_of
+from candor_registry.support.text_encoding import encodings_of
 
 Role = Literal["admin", "score"]
 

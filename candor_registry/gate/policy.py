@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator
 
 from candor_registry.gate.documents import POLICY_SCHEMA, Count, Document, Part
-from candor_registry.settings import Settings, Texts
-from candor_registry.stored_json import BadDocumentError
+from candor_registry.support.settings import Settings, Texts
+from candor_registry.support.stored_json import BadDocumentError
 
 # Above 1/2, an encoder that knows nothing would pass.
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, Field, JsonValue
 
 from candor_registry.gate.documents import Count, Document, Part
 from candor_registry.metric.bounds import METRIC_VERSION
-from candor_registry.stored_json import BadDocumentError
+from candor_registry.support.stored_json import BadDocumentError
 
 if TYPE_CHECKING:
     from candor_registry.metric.score import Score

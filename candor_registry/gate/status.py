@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from candor_registry.gate.reasons import REFUSAL_MARK
 from candor_registry.gate.trust import Trust
-from candor_registry.stored_json import parse_json, validated
+from candor_registry.support.stored_json import parse_json, validated
 
 STATUS_MODEL = "candor-gate-status-probe"
 _SCHEMA = 1

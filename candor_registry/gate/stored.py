@@ -13,7 +13,7 @@ from candor_registry.gate.reasons import reasons
 from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
-from candor_registry.stored_json import BadDocumentError, NewerFormatError
+from candor_registry.support.stored_json import BadDocumentError, NewerFormatError
 
 
 def check_not_newer(document: type[Document], text: str | None) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from candor_registry.gate.documents import POLICY_SCHEMA, SCHEMA
-from candor_registry.stored_json import BadDocumentError, parse_json
+from candor_registry.support.stored_json import BadDocumentError, parse_json
 
 POLICY = "candor.policy"
 RECORD = "candor.record"

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Self, TypeVar
 
-from candor_registry.digests import canonical_json
 from candor_registry.errors import InputError
 from candor_registry.gate.documents import SIGNATURE_FIELD, Document
 from candor_registry.gate.keys import PrivateKey, PublicKey, load_public_keys
-from candor_registry.stored_json import BadDocumentError, parse_json
+from candor_registry.support.digests import canonical_json
+from candor_registry.support.stored_json import BadDocumentError, parse_json
 
 TRUSTED_KEYS = "CANDOR_TRUSTED_KEYS"
 SIGNING_KEY = "CANDOR_SIGNING_KEY"

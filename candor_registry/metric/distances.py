@@ -37,6 +37,15 @@ def _squared_norms(points: NDArray[Any]) -> NDArray[Any]:
     return np.einsum("ij,ij->i", points, points)  # type: ignore[no-any-return]
 
 
+def unit_vectors(vectors: NDArray[Any]) -> Floats:
+    """Their squared distance is twice the cosine distance."""
+    points = np.array(vectors, np.float64, order="C")
+    if vectors.itemsize > 4:  # so that squaring neither overflows nor underflows
+        points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
+    points *= (1 / np.sqrt(_squared_norms(points)))[:, None]
+    return points
+
+
 def _refined_distances(queries: Floats, bank: Floats) -> Floats:
     """Float64 distances, worked out again around a nearer origin inside each tight cluster."""
     distances: Floats = (-2 * queries) @ bank.T
@@ -85,11 +94,7 @@ class Space:
         return (slice(start, start + self._chunk) for start in range(0, count, self._chunk))
 
     def _unit(self, images: Integers | slice) -> Floats:
-        points: Floats = self._embeddings[self._rows[images]].astype(np.float64, order="C")
-        if self._embeddings.itemsize > 4:  # so that squaring neither overflows nor underflows
-            points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
-        points *= (1 / np.sqrt(_squared_norms(points)))[:, None]
-        return points
+        return unit_vectors(self._embeddings[self._rows[images]])
 
     @cached_property
     def _points(self) -> Floats:

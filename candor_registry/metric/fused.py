@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from candor_registry.machine import usable_cores
 from candor_registry.metric.distances import Space
 from candor_registry.metric.kernel import GROUP, Site, count_block
 from candor_registry.metric.sides import UNKNOWN, Sides
 from candor_registry.metric.tally import Tally
+from candor_registry.support.machine import usable_cores
 
 BLOCK_BYTES = 400 << 20
 # Fewer rows slow the product down, and more gain nothing.

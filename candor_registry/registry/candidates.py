@@ -8,7 +8,6 @@ from pathlib import Path
 from mlflow.exceptions import MlflowException
 
 from candor_registry.data.pixels import Decoding
-from candor_registry.digests import files_digest
 from candor_registry.encoders.settings import Candidate, EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError
@@ -28,7 +27,8 @@ from candor_registry.registry.model_files import (
     our_encoder_in,
     scratch_folder,
 )
-from candor_registry.stored_json import BadDocumentError, NewerFormatError, validated
+from candor_registry.support.digests import files_digest
+from candor_registry.support.stored_json import BadDocumentError, NewerFormatError, validated
 
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from candor_registry.environment import overridden
 from candor_registry.errors import CandorError, InputError, first_line
 from candor_registry.gate.reasons import REFUSAL_MARK
 from candor_registry.gate.status import STATUS_MODEL
 from candor_registry.registry.reaching import absent_database, is_server, knock_at_database, within
+from candor_registry.support.environment import overridden
 
 _DEFAULT_DATABASE = "mlflow.db"
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"

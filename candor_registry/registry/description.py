@@ -9,8 +9,8 @@ from itertools import accumulate
 from candor_registry.errors import counted, printable
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.reasons import policy_notes, reasons, remarks
-from candor_registry.optional import optional
 from candor_registry.registry.catalogue import Registry, Version
+from candor_registry.support.optional import optional
 
 # PostgreSQL holds 5,000 characters.
 _MAX_LENGTH = 4700

@@ -9,13 +9,13 @@ from mlflow.entities import Metric, Run
 from mlflow.exceptions import MlflowException
 
 from candor_registry.data.dataset import Dataset
-from candor_registry.diagnosis_result import Diagnosed
+from candor_registry.diagnostics.result import Diagnosed
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.gate.record import Record
 from candor_registry.gate.tags import finding_key
 from candor_registry.registry.catalogue import Registry, open_registry
 from candor_registry.registry.connection import is_missing
-from candor_registry.registry.runs import params_of
+from candor_registry.registry.runs import experiment_name, params_of
 from candor_registry.result import CandidateResult
 
 _PREFIX = "candor_diagnosis"
@@ -72,8 +72,7 @@ def _runs_of(registry: Registry, model: str, record: Record, version: str | None
             if not is_missing(error):
                 raise
     if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
-        if (experiment := client.get_experiment_by_name(name)) is None:
+        if (experiment := client.get_experiment_by_name(experiment_name(model))) is None:
             return []
         experiment_id = experiment.experiment_id
     if not (record.revision or "").isalnum():  # a digest is; other text could break the filter

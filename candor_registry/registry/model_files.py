@@ -13,10 +13,10 @@ import yaml
 
 from candor_registry.data.pixels import Decoding
 from candor_registry.data.stored_decoding import read_decoding, write_decoding
-from candor_registry.digests import files_digest, files_under
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.registry.catalogue import Version
+from candor_registry.support.digests import files_digest, files_under
 
 # Logged models name this module, so it can never move.
 _LOADER = "candor_mlflow.encoder_model"

@@ -7,7 +7,6 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry.comparison.entrant import Entrant, Lineup
 from candor_registry.comparison.pairing import Pairing
-from candor_registry.digests import digest_of
 from candor_registry.gate.documents import BadDocumentError
 from candor_registry.gate.record import Record
 from candor_registry.gate.stored import judge
@@ -17,6 +16,7 @@ from candor_registry.registry.connection import files_are_gone, is_missing
 from candor_registry.registry.model_files import scratch_folder
 from candor_registry.registry.promotion import trust_notes
 from candor_registry.result import Outcome
+from candor_registry.support.digests import digest_of
 
 _RUN_TAG = "candor.run"
 """Only on a version whose scores are not in its source run."""

@@ -40,20 +40,20 @@ def params_of(record: Record) -> dict[str, str]:
     return {key: str(value) for key, value in params.items() if value is not None}
 
 
-def _experiment_name(model: str) -> str:
+def experiment_name(model: str) -> str:
     return os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
 
 
 def find_experiment(client: MlflowClient, model: str) -> Experiment | None:
     if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
         return client.get_experiment(chosen)
-    return client.get_experiment_by_name(_experiment_name(model))
+    return client.get_experiment_by_name(experiment_name(model))
 
 
 def _experiment_id(client: MlflowClient, model: str) -> str:
     if (experiment := find_experiment(client, model)) is None:
         try:
-            return str(client.create_experiment(_experiment_name(model)))
+            return str(client.create_experiment(experiment_name(model)))
         except MlflowException as error:
             if is_unreachable(error) or (experiment := find_experiment(client, model)) is None:
                 raise

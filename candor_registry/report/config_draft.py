@@ -10,7 +10,7 @@ from rich.console import Console
 from candor_registry.data.survey import Survey
 from candor_registry.errors import counted, some
 from candor_registry.report.console import say
-from candor_registry.yaml_file import as_yaml
+from candor_registry.support.yaml_file import as_yaml
 
 _FIRST_CANDIDATE = "timm/resnet18.a1_in1k"
 _COMMENTS = {

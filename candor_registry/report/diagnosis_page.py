@@ -1,6 +1,6 @@
 """A diagnosis as one page that stands alone. It holds no image and no id."""
 
-from candor_registry.diagnosis_result import Diagnosed
+from candor_registry.diagnostics.result import Diagnosed
 from candor_registry.report.diagnosis_terminal import trend_lines
 from candor_registry.report.html import render
 

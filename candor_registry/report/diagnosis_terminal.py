@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from candor_registry.diagnosis_result import Diagnosed, DiagnosedCandidate, Explained
+from candor_registry.diagnostics.result import Diagnosed, DiagnosedCandidate, Explained
 from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import some
 from candor_registry.report.console import number, print_table, say

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from candor_registry.errors import some
 from candor_registry.gate.policy import Policy
-from candor_registry.optional import optional
 from candor_registry.report import scales, terminal
 from candor_registry.report.html import render
 from candor_registry.result import Result
+from candor_registry.support.optional import optional
 
 if TYPE_CHECKING:
     from candor_registry.data.dataset import Dataset

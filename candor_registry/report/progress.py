@@ -9,8 +9,8 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from candor_registry.progress import Advance, Track
 from candor_registry.report.console import say
+from candor_registry.support.progress import Advance, Track
 
 _SECONDS_PER_LINE = 15
 

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from candor_registry.data.dataset import Dataset
-from candor_registry.data.neighbours import nearest_allowed, unit_vectors
+from candor_registry.data.neighbours import nearest_allowed
+from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.scored import Scored
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from candor_registry.data.image_files import load_image
 from candor_registry.data.stored_decoding import read_decoding
-from candor_registry.environment import switch_off_telemetry
 from candor_registry.errors import InputError
+from candor_registry.support.environment import switch_off_telemetry
 
 
 class EncoderModel:

@@ -5,7 +5,7 @@ from pydicom import Dataset, uid
 
 from candor_registry import Config
 from candor_registry.data.dataset import load_dataset
-from candor_registry.policy_draft import completed
+from candor_registry.steps.policy_draft import completed
 
 
 def load(findings=("Red", "Blue"), needs_images=True, **data):

@@ -7,7 +7,7 @@ from pydicom import uid
 from candor_registry.data import image_files, known_files
 from candor_registry.data.image_files import READABLE, inspect_images
 from candor_registry.data.pixels import Decoding
-from candor_registry.progress import silently
+from candor_registry.support.progress import silently
 from tests.data.support import as_bytes, dicom
 
 

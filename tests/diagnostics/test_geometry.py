@@ -9,11 +9,12 @@ from sklearn.neural_network import MLPClassifier
 
 from candor_registry import candor_score
 from candor_registry.diagnostics import neighbours
-from candor_registry.diagnostics.base import as_points, unit
+from candor_registry.diagnostics.base import as_points
 from candor_registry.diagnostics.controls import random_weights_score, shortcuts
 from candor_registry.diagnostics.margins import margin_cap
 from candor_registry.diagnostics.neighbours import find_neighbours, unbalanced_rate
 from candor_registry.diagnostics.probe import train_heads
+from candor_registry.metric.distances import unit_vectors
 from tests.diagnostics.planted import confounded, finding_in, noise, repeat_visits, shifted
 
 
@@ -33,7 +34,9 @@ def test_neighbours_match_a_direct_search_within_sites_and_across_patients(monke
     for finding, ours in zip(findings, found, strict=True):
         allowed = (sites[:, None] == sites) & (patients[:, None] != patients)
         allowed = (allowed & ~np.isnan(finding.labels))[finding.positives]
-        apart = np.where(allowed, cdist(unit(vectors)[finding.positives], unit(vectors)), np.inf)
+        apart = np.where(
+            allowed, cdist(unit_vectors(vectors)[finding.positives], unit_vectors(vectors)), np.inf
+        )
         negative = finding.labels == 0
         assert (ours.opposite[finding.positives] == negative[apart.argmin(axis=1)]).all()
         assert (ours.twin[finding.positives] == np.where(negative, apart, np.inf).argmin(1)).all()

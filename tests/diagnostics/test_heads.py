@@ -11,13 +11,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from candor_registry.diagnostics import heads
-from candor_registry.diagnostics.base import COLLAPSED, NO_SITE, as_points, unit
+from candor_registry.diagnostics.base import COLLAPSED, NO_SITE, as_points
 from candor_registry.diagnostics.folds import FOLDS, TOO_FEW, patient_folds
 from candor_registry.diagnostics.heads import Calls, balanced_sample, call_heads
 from candor_registry.diagnostics.probe import probe_auroc, train_heads
 from candor_registry.diagnostics.reading import reading
 from candor_registry.diagnostics.selection import panel
 from candor_registry.diagnostics.suite import analyse
+from candor_registry.metric.distances import unit_vectors
 from tests.diagnostics.planted import (
     confounded,
     finding_in,
@@ -55,7 +56,10 @@ def test_the_auroc_is_the_mean_of_scikit_learns_per_fold():
     head = make_pipeline(StandardScaler(), LogisticRegression(class_weight="balanced"))
     theirs = [
         roc_auc_score(
-            labels[t], head.fit(unit(vectors)[~t], labels[~t]).decision_function(unit(vectors)[t])
+            labels[t],
+            head.fit(unit_vectors(vectors)[~t], labels[~t]).decision_function(
+                unit_vectors(vectors)[t]
+            ),
         )
         for t in (fold == each for each in range(FOLDS))
     ]

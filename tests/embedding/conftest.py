@@ -6,7 +6,7 @@ from candor_registry.data.image_files import ImageFile, inspect_images
 from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
-from candor_registry.progress import silently
+from candor_registry.support.progress import silently
 
 
 @pytest.fixture

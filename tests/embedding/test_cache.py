@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from candor_registry import InputError
-from candor_registry.cache_files import DamagedFileError, NewerFileError, write_arrays
 from candor_registry.embedding import schedule
 from candor_registry.embedding.cache import read_shard
+from candor_registry.support.cache_files import DamagedFileError, NewerFileError, write_arrays
 
 KILLED_HALF_WAY = """
 import os, signal, sys

@@ -2,8 +2,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from candor_registry import assessment, pipeline
+from candor_registry import pipeline
 from candor_registry.report import plots
+from candor_registry.steps import assessment
 
 
 @pytest.fixture(autouse=True)

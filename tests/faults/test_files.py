@@ -10,14 +10,14 @@ import pytest
 import sqlalchemy
 from PIL import Image
 
-from candor_registry import assessment
 from candor_registry.data.image_files import inspect_images
 from candor_registry.embedding.by_path import PathEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import DataError
-from candor_registry.progress import silently
-from candor_registry.reporting import Reporter
+from candor_registry.steps import assessment
+from candor_registry.steps.reporting import Reporter
+from candor_registry.support.progress import silently
 from tests.faults.support import champion, verdicts
 
 

@@ -12,13 +12,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from candor_registry import Config, cache_files, config, result
+from candor_registry import Config, config, result
 from candor_registry.comparison.pairing import Pairing
 from candor_registry.data import stored_decoding
 from candor_registry.data.dataset import load_dataset
 from candor_registry.data.known_files import KnownFiles, Sighting, known_files_folder
 from candor_registry.data.pixels import Decoding
-from candor_registry.digests import file_digest
 from candor_registry.embedding import cache, upkeep
 from candor_registry.encoders import hub, package
 from candor_registry.encoders.source import find_encoder
@@ -28,9 +27,11 @@ from candor_registry.gate.record import Record
 from candor_registry.gate.stored import judge
 from candor_registry.gate.trust import Signer, Trust
 from candor_registry.gate.waiver import Waiver
-from candor_registry.policy_draft import completed, draft_policy
 from candor_registry.registry.model_files import decoding_in, folder_digest, our_encoder_in
 from candor_registry.registry.pairings import _artifact
+from candor_registry.steps.policy_draft import completed, draft_policy
+from candor_registry.support import cache_files
+from candor_registry.support.digests import file_digest
 from tests.formats import inputs
 from tests.formats.frozen import FIRST, SAMPLES, SECOND, stored_tags
 from tests.shared_data import ROOT

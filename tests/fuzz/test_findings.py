@@ -20,7 +20,7 @@ from candor_registry.gate.record import Record
 from candor_registry.gate.stored import StoredVersion, judge
 from candor_registry.gate.trust import Signer, Trust
 from candor_registry.gate.waiver import Waiver
-from candor_registry.stored_json import BadDocumentError, NewerFormatError
+from candor_registry.support.stored_json import BadDocumentError, NewerFormatError
 from tests.formats.frozen import FIRST
 from tests.fuzz.mutations import with_value
 from tests.gate.builders import FILES, policy, record, waiver

@@ -9,7 +9,7 @@ from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import next_steps, reasons
 from candor_registry.gate.stored import StoredModel
 from candor_registry.gate.trust import Signer, Trust
-from candor_registry.stored_json import NewerFormatError, parse_json
+from candor_registry.support.stored_json import NewerFormatError, parse_json
 from tests.gate.builders import FILES, policy, record, waiver
 from tests.vectors import write_vectors
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from candor_registry.encoders.device import visible_devices
-from candor_registry.gpu_scoring import torch_pass
 from candor_registry.metric import api
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.fused import fused_pass
+from candor_registry.steps.gpu_scoring import torch_pass
 
 CUDA = pytest.param(
     "cuda",

@@ -6,9 +6,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from candor_registry import candor_samples, candor_score, gpu_scoring
+from candor_registry import candor_samples, candor_score
 from candor_registry.metric import fused, precise
 from candor_registry.metric.banks import small_side_wins
+from candor_registry.steps import gpu_scoring
 
 
 def by_direct_differences(points, labels):

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from candor_registry import CandorError, gpu_scoring
+from candor_registry import CandorError
 from candor_registry.metric import discordance
 from candor_registry.metric.discordance import discordances
+from candor_registry.steps import gpu_scoring
 
 
 def awkward_study(seed, count=500, findings=37):

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from candor_registry import assessment
 from candor_registry.registry import connection
+from candor_registry.steps import assessment
 from tests.faults.support import champion, trained_on_the_data, verdicts
 from tests.plugins.proxy import proxy_to
 from tests.plugins.team import ADMIN

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from candor_registry import Config, candor_score, reporting
+from candor_registry import Config, candor_score
 from candor_registry.gate.decision import decide
 from candor_registry.registry import description
 from candor_registry.registry.ledger import Ledger
@@ -17,6 +17,7 @@ from candor_registry.report import evidence, html_report, plots
 from candor_registry.report.repeat import config_text
 from candor_registry.report.scales import shade
 from candor_registry.result import CandidateResult, Result
+from candor_registry.steps import reporting
 from tests.gate import builders
 
 SCRIPT = "<script>alert(1)</script>|=1+1"

@@ -13,11 +13,11 @@ from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.errors import DataError
 from candor_registry.gate.decision import decide
 from candor_registry.gate.policy import Policy
-from candor_registry.reporting import Reporter
 from candor_registry.result import ALARM, CandidateResult, Failure, Outcome
 from candor_registry.scored import Scored
-from candor_registry.scoring import score_encoder, score_file, score_module
-from candor_registry.shortlist import Entry, failure_of
+from candor_registry.steps.reporting import Reporter
+from candor_registry.steps.scoring import score_encoder, score_file, score_module
+from candor_registry.steps.shortlist import Entry, failure_of
 
 if TYPE_CHECKING:
     from candor_registry.registry.ledger import Ledger

@@ -27,13 +27,13 @@ from candor_registry.diagnostics.erasure import (
     erasure_retention,
     filled,
 )
-from candor_registry.digests import digest_of
 from candor_registry.embedding.extract import Embedder
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.encoders.untrained import REBUILDABLE, UntrainedSource
 from candor_registry.errors import DataError, InputError
 from candor_registry.metric.inputs import Floats, as_embeddings
-from candor_registry.progress import Track
+from candor_registry.support.digests import digest_of
+from candor_registry.support.progress import Track
 
 logger = logging.getLogger(__name__)
 

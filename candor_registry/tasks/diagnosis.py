@@ -9,20 +9,20 @@ from candor_registry import pipeline
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.regions import read_regions
-from candor_registry.diagnosis_result import Diagnosed, DiagnosedCandidate
 from candor_registry.diagnostics.base import COLLAPSED, Finding
 from candor_registry.diagnostics.controls import RandomWeightsScore
 from candor_registry.diagnostics.erasure import ErasureRetention
 from candor_registry.diagnostics.heads import Calls
+from candor_registry.diagnostics.result import Diagnosed, DiagnosedCandidate
 from candor_registry.diagnostics.selection import panel
 from candor_registry.diagnostics.suite import Analysed, Diagnosis, analyse
 from candor_registry.diagnostics.trends import Traits, trends
 from candor_registry.embedding.extract import Embedder
 from candor_registry.errors import InputError, did_you_mean, some
 from candor_registry.gate.record import Record
-from candor_registry.reembedding import Erasure, Reembedder, plan_erasures
 from candor_registry.scored import Scored
-from candor_registry.shortlist import Entry, failure_of
+from candor_registry.steps.shortlist import Entry, failure_of
+from candor_registry.tasks.reembedding import Erasure, Reembedder, plan_erasures
 
 logger = logging.getLogger(__name__)
 

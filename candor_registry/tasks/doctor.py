@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from candor_registry.cache_files import cache_folder
 from candor_registry.config import Config
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import check_encoder
@@ -15,6 +14,7 @@ from candor_registry.errors import InputError, counted, explain
 from candor_registry.gate.status import ServerStatus
 from candor_registry.gate.trust import SIGNING_KEY, TRUSTED_KEYS, Signer, Trust
 from candor_registry.registry.catalogue import open_registry
+from candor_registry.support.cache_files import cache_folder
 
 State = Literal["ok", "warning", "error"]
 Answer = tuple[State, str]

@@ -14,13 +14,13 @@ from candor_registry.gate.policy import Policy, Rule
 from candor_registry.gate.stored import judge
 from candor_registry.gate.trust import TRUSTED_KEYS, Signer, Trust
 from candor_registry.pipeline import Options, run
-from candor_registry.policy_draft import completed, draft_policy
-from candor_registry.progress import Track
 from candor_registry.registry.catalogue import Model, Registry, Version, open_registry
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.rescoring import needs_rescoring
 from candor_registry.registry.version_tags import refresh_display_tags
 from candor_registry.result import Failure, Registration, VersionChange
+from candor_registry.steps.policy_draft import completed, draft_policy
+from candor_registry.support.progress import Track
 
 logger = logging.getLogger(__name__)
 

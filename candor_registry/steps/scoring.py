@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.near_copies import near_copy_notes
-from candor_registry.digests import file_digest
 from candor_registry.embedding.extract import Embedder
 from candor_registry.embedding.ready_made import read_embeddings
 from candor_registry.encoders.settings import ModuleCandidate
@@ -21,6 +20,7 @@ from candor_registry.metric.inputs import as_embeddings
 from candor_registry.metric.score import summarise
 from candor_registry.metric.tally import Float32Pass
 from candor_registry.scored import Scored
+from candor_registry.support.digests import file_digest
 
 # Under this much work, the CPU is done before torch has loaded and started a GPU.
 _GPU_FROM = 20_000**2 * 24
@@ -50,7 +50,7 @@ def _gpu_pass(device: str, dataset: Dataset) -> Float32Pass | None:
     if device in ("cpu", "mps") or (device == "auto" and is_small):
         return None
     from candor_registry.encoders.device import visible_devices
-    from candor_registry.gpu_scoring import torch_pass
+    from candor_registry.steps.gpu_scoring import torch_pass
 
     devices = visible_devices("auto")  # with Ray, `device` may be on other machines alone
     return torch_pass(devices) if devices[0].type == "cuda" else None

@@ -11,7 +11,7 @@ from candor_registry.encoders.source import EncoderSource, find_encoder
 from candor_registry.errors import InputError, explain
 from candor_registry.gate.record import TrainingCheck
 from candor_registry.result import Failure
-from candor_registry.training_patients import check_training_patients
+from candor_registry.steps.training_patients import check_training_patients
 
 if TYPE_CHECKING:
     from candor_registry.registry.candidates import Existing

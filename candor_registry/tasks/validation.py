@@ -11,9 +11,9 @@ from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.ready_made import read_embeddings
 from candor_registry.gate.policy import Policy
 from candor_registry.metric.discordance import counted_sites
-from candor_registry.policy_draft import completed, draft_policy
-from candor_registry.progress import Track
 from candor_registry.result import Coverage
+from candor_registry.steps.policy_draft import completed, draft_policy
+from candor_registry.support.progress import Track
 
 
 def validate(

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from candor_registry.errors import InputError, first_line
-from candor_registry.text_encoding import encodings_of
+from candor_registry.support.text_encoding import encodings_of
 
 _MAX_BYTES = 1 << 20
 _MAX_NODES = 100_000

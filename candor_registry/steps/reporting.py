@@ -10,13 +10,13 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.gate.policy import Policy
 from candor_registry.gate.reasons import policy_notes
-from candor_registry.optional import optional
 from candor_registry.report import plots, repeat
 from candor_registry.report.evidence import Evidence, gather, thumbnail
 from candor_registry.report.html_report import NO_REPORT, DataParts, report_page
 from candor_registry.report.terminal import candidate_name
 from candor_registry.result import CandidateResult, Outcome, Result
 from candor_registry.scored import Scored
+from candor_registry.support.optional import optional
 
 if TYPE_CHECKING:
     from candor_registry.registry.ledger import Ledger

@@ -1,0 +1,1 @@
+"""The steps of an evaluation, which `pipeline` puts in order."""

@@ -1,0 +1,1 @@
+"""What the commands besides `evaluate` do with data, without any printing."""
