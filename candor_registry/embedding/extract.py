@@ -1,5 +1,6 @@
 """Embed a data set's images, taking from the cache what it has."""
 
+import gc
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -50,8 +51,10 @@ class Embedder:
         if job.missing and (companions := self._companions(source)):
             jobs = [job, *(self._ahead[each.identity] for each in companions)]
             self._complete([source, *companions], jobs)
-            for each in jobs:
-                each.failure = None  # it may do better alone, with all of the memory
+            if failed := [each for each in jobs if each.failure]:
+                for each in failed:
+                    each.failure = None  # it may do better alone, with all of the memory
+                gc.collect()  # their tracebacks held the models
         if job.missing:
             self._complete([source], [job])
         return Embeddings(job.vectors(), job.parameters)

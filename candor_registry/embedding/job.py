@@ -10,6 +10,8 @@ from candor_registry.encoders.probe import not_finite
 from candor_registry.encoders.settings import Precision
 from candor_registry.errors import InputError
 
+_ROUNDING = 32 * float(np.finfo(np.float32).eps)
+
 
 class Job:
     def __init__(
@@ -92,4 +94,8 @@ class Job:
         firsts = np.array([self._rows[digest] for digest in self._digests])
         copies = np.flatnonzero(firsts != np.arange(len(firsts)))
         self._vectors[copies] = self._vectors[firsts[copies]]
+        # How a device or a batch rounds must not tell a collapsed encoder's images apart.
+        spread = np.ptp(self._vectors, axis=0).max()
+        if 0 < spread <= _ROUNDING * np.abs(self._vectors[0]).max():
+            self._vectors[1:] = self._vectors[0]
         return self._vectors

@@ -48,9 +48,11 @@ def local_crew(
     loaded = {}
     for number, (source, job) in enumerate(zip(sources, jobs, strict=True)):
         try:
-            loaded[number] = [load_encoder(source, each) for each in devices]
-            job.note_parameters(loaded[number][0].parameters)
-        except (CandorError, MemoryError, SystemExit) as error:
+            copies = [load_encoder(source, each) for each in devices]
+            source.check_unchanged()
+            job.note_parameters(copies[0].parameters)
+            loaded[number] = copies
+        except (CandorError, OSError, MemoryError, SystemExit) as error:
             job.failure = error
     by_device = [
         dict(zip(loaded, each, strict=True)) for each in zip(*loaded.values(), strict=True)

@@ -42,7 +42,9 @@ class Parcel:
         with tempfile.TemporaryDirectory(prefix="candor-", ignore_cleanup_errors=True) as folder:
             for name, content in self.files.items():
                 content.tofile(Path(folder, name))
-            return load_encoder(replace(self.source, folder=Path(folder)), device)
+            source = replace(self.source, folder=Path(folder))
+            source.check_unchanged()
+            return load_encoder(source, device)
 
 
 class EmbeddingActor:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from importlib import import_module
+from itertools import chain
 
 import numpy as np
 import torch
@@ -125,7 +126,12 @@ def load_encoder(source: EncoderSource, device: str | torch.device = "auto") -> 
         source.library, "check that the checkpoint is complete and matches its config and settings"
     )
     with explaining(f"{source.library} cannot load {source.name}", hint):
-        encoder = Encoder(library.load(source), source.settings, chosen)
+        backbone = library.load(source)
+        if not source.needs_hub and source.restore is None:
+            # The weights may still be mapped from a file that someone can overwrite.
+            for tensor in chain(backbone.module.parameters(), backbone.module.buffers()):
+                tensor.data = tensor.data.clone()
+        encoder = Encoder(backbone, source.settings, chosen)
         encoder.check(source.name, _probe_images())
         encoder.try_channels_last(_probe_images())
     return encoder

@@ -11,7 +11,7 @@ from candor_registry.encoders import checkpoint
 from candor_registry.encoders.checkpoint import Library
 from candor_registry.encoders.recipes import with_recipe
 from candor_registry.encoders.settings import EncoderSettings, labelled
-from candor_registry.errors import InputError
+from candor_registry.errors import CandorError, InputError
 from candor_registry.support.digests import digest_of, files_digest
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(@(?P<revision>\w[\w./-]*))?")
@@ -48,6 +48,14 @@ class EncoderSource:
     @property
     def needs_hub(self) -> bool:
         return self.on_hub and self.copy_digest is None
+
+    def check_unchanged(self) -> None:
+        """Call it after loading: a training run may write to a folder while others embed."""
+        is_folder = not self.needs_hub and self.restore is None
+        if is_folder and files_digest(self.folder, self.files) != (
+            self.copy_digest or self.revision
+        ):
+            raise CandorError(f"The files of {self.name} changed during the run. Run it again.")
 
     @property
     def identity(self) -> str:

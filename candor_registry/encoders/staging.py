@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch.utils.data import default_collate
 
 from candor_registry.encoders.backbone import Pixels
-from candor_registry.encoders.device import uploaded
+from candor_registry.encoders.device import is_out_of_memory, uploaded
 
 
 def batch_size(device: torch.device) -> int:
@@ -27,11 +28,12 @@ class Staged:
     pixels: Pixels
     size: int
     device: torch.device
-    copied: torch.cuda.Event | None
+    copied: torch.cuda.Event | None = None
 
     def part(self, rows: Sequence[int]) -> Pixels:
         """``rows`` are consecutive. A copy, since a model that is run again may have changed it."""
-        return _each(lambda tensor: tensor[rows[0] : rows[-1] + 1].clone(), self.pixels)
+        part = slice(rows[0], rows[-1] + 1)
+        return _each(lambda tensor: tensor[part].to(self.device, copy=True), self.pixels)
 
     @contextmanager
     def arrived(self) -> Iterator[None]:
@@ -54,13 +56,21 @@ class Stager:
         self._copying = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def stage(self, batch: Sequence[Pixels]) -> Staged:
-        def upload(tensor: torch.Tensor) -> torch.Tensor:
-            laid_out = tensor.contiguous(memory_format=self.layout) if tensor.ndim == 4 else tensor
-            return uploaded(laid_out, self._device)
+        def lay_out(tensor: torch.Tensor) -> torch.Tensor:
+            return tensor.contiguous(memory_format=self.layout) if tensor.ndim == 4 else tensor
 
-        pixels = default_collate(list(batch))
+        on_host = Staged(_each(lay_out, default_collate(list(batch))), len(batch), self._device)
+        try:
+            return self._upload(on_host)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+            return on_host  # it goes part by part
+
+    def _upload(self, staged: Staged) -> Staged:
+        upload = partial(uploaded, device=self._device)
         if self._copying is None:
-            return Staged(_each(upload, pixels), len(batch), self._device, None)
+            return replace(staged, pixels=_each(upload, staged.pixels))
         with torch.cuda.device(self._device), torch.cuda.stream(self._copying):
-            pixels = _each(upload, pixels)
-            return Staged(pixels, len(batch), self._device, self._copying.record_event())
+            pixels = _each(upload, staged.pixels)
+            return replace(staged, pixels=pixels, copied=self._copying.record_event())

@@ -134,10 +134,14 @@ def decide(
     obstacle = record if isinstance(record, Obstacle) else None
     if usable and (problem := _other_files(usable, location, files_digest)):
         usable, obstacle = None, Obstacle("bad_record", problem)
-    if usable and (problem := _staleness(policy, usable)):
-        obstacle = Obstacle("stale", problem)
-    elif usable:
+    if usable:
         obstacle = _training_obstacle(usable)
+        # An overlap with the policy's patients holds whichever findings were scored.
+        overlaps = (
+            obstacle and obstacle.kind == "overlap" and usable.data == policy.data.fingerprint
+        )
+        if not overlaps and (problem := _staleness(policy, usable)):
+            obstacle = Obstacle("stale", problem)
 
     digest = files_digest or (usable.files.digest if usable and usable.files else None)
     in_force, notes = [], []

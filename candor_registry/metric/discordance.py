@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from candor_registry.metric.distances import Space
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.precise import precise_discordance
-from candor_registry.metric.sides import Sides
+from candor_registry.metric.sides import UNKNOWN, Sides
 from candor_registry.metric.tally import Float32Pass, Tally, settle
 
 MIN_SITE_PATIENTS = 3
@@ -66,6 +66,8 @@ def _rows_by_site(sites: Integers) -> list[Integers]:
 
 
 def _in_site(space: Space, sides: Sides, float32_pass: Float32Pass | None) -> Floats:
+    if space.is_one_point:  # all tie, which would take float64 very long to find
+        return np.where(sides.labels == UNKNOWN, np.nan, 0.5)
     result = np.full(sides.labels.shape, np.nan)
     unresolved = np.ones(len(space), dtype=np.bool_)
 

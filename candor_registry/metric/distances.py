@@ -46,10 +46,10 @@ def unit_vectors(vectors: NDArray[Any]) -> Floats:
     return points
 
 
-def _refined_distances(queries: Floats, bank: Floats) -> Floats:
+def _refined_distances(queries: Floats, bank: Floats, bank_norms: Floats) -> Floats:
     """Float64 distances, worked out again around a nearer origin inside each tight cluster."""
     distances: Floats = (-2 * queries) @ bank.T
-    distances += _squared_norms(bank)
+    distances += bank_norms
     distances += _squared_norms(queries)[:, None]
     np.maximum(distances, 0, out=distances)
     resolution = _UNRESOLVED * _squared_norms(queries)
@@ -60,8 +60,10 @@ def _refined_distances(queries: Floats, bank: Floats) -> Floats:
         nearby = _squared_norms(queries[pending] - origin) <= resolution[pending[0]]
         rows, pending = pending[nearby], pending[~nearby]
         columns = np.flatnonzero(unresolved[rows].any(axis=0))
+        cluster = bank[columns]
+        cluster -= origin
         distances[np.ix_(rows, columns)] = _refined_distances(
-            queries[rows] - origin, bank[columns] - origin
+            queries[rows] - origin, cluster, _squared_norms(cluster)
         )
     return distances
 
@@ -90,6 +92,10 @@ class Space:
     def __len__(self) -> int:
         return len(self._rows)
 
+    @property
+    def is_one_point(self) -> bool:
+        return all((self.points32[p] == self.points32[0]).all() for p in self._chunks(len(self)))
+
     def _chunks(self, count: int) -> Iterator[slice]:
         return (slice(start, start + self._chunk) for start in range(0, count, self._chunk))
 
@@ -105,7 +111,7 @@ class Space:
 
     def distances(self, queries: Integers) -> Floats:
         """Squared distances from ``queries`` to every image."""
-        return _refined_distances(self._points[queries], self._points)
+        return _refined_distances(self._points[queries], self._points, self.norms)
 
     def between(self, queries: Integers, images: Integers) -> Floats:
         """The squared distance from each query to its one image."""

@@ -8,11 +8,12 @@ from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.sides import Sides
 
 BLOCK_ENTRIES = 1 << 22
+_FEWEST_ROWS = 32
 
 
 def precise_discordance(space: Space, sides: Sides, queries: Integers) -> Floats:
     """Shape (findings, queries)."""
-    size = max(1, BLOCK_ENTRIES // len(space))
+    size = max(_FEWEST_ROWS, BLOCK_ENTRIES // len(space))
     blocks = (queries[start : start + size] for start in range(0, len(queries), size))
     return np.hstack([sides.discordance(block, *_count(space, sides, block)) for block in blocks])
 

@@ -75,6 +75,8 @@ class Publisher:
         """A concurrent run may have made a duplicate, or changed the policy."""
         registry, record = self.registry, decision.record
         assert record is not None
+        # Only with a readable record does a version know its copies.
+        version = registry.version(self.model, version.number)
         if version.copies:
             for each in versions_holding(registry, self.model, record.revision, record.settings):
                 stored = registry.judge(each)

@@ -178,6 +178,23 @@ def test_a_copy_follows_what_is_learnt_about_its_files(cli, study, encoders, key
     cli("evaluate", "models:/prod/1", "--model", "prod", expect=1)
 
 
+def test_an_overlap_in_a_copy_with_fewer_findings_blocks_the_original(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp)
+    study.configure(model="prod", findings=["Red"])
+    cli("register")
+    cli("promote", "models:/m/1", "--to", "prod", "--alias", "champion")
+    Path("train.txt").write_text("secret001")
+    candidate = {"encoder": "models:/prod/1", "training_patients": "train.txt"}
+    study.configure(model="prod", findings=["Red"], candidates=[candidate])
+    cli("evaluate", expect=1)
+
+    assert "trained on 1 patient" in cli("gate", "models:/m/1", expect=1).out
+
+    client.set_model_version_tag("m", "1", "candor.record", "damaged")
+    study.configure()
+    assert "trained on 1 patient" in cli("evaluate", "models:/m/1", expect=1).out
+
+
 def test_another_models_config_does_not_loosen_production(cli, study, encoders, client):
     study.configure(gate={"admit": "any", "free_aliases": ["live"]})
     cli("register")

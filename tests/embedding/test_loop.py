@@ -1,5 +1,6 @@
 """The embedding loop against one plain forward pass, with the faults that devices have."""
 
+import shutil
 from functools import partial
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 from candor_registry import CandorError, InputError
 from candor_registry.embedding import extract, local
 from candor_registry.embedding.extract import Embedder
+from candor_registry.embedding.job import Job
 from candor_registry.encoders import timm_models
 from candor_registry.encoders.backbone import Backbone, normaliser
 from candor_registry.encoders.encoder import Encoder, load_encoder
@@ -190,3 +192,34 @@ def test_lanes_share_the_cores_and_give_them_back(
 
     assert list(seen.values()) == [each] * lanes
     assert torch.get_num_threads() == cores
+
+
+def test_a_batch_that_does_not_fit_on_the_device_goes_in_parts(files, source, monkeypatch):
+    def full(tensor, device):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr("candor_registry.encoders.staging.uploaded", full)
+
+    vectors = Embedder(files(), "cpu").embed(source()).vectors
+
+    np.testing.assert_allclose(vectors, plainly(source(), files()), atol=1e-5)
+
+
+def test_weights_that_change_before_they_are_loaded_are_not_cached(study, files, source, encoders):
+    folder = study.copy_of(encoders.blind)
+    found = source(folder)
+    shutil.copy(encoders.sharp / "model.safetensors", folder)
+
+    with pytest.raises(CandorError, match="blind changed during the run"):
+        Embedder(files(), "cpu").embed(found)
+    assert not list((study.folder / "cache").glob("embeddings/*/*.npz"))
+
+
+@pytest.mark.parametrize(("spread", "distinct"), [(3e-7, 1), (1e-4, 2)])
+def test_rounding_on_another_device_does_not_set_images_apart(files, spread, distinct):
+    images = files()
+    job = Job("collapsed", "float32", images, None)
+    job.add(images[:8], np.full((8, 4), 1, np.float32))
+    job.add(images[8:], np.tile(np.float32([1, 1, 1, 1 + spread]), (88, 1)))
+
+    assert len(np.unique(job.vectors(), axis=0)) == distinct

@@ -52,6 +52,7 @@ def test_tight_clusters_keep_their_inner_order(rng, labels, clusters, spread):
 @pytest.mark.parametrize("dimensions", [3, 385, 2560])
 def test_copies_tie_wherever_blocks_fall(rng, labels, monkeypatch, block_entries, dimensions):
     monkeypatch.setattr(precise, "BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(precise, "_FEWEST_ROWS", 1)
     monkeypatch.setattr(gpu_scoring, "BLOCK_ENTRIES", block_entries * 11)
     monkeypatch.setattr(fused, "_MOST_ROWS", block_entries // 300 + 1)
     points = rng.normal(size=(40, dimensions)).astype(np.float32)[rng.integers(0, 40, 300)]
