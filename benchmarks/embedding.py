@@ -109,7 +109,7 @@ def against_stock(name: str, files: list[Path]) -> tuple[bool, float]:
     stock.forward([stock[0][None]])
     counts = sorted({0, 1, usable_cores() // 2, usable_cores()})
     workers = min(counts, key=lambda count: stock.loop(count, 32))
-    batch = min((8, 32), key=lambda size: stock.loop(workers, size))
+    batch = min((4, 32), key=lambda size: stock.loop(workers, size))
     theirs, rate = rates(
         len(files), partial(stock.loop, workers, batch), partial(ours, name, files)
     )
@@ -127,7 +127,7 @@ def against_forward(name: str, files: list[Path]) -> bool:
         ready = pixels[:count].contiguous(memory_format=layout)
         return seconds(partial(stock.forward, ready.split(batch)))
 
-    choices = [(f, b) for f in (torch.contiguous_format, torch.channels_last) for b in (8, 32)]
+    choices = [(f, b) for f in (torch.contiguous_format, torch.channels_last) for b in (4, 8, 32)]
     best = min(choices, key=lambda choice: min(alone(*choice, 64) for _ in range(2)))
     bare, rate = rates(len(files), partial(alone, *best), partial(ours, name, files))
     figures = f"{rate:.1f} images/s, forward pass alone {bare:.1f}"

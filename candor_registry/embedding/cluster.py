@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 CORES_PER_ACTOR = 4
 """Without GPUs. One forward pass gains little from more."""
 RESTARTS = 3
-_BATCHES_PER_TASK = 4
+_BATCHES_PER_TASK = 8
 _SECONDS_PER_NOTICE = 30
 
 

@@ -14,7 +14,7 @@ from candor_registry.encoders.device import is_out_of_memory, uploaded
 
 def batch_size(device: torch.device) -> int:
     """On a CPU, larger batches fall out of the processor's cache."""
-    return {"cuda": 128, "mps": 32}.get(device.type, 8)
+    return {"cuda": 128, "mps": 32}.get(device.type, 4)
 
 
 def _each(change: Callable[[torch.Tensor], torch.Tensor], pixels: Pixels) -> Pixels:

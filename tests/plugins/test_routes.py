@@ -103,6 +103,8 @@ def test_of_racing_records_the_newest_stays(team):
     assert team.client.get_model_version(name, number).tags[tags.RECORD] == records[0]
 
 
+@pytest.mark.xdist_group("postgresql")
+@pytest.mark.parametrize("team", ["postgresql"], indirect=True)  # SQLite ignores a tag's length
 def test_two_hundred_findings_and_an_update_that_is_cut_off(
     cli, study, encoders, team, monkeypatch
 ):
