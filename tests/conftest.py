@@ -18,7 +18,7 @@ import pytest
 from candor_registry.cli.main import run
 from tests import samples
 
-gc.set_threshold(200_000)  # as the command does
+gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from candor_registry.cli.signals import INTERRUPTED, interruptibly
 from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
 from candor_registry.support.environment import switch_off_telemetry
 
-_OBJECTS_PER_COLLECTION = 200_000
+_OBJECTS_PER_COLLECTION = 1_000_000
 _COMMANDS = (
     "demo",
     "init",

@@ -21,6 +21,7 @@ logger = logging.getLogger(__name__)
 
 _PLAIN_FILES = ("timm", "transformers", "open_clip")
 _SHARED_WEIGHT_BYTES = 4 << 30
+_LARGE_WEIGHT_BYTES = 20 << 20
 _ASSUMED_VECTOR_BYTES = 8192
 
 
@@ -51,10 +52,8 @@ class Embedder:
         if job.missing and (companions := self._companions(source)):
             jobs = [job, *(self._ahead[each.identity] for each in companions)]
             self._complete([source, *companions], jobs)
-            if failed := [each for each in jobs if each.failure]:
-                for each in failed:
-                    each.failure = None  # it may do better alone, with all of the memory
-                gc.collect()  # their tracebacks held the models
+            for each in jobs:
+                each.failure = None  # it may do better alone, with all of the memory
         if job.missing:
             self._complete([source], [job])
         return Embeddings(job.vectors(), job.parameters)
@@ -95,6 +94,8 @@ class Embedder:
         return chosen
 
     def _complete(self, sources: Sequence[EncoderSource], jobs: Sequence[Job]) -> None:
+        if sum(map(_weight_bytes, sources)) > _LARGE_WEIGHT_BYTES:
+            gc.collect()  # earlier models may linger in reference cycles, as in a traceback
         logger.info("Loading %s.", " and ".join(source.label for source in sources))
         with self._crew(sources, jobs) as (where, workers):
             if workers:
