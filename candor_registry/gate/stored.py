@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 
 from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision, Obstacle, decide
@@ -14,6 +14,12 @@ from candor_registry.gate.record import Record
 from candor_registry.gate.trust import Trust
 from candor_registry.gate.waiver import Waiver
 from candor_registry.support.stored_json import BadDocumentError, NewerFormatError
+
+
+@lru_cache(maxsize=256)
+def _open_record(trust: Trust, text: str) -> Record:
+    """Each verdict reads every related record, which a server would verify again and again."""
+    return trust.open(Record, text)
 
 
 def check_not_newer(document: type[Document], text: str | None) -> None:
@@ -63,7 +69,7 @@ class StoredVersion:
         records = []
         for text in self.copies:
             with suppress(BadDocumentError):
-                records.append(trust.open(Record, text))
+                records.append(_open_record(trust, text))
         own = self.record(Trust()) if records else None
         duplicates = [
             record.model_copy(update={"files": own.files})
@@ -77,7 +83,7 @@ class StoredVersion:
         if tags.RECORD not in self.tags:
             return Obstacle("unscored", "It has not been scored.")
         try:
-            return trust.open(Record, self.tags[tags.RECORD])
+            return _open_record(trust, self.tags[tags.RECORD])
         except NewerFormatError as error:
             return Obstacle("newer_format", str(error))
         except BadDocumentError as error:
@@ -139,7 +145,7 @@ def _obstacle_in_copies(
 ) -> Obstacle | None:
     try:
         for text in version.copies:
-            Record.parse(text)
+            _open_record(Trust(), text)
     except BadDocumentError as error:
         reason = f"A related version has a record that may block this one. {error}"
         if isinstance(error, NewerFormatError):
