@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from candor_registry.diagnostics.base import Analysis, Finding, Points
 from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.metric.sides import of_other_patients
 
 _BLOCK_ENTRIES = 1 << 25
 # A product's rounding, in units of its type's eps times the largest squared norm.
@@ -78,14 +79,10 @@ class _Site:
             self._search(precise, close_calls, found)
         for labels, neighbours in zip(self._labels, found, strict=True):
             asked = labels == 1
-            negatives, positives = (self._others(labels == label)[asked] for label in (0, 1))
+            negatives, positives = (
+                of_other_patients(self._patients, labels == label)[asked] for label in (0, 1)
+            )
             neighbours.chance[self._rows[asked]] = negatives / (negatives + positives)
-
-    def _others(self, side: NDArray[np.bool_]) -> Integers:
-        """Per image, how many of this side belong to other patients."""
-        own = np.bincount(self._patients[side], minlength=len(side))[self._patients]
-        others: Integers = np.count_nonzero(side) - own
-        return others
 
     def _search(self, bank: _Bank, queries: Integers, found: Sequence[Neighbours]) -> Integers:
         """Returns the queries whose nearest positive and negative are as near, within rounding."""

@@ -11,6 +11,13 @@ from candor_registry.metric.inputs import Floats, Integers
 UNKNOWN = -1
 
 
+def of_other_patients(patients: Integers, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
+    """Per image, how many of the chosen images belong to other patients."""
+    per_patient = np.bincount(patients[chosen], minlength=len(patients))
+    others: Integers = per_patient.sum() - per_patient[patients]
+    return others.astype(np.int32)
+
+
 class Sides:
     """All arrays but ``patients`` have shape (findings, images)."""
 
@@ -18,17 +25,14 @@ class Sides:
         self.patients = np.unique(patients, return_inverse=True)[1]
         self.labels = np.ascontiguousarray(np.nan_to_num(labels, nan=UNKNOWN), dtype=np.int8)
         negatives, positives = (
-            np.array([self._of_other_patients(finding == label) for finding in self.labels])
+            np.array(
+                [of_other_patients(self.patients, finding == label) for finding in self.labels]
+            )
             for label in (0, 1)
         )
         self.small_size: NDArray[Any] = np.minimum(negatives, positives)
         self.large_size: NDArray[Any] = np.maximum(negatives, positives)
         self.small_label = np.where(self.labels == UNKNOWN, self.labels, positives <= negatives)
-
-    def _of_other_patients(self, chosen: NDArray[np.bool_]) -> NDArray[np.int32]:
-        per_patient = np.bincount(self.patients[chosen], minlength=len(self.patients))
-        others: Integers = per_patient.sum() - per_patient[self.patients]
-        return others.astype(np.int32)
 
     def discordance(self, queries: Integers, nearer: Integers, tied: Integers) -> Floats:
         """From how many large-side images are nearer than the small side's nearest, or as near."""
