@@ -10,12 +10,12 @@ import numpy as np
 
 from candor_registry import candor_score
 from candor_registry.comparison.differences import contrasts
-from candor_registry.comparison.entrant import Entrant
+from candor_registry.comparison.entry import ComparisonEntry
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats
-from candor_registry.metric.paired import folded
+from candor_registry.metric.paired import count_sketch
 from candor_registry.metric.sample_size import positive_patients_needed
-from candor_registry.metric.score import patient_residuals, summarise
+from candor_registry.metric.score import aggregate_score, patient_residuals
 
 DIMENSIONS = 8
 
@@ -34,15 +34,19 @@ class Design:
     """Collapses each embedding to the signs of so many dimensions."""
 
 
-def _entrant(vectors: Floats, labels: Floats, patients: np.ndarray, keys: np.ndarray) -> Entrant:
+def _entrant(
+    vectors: Floats, labels: Floats, patients: np.ndarray, keys: np.ndarray
+) -> ComparisonEntry:
     groups = patients, np.zeros_like(patients)
     scores, residuals = {}, {}
     for number, found in enumerate(discordances(vectors, labels, *groups)):
         name, own = str(number), labels[number]
-        scores[name] = summarise(found, own, *groups, 0.95)
+        scores[name] = aggregate_score(found, own, *groups, 0.95)
         positive = np.bincount(patients, own) > 0
-        residuals[name] = folded(patient_residuals(found, own, *groups), keys, positive)
-    return Entrant("", "", None, {}, None, "", None, scores, frozenset(), residuals=residuals)
+        residuals[name] = count_sketch(patient_residuals(found, own, *groups), keys, positive)
+    return ComparisonEntry(
+        "", "", None, {}, None, "", None, scores, frozenset(), residuals=residuals
+    )
 
 
 def calls(design: Design, shifts: tuple[float, float], trials: int) -> dict[str, float]:
@@ -59,14 +63,14 @@ def calls(design: Design, shifts: tuple[float, float], trials: int) -> dict[str,
         draws = [rng.permutation(design.patients) for _ in range(design.findings)]
         labels = (np.array(draws) < design.positives)[:, patients].astype(float)
         keys = rng.integers(0, 2**63, design.patients).astype(np.uint64)
-        common, entrants = np.sqrt(design.shared) * noise(), []
+        common, entries = np.sqrt(design.shared) * noise(), []
         for shift in shifts:
             vectors = common + np.sqrt(1 - design.shared) * noise()
             vectors[:, : design.findings] += shift * labels.T
             if design.bits:
                 vectors = np.sign(vectors[:, : design.bits] - shift / 2)
-            entrants.append(_entrant(vectors, labels, patients, keys))
-        found = {each.call for each in contrasts(*entrants, list(entrants[0].findings)).values()}
+            entries.append(_entrant(vectors, labels, patients, keys))
+        found = {each.call for each in contrasts(*entries, list(entries[0].findings)).values()}
         made["different"] += found != {"cannot tell"}
         for call in found - {"cannot tell"}:
             made[call] += 1

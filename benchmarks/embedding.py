@@ -23,14 +23,14 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from benchmarks.timing import holds, seconds
-from candor_registry.data.image_files import inspect_images
-from candor_registry.embedding.extract import Embedder
-from candor_registry.encoders.device import choose_device, full_precision
+from candor_registry._utils.devices import choose_device, full_precision
+from candor_registry._utils.environment import temporary_env
+from candor_registry._utils.machine import usable_cores
+from candor_registry._utils.progress import Advance, no_progress
+from candor_registry.data.images.image_files import inspect_images
+from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
-from candor_registry.support.environment import overridden
-from candor_registry.support.machine import usable_cores
-from candor_registry.support.progress import Advance, silently
 
 RESNET, DINO = "timm/resnet18.a1_in1k", "facebook/dinov2-small"
 OVER_STOCK = {RESNET: 1.15, DINO: 1.0}
@@ -83,8 +83,8 @@ def ours(name: str, files: list[Path]) -> float:
         started.append(time.perf_counter())
         yield lambda done: None
 
-    with tempfile.TemporaryDirectory() as cache, overridden({"CANDOR_CACHE_DIR": cache}):
-        images = inspect_images([f.name for f in files], files[0].parent, silently, decode=False)
+    with tempfile.TemporaryDirectory() as cache, temporary_env({"CANDOR_CACHE_DIR": cache}):
+        images = inspect_images([f.name for f in files], files[0].parent, no_progress, decode=False)
         Embedder(images, track=track).embed(find_encoder(name, EncoderSettings()))
         return time.perf_counter() - started[0]
 

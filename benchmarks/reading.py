@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 
 from candor_registry import Config
+from candor_registry._utils.environment import switch_off_telemetry
 from candor_registry.data.dataset import load_dataset
-from candor_registry.data.near_copies import near_copies
-from candor_registry.support.environment import switch_off_telemetry
+from candor_registry.data.images.near_copies import near_copies
 
 FINDINGS = [f"finding {number}" for number in range(14)]
 MAX_RATIO = 12

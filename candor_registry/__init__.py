@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from candor_registry.encoders.in_memory import module_candidate
     from candor_registry.metric.api import candor_samples, candor_score, candor_scores
     from candor_registry.metric.score import Score
-    from candor_registry.pipeline import evaluate
-    from candor_registry.result import Result
+    from candor_registry.results import Result
+    from candor_registry.workflows.evaluate import evaluate
 
 __all__ = [
     "CandorError",
@@ -32,12 +32,12 @@ __all__ = [
 # Imported on first use, so that `--help` and an MLflow server pay for none of it.
 _HOMES = {
     "Config": "config",
-    "Result": "result",
+    "Result": "results",
     "Score": "metric.score",
     "candor_samples": "metric.api",
     "candor_score": "metric.api",
     "candor_scores": "metric.api",
-    "evaluate": "pipeline",
+    "evaluate": "workflows.evaluate",
     "module_candidate": "encoders.in_memory",
 }
 

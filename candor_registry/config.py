@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
 
+from candor_registry._utils.settings import Settings, Text, as_list
+from candor_registry._utils.yaml_file import read_yaml
 from candor_registry.data import limits
 from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError, bulleted, did_you_mean, first_line
-from candor_registry.gate.names import check_model_name
-from candor_registry.gate.policy import MaxRate, MaxScore, Rule
-from candor_registry.support.settings import Settings, Text, as_list
-from candor_registry.support.yaml_file import read_yaml
+from candor_registry.gate.schema.names import check_model_name
+from candor_registry.gate.schema.policy import MaxRate, MaxScore, Rule
 
 DEFAULT_FILE = Path("candor.yaml")
 _SCHEMA = 1

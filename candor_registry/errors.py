@@ -31,7 +31,7 @@ class BlockedError(CandorError):
     exit_code = EXIT_BLOCKED
 
 
-def explain(error: BaseException) -> CandorError:
+def as_candor_error(error: BaseException) -> CandorError:
     """Any exception as one that can be shown without a traceback."""
     if isinstance(error, CandorError):
         return error
@@ -64,13 +64,13 @@ def bulleted(heading: str, items: Iterable[str]) -> str:
     return "\n".join([heading, *(f"  - {item}" for item in items)])
 
 
-def some(items: Sequence[object], limit: int = 8) -> str:
+def format_list(items: Sequence[object], limit: int = 8) -> str:
     """The first few items, and a count of the rest."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def counted(number: int, noun: str) -> str:
+def pluralise(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from candor_registry import Config, InputError
-from candor_registry.support.yaml_file import as_yaml, read_yaml
+from candor_registry._utils.yaml_file import as_yaml, read_yaml
 
 FULL = """\
 model: chest-encoder

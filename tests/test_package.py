@@ -15,7 +15,7 @@ from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
-from tests.doc_blocks import PAGES
+from tests.docs.blocks import PAGES
 from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.xdist_group("package")
@@ -114,6 +114,6 @@ def test_the_docs_name_real_extras():
 
 
 def test_a_server_only_install_says_what_it_lacks(cli, monkeypatch):
-    monkeypatch.setitem(sys.modules, "candor_registry.report.console", None)
+    monkeypatch.setitem(sys.modules, "candor_registry.report.terminal.console", None)
 
     assert "a server-only install runs just" in cli("gate", "models:/m/1", expect=3).err

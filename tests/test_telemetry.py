@@ -12,8 +12,8 @@ from huggingface_hub import constants
 from candor_mlflow.encoder_model import EncoderModel
 from candor_mlflow.entry import guarded_store
 from candor_registry import CandorError, evaluate
+from candor_registry._utils import environment
 from candor_registry.cli.main import run
-from candor_registry.support import environment
 
 MARK = "CANDOR_TELEMETRY_IS_OFF"
 

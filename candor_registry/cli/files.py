@@ -13,16 +13,16 @@ from candor_registry.cli import github
 from candor_registry.errors import CandorError, InputError
 
 if TYPE_CHECKING:
-    from candor_registry.result import Result
+    from candor_registry.results import Result
 
 STDOUT = "-"
 
 # From each flag to a function that makes text of any `Result`, even one with no candidates.
 FORMATS = {
-    "json": "candor_registry.result:result_text",
-    "html": "candor_registry.report.html_report:html_text",
-    "junit": "candor_registry.report.junit:junit_text",
-    "markdown": "candor_registry.report.markdown:markdown_text",
+    "json": "candor_registry.results:result_text",
+    "html": "candor_registry.report.html.evaluation:html_text",
+    "junit": "candor_registry.report.ci.junit:junit_text",
+    "markdown": "candor_registry.report.ci.markdown:markdown_text",
 }
 
 
@@ -48,7 +48,7 @@ def write_all(targets: Mapping[str, str], result: "Result", **prepared: str) -> 
         write(flag, target, prepared.get(flag) or resolve_name(FORMATS[flag])(result))
 
 
-def void(targets: Mapping[str, str], failure: "Result") -> list[CandorError]:
+def write_failure(targets: Mapping[str, str], failure: "Result") -> list[CandorError]:
     """Put a failure in every file that can take it. Returns what went wrong."""
     problems = []
     for flag, target in targets.items():
@@ -69,7 +69,7 @@ def check_distinct(targets: Mapping[str, str]) -> None:
             raise InputError(f"--{other} and --{flag} both name {target}. Give each its own.")
 
 
-def named_in(arguments: Sequence[str], flags: Collection[str]) -> dict[str, str]:
+def targets_in(arguments: Sequence[str], flags: Collection[str]) -> dict[str, str]:
     """The files on a command line that cannot be parsed."""
     targets = {}
     with suppress(ValueError):

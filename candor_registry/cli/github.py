@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
 if TYPE_CHECKING:
-    from candor_registry.result import Result
+    from candor_registry.results import Result
 
 
 def is_active() -> bool:
@@ -45,14 +45,14 @@ def _append(variable: str, text: str) -> None:
 def set_outputs(result: "Result") -> None:
     """The last value of a name is the one that counts."""
     if is_active():
-        from candor_registry.report.github import step_outputs
+        from candor_registry.report.ci.github import step_outputs
 
         _append("GITHUB_OUTPUT", step_outputs(result))
 
 
 def announce(result: "Result") -> None:
     if is_active():
-        from candor_registry.report.github import annotations, step_summary
+        from candor_registry.report.ci.github import annotations, step_summary
 
         # The runner reads both streams, and stdout may have to be JSON alone.
         sys.stderr.writelines(f"{line}\n" for line in annotations(result))

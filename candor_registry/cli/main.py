@@ -9,10 +9,10 @@ from importlib import import_module
 
 import click
 
+from candor_registry._utils.environment import switch_off_telemetry
 from candor_registry.cli.output import print_error, print_notice, record_usage_error
-from candor_registry.cli.signals import INTERRUPTED, interruptibly
-from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, explain
-from candor_registry.support.environment import switch_off_telemetry
+from candor_registry.cli.signals import INTERRUPTED, run_interruptibly
+from candor_registry.errors import EXIT_BAD_INPUT, EXIT_FAULT, as_candor_error
 
 _OBJECTS_PER_COLLECTION = 1_000_000
 _COMMANDS = (
@@ -44,7 +44,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (OSError, SystemExit) as error:
             # Neither a broken pipe nor a model's own code may choose the exit code.
-            raise explain(error) from error
+            raise as_candor_error(error) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
@@ -58,7 +58,7 @@ def cli() -> None:
 
 # A command's module imports only click at the top, so that --help is quick.
 for _name in _COMMANDS:
-    cli.add_command(getattr(import_module(f"candor_registry.cli.{_name}"), _name))
+    cli.add_command(getattr(import_module(f"candor_registry.cli.commands.{_name}"), _name))
 
 
 class _StderrHandler(logging.Handler):
@@ -85,7 +85,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         return EXIT_FAULT
     except Exception as error:
         logger.debug("The cause:", exc_info=error)
-        failure = explain(error)
+        failure = as_candor_error(error)
         print_error(str(failure))
         return failure.exit_code
     finally:
@@ -99,7 +99,7 @@ def main() -> None:
     # The imports make a million objects that stay. Searching them for garbage, again and again
     # and once more on exit, takes about a quarter of a short command's time.
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    code = interruptibly(run)
+    code = run_interruptibly(run)
     if "triton" not in sys.modules:  # it would print what is frozen as its own leaks
         gc.freeze()
     sys.exit(code)

@@ -12,13 +12,13 @@ import click
 from candor_registry.cli import files, github
 from candor_registry.cli.files import STDOUT
 from candor_registry.cli.signals import INTERRUPTED
-from candor_registry.errors import CandorError, InputError, explain, printable
+from candor_registry.errors import CandorError, InputError, as_candor_error, printable
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from candor_registry.result import Result
-    from candor_registry.support.progress import Track
+    from candor_registry._utils.progress import ProgressTracker
+    from candor_registry.results import Result
 
 T = TypeVar("T")
 
@@ -35,9 +35,9 @@ def print_error(message: str) -> None:
     print_notice(f"Error: {message}", "red")
 
 
-def progress() -> "Track":
-    from candor_registry.report.console import open_console
-    from candor_registry.report.progress import tracker
+def progress() -> "ProgressTracker":
+    from candor_registry.report.terminal.console import open_console
+    from candor_registry.report.terminal.progress import tracker
 
     return tracker(open_console(github.log_stream(sys.stderr)))
 
@@ -49,8 +49,8 @@ class Output:
         self, json_target: str | None = None, *, is_verdict: bool = False, **targets: str | None
     ) -> None:
         """``targets`` go by their names in `files.FORMATS`. GitHub is told of a verdict."""
-        from candor_registry.report.console import open_console
-        from candor_registry.result import Result
+        from candor_registry.report.terminal.console import open_console
+        from candor_registry.results import Result
 
         named = {"json": json_target, **targets}
         self._targets = {flag: target for flag, target in named.items() if target is not None}
@@ -61,7 +61,7 @@ class Output:
         # At once, so that an earlier run's pass cannot outlive this run's failure.
         unfinished = Result("error", [], notes=["The run did not finish."])
         on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
-        problems = files.void(on_disk, unfinished)
+        problems = files.write_failure(on_disk, unfinished)
         with self._failing(on_disk):
             if is_verdict:
                 github.set_outputs(unfinished)
@@ -78,7 +78,7 @@ class Output:
             yield
         except (Exception, KeyboardInterrupt) as error:
             is_interrupt = isinstance(error, KeyboardInterrupt)
-            failure = CandorError(INTERRUPTED) if is_interrupt else explain(error)
+            failure = CandorError(INTERRUPTED) if is_interrupt else as_candor_error(error)
             _record_failure(targets, failure, result, is_verdict=self._is_verdict)
             raise
 
@@ -87,7 +87,7 @@ class Output:
         self._prepared[flag] = text
 
     def write_json(self, document: Mapping[str, Any]) -> None:
-        from candor_registry.result import json_text
+        from candor_registry.results import json_text
 
         if "json" in self._targets:
             files.write("json", self._targets["json"], json_text(document))
@@ -98,7 +98,7 @@ class Output:
             return work()
 
     def report(self, result: "Result") -> int:
-        from candor_registry.report.terminal import print_result
+        from candor_registry.report.terminal.evaluation import print_result
 
         on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
         # If one cannot be written the run fails, and the others must not say that it passed.
@@ -124,10 +124,10 @@ def _record_failure(
     *,
     is_verdict: bool,
 ) -> None:
-    from candor_registry.result import Failure, Result
+    from candor_registry.results import Failure, Result
 
     failure = replace(result or Result("error", []), verdict="error", error=Failure.of(error))
-    files.void(targets, failure)
+    files.write_failure(targets, failure)
     if is_verdict:
         with suppress(OSError):
             github.announce(failure)
@@ -142,7 +142,7 @@ def record_usage_error(
     # A mistyped command may have been meant as any.
     meant = [command] if command else list(group.commands.values())
     flags = {flag for each in meant for parameter in each.params for flag in parameter.opts}
-    targets = files.named_in(arguments, flags)
+    targets = files.targets_in(arguments, flags)
     is_verdict = any(each.name in _GIVE_VERDICTS for each in meant)
     if command and command.name == "compare":
         from candor_registry.comparison.result_files import holds_scores

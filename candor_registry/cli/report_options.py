@@ -10,7 +10,7 @@ from candor_registry.cli.output import Output
 from candor_registry.errors import InputError
 
 if TYPE_CHECKING:
-    from candor_registry.steps.reporting import ReportRequest
+    from candor_registry.workflows.reporting import ReportRequest
 
 html_option = click.option(
     "--html", metavar="FILE", type=FILE, help="Write a report that works offline."
@@ -28,7 +28,7 @@ def report_request(
 ) -> "ReportRequest":
     if pictures and html is None:
         raise InputError("--pictures is for the report of --html. Add --html FILE.")
-    from candor_registry.steps.reporting import ReportRequest
+    from candor_registry.workflows.reporting import ReportRequest
 
     save = None if html is None else partial(output.prepare, "html")
     return ReportRequest(save, pictures, log_pictures)

@@ -27,7 +27,7 @@ def _leave_now(*_: object) -> None:
     os._exit(EXIT_FAULT)
 
 
-def interruptibly(command: Callable[[], int]) -> int:
+def run_interruptibly(command: Callable[[], int]) -> int:
     """The first signal lets the command save its work, and a second ends it at once."""
     deadline = threading.Timer(_SECONDS_TO_CLEAN_UP, _leave_now)
     deadline.daemon = True

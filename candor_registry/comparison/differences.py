@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from candor_registry.comparison.entrant import Entrant, patients
+from candor_registry.comparison.entry import ComparisonEntry, patients
 from candor_registry.metric.paired import Difference, holm, paired_difference
 
 Call = Literal["better", "worse", "cannot tell"]
@@ -29,12 +29,12 @@ class Contrast:
     call: Call
 
 
-def why_not_paired(entrant: Entrant, baseline: Entrant) -> str | None:
-    if entrant.unpaired:
-        return entrant.unpaired
+def why_not_paired(entry: ComparisonEntry, baseline: ComparisonEntry) -> str | None:
+    if entry.unpaired:
+        return entry.unpaired
     if baseline.unpaired:
         return f"The baseline cannot be paired. {baseline.unpaired}"
-    if entrant.fingerprint != baseline.fingerprint:
+    if entry.fingerprint != baseline.fingerprint:
         return (
             "Only one of the two was scored with the images, so they may not be on the same "
             "patients. Evaluate both in one run."
@@ -42,20 +42,22 @@ def why_not_paired(entrant: Entrant, baseline: Entrant) -> str | None:
     return None
 
 
-def _difference(entrant: Entrant, baseline: Entrant, name: str) -> Difference:
-    own, other = entrant.findings[name], baseline.findings[name]
+def _difference(entry: ComparisonEntry, baseline: ComparisonEntry, name: str) -> Difference:
+    own, other = entry.findings[name], baseline.findings[name]
     fewest = min(patients(own))
     if own.score is None or other.score is None:
         return Difference(*[math.nan] * 5)
-    first, second = entrant.residuals[name], baseline.residuals[name]
+    first, second = entry.residuals[name], baseline.residuals[name]
     if fewest < FEWEST_PATIENTS or first.shape != second.shape:
         return Difference(own.score - other.score, *[math.nan] * 4)
     return paired_difference(own.score - other.score, first - second, fewest, 1 - LEVEL)
 
 
-def contrasts(entrant: Entrant, baseline: Entrant, findings: Sequence[str]) -> dict[str, Contrast]:
+def contrasts(
+    entry: ComparisonEntry, baseline: ComparisonEntry, findings: Sequence[str]
+) -> dict[str, Contrast]:
     """Both must be on the same data, with nothing in `why_not_paired`."""
-    differences = [_difference(entrant, baseline, name) for name in findings]
+    differences = [_difference(entry, baseline, name) for name in findings]
     adjusted = holm([each.p_value for each in differences])
     found = {}
     for name, each, p_holm in zip(findings, differences, adjusted, strict=True):

@@ -9,9 +9,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from candor_registry.gate.documents import BadDocumentError, Document, Part
+from candor_registry._utils.digests import digest_of
+from candor_registry.gate.schema.documents import BadDocumentError, Document, StrictModel
 from candor_registry.metric.inputs import Floats
-from candor_registry.support.digests import digest_of
 
 
 class Scores(Protocol):
@@ -43,7 +43,7 @@ def _seal(subject: str, finding: str, scores: Scores, cohort: str, residuals: st
     return digest_of([subject, finding, numbers, cohort, residuals])[:32]
 
 
-class PairedFinding(Part):
+class PairedFinding(StrictModel):
     cohort: str
     """A digest of the patients, sites and labels. Only findings with the same one are paired."""
     residuals: str

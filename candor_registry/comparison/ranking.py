@@ -1,4 +1,4 @@
-"""Sort entrants by data set, and rank each set. The attributes are the JSON's fields."""
+"""Sort entries by data set, and rank each set. The attributes are the JSON's fields."""
 
 import math
 from collections import defaultdict
@@ -13,13 +13,13 @@ from candor_registry.comparison.differences import (
     contrasts,
     why_not_paired,
 )
-from candor_registry.comparison.entrant import Entrant, Lineup, patients
-from candor_registry.errors import InputError, bulleted, did_you_mean, some
-from candor_registry.result import json_document
+from candor_registry.comparison.entry import ComparisonEntry, ComparisonSet, patients
+from candor_registry.errors import InputError, bulleted, did_you_mean, format_list
+from candor_registry.results import json_document
 
 
 @dataclass(frozen=True)
-class Standing:
+class RankingRow:
     rank: int
     label: str
     encoder: str
@@ -40,7 +40,7 @@ class Ranking:
     fingerprint: str | None
     findings: list[str]
     ranked_by: list[str]
-    ranking: list[Standing]
+    ranking: list[RankingRow]
     notes: list[str]
 
 
@@ -55,10 +55,10 @@ class Comparison:
         return json_document(asdict(self))
 
 
-def compare(lineup: Lineup, baseline: str | None = None) -> Comparison:
-    if not lineup.entrants:
-        raise InputError(bulleted("There are no scores to compare.", lineup.notes))
-    groups = _by_data(lineup.entrants)
+def compare(comparison_set: ComparisonSet, baseline: str | None = None) -> Comparison:
+    if not comparison_set.entries:
+        raise InputError(bulleted("There are no scores to compare.", comparison_set.notes))
+    groups = _by_data(comparison_set.entries)
     labels = _labels(groups)
     chosen = _named(baseline, labels) if baseline is not None else []
     rankings = [
@@ -70,71 +70,72 @@ def compare(lineup: Lineup, baseline: str | None = None) -> Comparison:
             row = matrix.setdefault(standing.label, {other.name: None for other in rankings})
             row[each.name] = standing.mean_score
     in_order = {row.label: matrix[row.label] for each in rankings for row in each.ranking}
-    return Comparison(rankings, in_order, lineup.notes)
+    return Comparison(rankings, in_order, comparison_set.notes)
 
 
-def _by_data(entrants: Sequence[Entrant]) -> list[list[Entrant]]:
-    """An entrant that could belong to several data sets joins none of them."""
-    groups: list[list[Entrant]] = []
-    for entrant in sorted(entrants, key=lambda each: (not each.fingerprint, not each.cohorts)):
-        fitting = [group for group in groups if _fits(entrant, group)]
+def _by_data(entries: Sequence[ComparisonEntry]) -> list[list[ComparisonEntry]]:
+    """An entry that could belong to several data sets joins none of them."""
+    groups: list[list[ComparisonEntry]] = []
+    for entry in sorted(entries, key=lambda each: (not each.fingerprint, not each.cohorts)):
+        fitting = [group for group in groups if _fits(entry, group)]
         if len(fitting) > 1:
-            fitting = [group for group in fitting if _known(group[0]) == _known(entrant)]
+            fitting = [group for group in fitting if _known(group[0]) == _known(entry)]
         if fitting:
-            fitting[0].append(entrant)
+            fitting[0].append(entry)
         else:
-            groups.append([entrant])
-    return sorted(groups, key=lambda group: min(map(entrants.index, group)))
+            groups.append([entry])
+    return sorted(groups, key=lambda group: min(map(entries.index, group)))
 
 
-def _known(entrant: Entrant) -> tuple[str | None, bool]:
-    return entrant.fingerprint, bool(entrant.cohorts)
+def _known(entry: ComparisonEntry) -> tuple[str | None, bool]:
+    return entry.fingerprint, bool(entry.cohorts)
 
 
-def _fits(entrant: Entrant, group: list[Entrant]) -> bool:
-    return bool(_shared([entrant, *group])) and all(map(entrant.may_share_data_with, group))
+def _fits(entry: ComparisonEntry, group: list[ComparisonEntry]) -> bool:
+    return bool(_shared([entry, *group])) and all(map(entry.may_share_data_with, group))
 
 
-def _shared(group: Sequence[Entrant]) -> list[str]:
+def _shared(group: Sequence[ComparisonEntry]) -> list[str]:
     return [name for name in group[0].findings if all(name in each.findings for each in group)]
 
 
-def _labels(groups: list[list[Entrant]]) -> dict[Entrant, str]:
+def _labels(groups: list[list[ComparisonEntry]]) -> dict[ComparisonEntry, str]:
     """With the revision, where one label would stand for several sets of weights."""
 
-    def scope(entrant: Entrant, number: int) -> tuple[str, int | None]:
+    def scope(entry: ComparisonEntry, number: int) -> tuple[str, int | None]:
         # An embeddings file's revision is its digest, which differs on every data set.
-        return entrant.label, number if entrant.encoder.endswith(".npy") else None
+        return entry.label, number if entry.encoder.endswith(".npy") else None
 
     scopes = {each: scope(each, number) for number, group in enumerate(groups) for each in group}
     revisions = defaultdict(set)
-    for entrant, key in scopes.items():
-        revisions[key].add(entrant.revision)
+    for entry, key in scopes.items():
+        revisions[key].add(entry.revision)
     return {
         each: each.label + (f"@{str(each.revision)[:7]}" if len(revisions[key]) > 1 else "")
         for each, key in scopes.items()
     }
 
 
-def _named(baseline: str, labels: dict[Entrant, str]) -> list[Entrant]:
-    def names(entrant: Entrant) -> list[str]:
-        number = (
-            [entrant.source.rpartition("/")[2]] if entrant.source.startswith("models:/") else []
-        )
-        aliases = [prefix + alias for alias in entrant.aliases for prefix in ("@", "")]
-        return [labels[entrant], entrant.source, *number, *aliases]
+def _named(baseline: str, labels: dict[ComparisonEntry, str]) -> list[ComparisonEntry]:
+    def names(entry: ComparisonEntry) -> list[str]:
+        number = [entry.source.rpartition("/")[2]] if entry.source.startswith("models:/") else []
+        aliases = [prefix + alias for alias in entry.aliases for prefix in ("@", "")]
+        return [labels[entry], entry.source, *number, *aliases]
 
-    if found := [entrant for entrant in labels if baseline in names(entrant)]:
+    if found := [entry for entry in labels if baseline in names(entry)]:
         return found
-    hint = did_you_mean(baseline, (name for entrant in labels for name in names(entrant)))
+    hint = did_you_mean(baseline, (name for entry in labels for name in names(entry)))
     raise InputError(
         f"--baseline {baseline!r} names nothing here. Give a version's number or alias, a file, "
-        f"or one of: {some(list(dict.fromkeys(labels.values())))}.{hint}"
+        f"or one of: {format_list(list(dict.fromkeys(labels.values())))}.{hint}"
     )
 
 
 def _rank(
-    name: str, group: list[Entrant], labels: dict[Entrant, str], chosen: list[Entrant]
+    name: str,
+    group: list[ComparisonEntry],
+    labels: dict[ComparisonEntry, str],
+    chosen: list[ComparisonEntry],
 ) -> Ranking:
     findings = _shared(group)
     scored = [f for f in findings if all(each.findings[f].score is not None for each in group)]
@@ -150,7 +151,7 @@ def _rank(
         unpaired = each.unpaired if each is baseline else why_not_paired(each, baseline)
         is_tested = each is not baseline and not unpaired
         standings.append(
-            Standing(
+            RankingRow(
                 rank=1 + sum(mean < means[each] for mean in means.values()),
                 label=labels[each],
                 encoder=each.encoder,
@@ -171,14 +172,15 @@ def _rank(
     return Ranking(name, group[0].fingerprint, findings, ranked_by, standings, notes)
 
 
-def _notes(group: list[Entrant], findings: list[str]) -> list[str]:
+def _notes(group: list[ComparisonEntry], findings: list[str]) -> list[str]:
     notes = []
     if others := sorted({name for each in group for name in each.findings} - set(findings)):
-        notes.append(f"Left out, since not all were scored on them: {some(others)}.")
+        notes.append(f"Left out, since not all were scored on them: {format_list(others)}.")
     thin = [name for name in findings if min(patients(group[0].findings[name])) < FEWEST_PATIENTS]
     if len(group) > 1 and thin:
         notes.append(
-            f"Not tested, for having under {FEWEST_PATIENTS} patients of a label: {some(thin)}."
+            f"Not tested, for having under {FEWEST_PATIENTS} patients of a label: "
+            f"{format_list(thin)}."
         )
     if len(group) > 1 and not all(each.fingerprint for each in group):
         by_ids = all(each.cohorts and not each.fingerprint for each in group)

@@ -7,18 +7,18 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from candor_registry.comparison.entrant import Entrant, Lineup
-from candor_registry.comparison.pairing import Pairing
-from candor_registry.errors import InputError, first_line
-from candor_registry.gate.documents import Count
-from candor_registry.gate.record import Rate
-from candor_registry.result import SCHEMA, Failure, Verdict
-from candor_registry.support.stored_json import (
+from candor_registry._utils.stored_json import (
     BadDocumentError,
     NewerFormatError,
     read_json,
     validated,
 )
+from candor_registry.comparison.entry import ComparisonEntry, ComparisonSet
+from candor_registry.comparison.pairing import Pairing
+from candor_registry.errors import InputError, first_line
+from candor_registry.gate.schema.documents import Count
+from candor_registry.gate.schema.record import Rate
+from candor_registry.results import SCHEMA, Failure, Verdict
 
 _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
 _MAX_BYTES = 256 << 20
@@ -89,8 +89,8 @@ def _pairing(candidate: _Candidate) -> Pairing:
     return Pairing.parse(json.dumps(candidate.pairing))
 
 
-def read_result_files(files: Sequence[Path]) -> Lineup:
-    entrants, notes = [], []
+def read_result_files(files: Sequence[Path]) -> ComparisonSet:
+    entries, notes = [], []
     for file in dict.fromkeys(files):
         candidates = _read(file).candidates
         if not candidates:
@@ -101,7 +101,7 @@ def read_result_files(files: Sequence[Path]) -> Lineup:
                 subject = each.name or each.encoder or "A version"
                 notes.append(f"{subject} in {file} is left out. {first_line(why or 'No scores.')}")
                 continue
-            entrant = Entrant(
+            entry = ComparisonEntry(
                 source=str(file),
                 encoder=each.encoder,
                 revision=each.revision,
@@ -112,5 +112,5 @@ def read_result_files(files: Sequence[Path]) -> Lineup:
                 findings=each.findings,
                 gated=frozenset(name for name, finding in each.findings.items() if finding.gated),
             )
-            entrants.append(entrant.paired_by(partial(_pairing, each)))
-    return Lineup(entrants, notes)
+            entries.append(entry.paired_by(partial(_pairing, each)))
+    return ComparisonSet(entries, notes)

@@ -10,21 +10,29 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from candor_registry.data import copies, rules
-from candor_registry.data.checks import Finished, run_checks, summarise
-from candor_registry.data.columns import Columns, find_columns, warn_of_unused_sites
+from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.fingerprint import Fingerprinter
-from candor_registry.data.image_files import ImageFile
-from candor_registry.data.labels import NEGATIVE, POSITIVE, absent_values, per_value, read_labels
-from candor_registry.data.listing import Listing, list_rows
-from candor_registry.data.merge import Merger
-from candor_registry.data.own_suite import run_own_suite
-from candor_registry.data.selection import filtered, open_table
+from candor_registry.data.images import copies
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.labels.columns import Columns, find_columns, warn_of_unused_sites
+from candor_registry.data.labels.merge import Merger
+from candor_registry.data.labels.parsing import (
+    NEGATIVE,
+    POSITIVE,
+    absent_values,
+    per_value,
+    read_labels,
+)
 from candor_registry.data.settings import DataSettings, FindingSource
-from candor_registry.data.table import Table, folded, name_rows
-from candor_registry.errors import DataError, bulleted, counted, some
+from candor_registry.data.sources.listing import Listing, list_rows
+from candor_registry.data.tables.row_selection import filtered, open_table
+from candor_registry.data.tables.table import Table, name_rows, normalise_text
+from candor_registry.data.validation import rules
+from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
+from candor_registry.data.validation.user_suite import run_own_suite
+from candor_registry.errors import DataError, bulleted, format_list, pluralise
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.support.progress import Track, silently
+from candor_registry.notices import Notice
 
 logger = logging.getLogger(__name__)
 
@@ -51,11 +59,8 @@ class Dataset:
     checks: dict[str, Any]
     left_out: Mapping[str, Integers]
     """The numbers of the rows that are not scored, by the setting that dropped them."""
-    notes: list[str]
-    """What to read a result with: rows left out, and copies. They hold no path and no id.
-
-    Scoring adds the near copies that each candidate finds.
-    """
+    notes: list[Notice]
+    """What to read any result with: rows left out, and exact copies. No path and no id."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -71,8 +76,8 @@ def load_dataset(
     *,
     needs_images: bool = True,
     decode_all: bool = False,
-    track: Track = silently,
-    on_checked: Callable[[Sequence[Finished]], None] | None = None,
+    track: ProgressTracker = no_progress,
+    on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
 ) -> Dataset:
     """Read and check the data. A `DataError` lists all that is wrong with it.
 
@@ -98,11 +103,15 @@ def load_dataset(
 
     kept = np.arange(len(listing.table))
     if settings.merge and listing.images is not None:
-        readers = per_value(listing.table.cells[columns.reader], folded) if columns.reader else None
+        readers = (
+            per_value(listing.table.cells[columns.reader], normalise_text)
+            if columns.reader
+            else None
+        )
         merger = Merger(listing.images, readers, settings.merge)
         kept = merger.first_rows
         labels = {name: merger.merged(values) for name, values in labels.items()}
-    return _assemble(listing, kept, labels, settings, summarise(finished), needs_images)
+    return _assemble(listing, kept, labels, settings, summarise_checks(finished), needs_images)
 
 
 def _read_and_check(
@@ -110,7 +119,7 @@ def _read_and_check(
     columns: Columns,
     findings: Mapping[str, FindingSource],
     settings: DataSettings,
-) -> tuple[dict[str, Floats], list[Finished]]:
+) -> tuple[dict[str, Floats], list[CheckResult]]:
     table, labels = listing.table, {}
     checks = list(rules.listing_checks(listing, columns, settings))
     for name, source in findings.items():
@@ -181,12 +190,13 @@ def _site_names(listing: Listing, positions: Integers) -> list[str]:
     return [", ".join(names) for names in zip(*parts, strict=True)] or [""]
 
 
-def _left_out_notes(table: Table) -> list[str]:
-    return [
-        f"`{setting}` leaves out {counted(len(rows), 'row')}"
-        + ("." if setting == "where" else f": {name_rows(rows)}.")
-        for setting, rows in table.left_out.items()
-    ]
+def _left_out_notes(table: Table) -> list[Notice]:
+    notices = []
+    for setting, rows in table.left_out.items():
+        which = "" if setting == "where" else f": {name_rows(rows)}"
+        text = f"`{setting}` leaves out {pluralise(len(rows), 'row')}{which}."
+        notices.append(Notice("rows_left_out", text, setting, count=len(rows)))
+    return notices
 
 
 def _absent_values(
@@ -199,7 +209,8 @@ def _absent_values(
         absent = absent_values(table.cells[column], source, settings.separator)
         among = " in the rows that are scored" if table.left_out else ""
         message = (
-            f"Column {column!r} never holds {some(absent)}{among}. Check the `values` of {name}."
+            f"Column {column!r} never holds {format_list(absent)}{among}. "
+            f"Check the `values` of {name}."
         )
         if absent and len(absent) == len(source.values or ()):
             problems.append(message)

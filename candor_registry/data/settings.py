@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from candor_registry.data.pixels import Decoding
-from candor_registry.support.settings import Settings, Text, as_list
+from candor_registry._utils.settings import Settings, Text, as_list
+from candor_registry.data.images.pixels import Decoding
 
 NONE = "none"
 """In place of a patient or reader column."""

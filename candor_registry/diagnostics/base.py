@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.metric.score import Score, patient_residuals, summarise
+from candor_registry.metric.score import Score, aggregate_score, patient_residuals
 
 SEED = 0
 CONFIDENCE = 0.95
@@ -45,7 +45,7 @@ class Finding:
 
     @cached_property
     def score(self) -> Score:
-        return summarise(self.discordance, self.labels, self.patients, self.sites, CONFIDENCE)
+        return aggregate_score(self.discordance, self.labels, self.patients, self.sites, CONFIDENCE)
 
     @cached_property
     def rows(self) -> Integers:
@@ -68,7 +68,7 @@ class Finding:
         """The mean of a value for each of `positives`, weighted as the score weights them."""
         per_image = self.discordance.copy()
         per_image[self.positives] = values
-        weighted = summarise(per_image, self.labels, self.patients, self.sites, CONFIDENCE)
+        weighted = aggregate_score(per_image, self.labels, self.patients, self.sites, CONFIDENCE)
         return weighted.positive_rate
 
 

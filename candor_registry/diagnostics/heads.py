@@ -22,7 +22,7 @@ from threadpoolctl import threadpool_limits
 
 from candor_registry.diagnostics.base import SEED, Finding, Flags, Points, one_per_patient
 from candor_registry.diagnostics.folds import FOLDS, patient_folds
-from candor_registry.diagnostics.probe import standardise
+from candor_registry.diagnostics.linear_probe import standardise
 from candor_registry.metric.inputs import Floats, Integers
 
 MAX_PER_LABEL = 500

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from candor_registry.diagnostics.base import Analysis, Finding, Points
+from candor_registry.diagnostics.linear_probe import LinearHeads
 from candor_registry.diagnostics.neighbours import Neighbours
-from candor_registry.diagnostics.probe import LinearHeads
 from candor_registry.metric.inputs import Floats
 
 _ROUNDING = 1e-9

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from candor_registry.diagnostics.base import Analysis, Finding, Points
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.metric.sides import of_other_patients
+from candor_registry.metric.label_banks import of_other_patients
 
 _BLOCK_ENTRIES = 1 << 25
 # A product's rounding, in units of its type's eps times the largest squared norm.

@@ -18,6 +18,7 @@ from candor_registry.diagnostics.base import (
 from candor_registry.diagnostics.controls import RandomWeightsScore, Shortcuts, shortcuts
 from candor_registry.diagnostics.erasure import ErasureRetention
 from candor_registry.diagnostics.folds import FOLDS, TOO_FEW
+from candor_registry.diagnostics.head_selection import Selection, panel
 from candor_registry.diagnostics.heads import (
     LINEAR,
     TOO_FEW_PAIRS,
@@ -26,6 +27,7 @@ from candor_registry.diagnostics.heads import (
     balanced_sample,
     call_heads,
 )
+from candor_registry.diagnostics.linear_probe import ProbeAuroc, probe_auroc, train_heads
 from candor_registry.diagnostics.margins import MarginCap, margin_cap
 from candor_registry.diagnostics.neighbours import (
     Neighbours,
@@ -33,8 +35,6 @@ from candor_registry.diagnostics.neighbours import (
     find_neighbours,
     unbalanced_rate,
 )
-from candor_registry.diagnostics.probe import ProbeAuroc, probe_auroc, train_heads
-from candor_registry.diagnostics.selection import Selection, panel
 from candor_registry.diagnostics.trends import Trends, trends
 
 logger = logging.getLogger(__name__)

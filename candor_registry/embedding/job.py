@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from candor_registry.data.image_files import ImageFile
-from candor_registry.embedding.cache import EmbeddingCache, Vectors
-from candor_registry.encoders.probe import not_finite
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.embedding.cache.store import EmbeddingCache, Vectors
+from candor_registry.encoders.sanity_check import not_finite
 from candor_registry.encoders.settings import Precision
 from candor_registry.errors import InputError
 
 _ROUNDING = 32 * float(np.finfo(np.float32).eps)
 
 
-class Job:
+class EmbeddingJob:
     def __init__(
         self,
         name: str,

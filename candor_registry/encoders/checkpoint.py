@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import yaml
 
-from candor_registry.errors import InputError, first_line, some
+from candor_registry.errors import InputError, first_line, format_list
 
 Library = Literal["timm", "transformers", "open_clip", "pytorch", "pyfunc"]
 """The last two are MLflow flavours."""
@@ -69,7 +69,7 @@ def check_shards(name: str, folder: Path, files: Collection[str]) -> None:
     for index in (file for file in files if file.endswith(".index.json")):
         shards = set(read_config(name, folder, index).get("weight_map", {}).values())
         if absent := sorted(shards - set(files)):
-            raise InputError(f"{name} lacks {some(absent, 3)}. Use a complete checkpoint.")
+            raise InputError(f"{name} lacks {format_list(absent, 3)}. Use a complete checkpoint.")
 
 
 def library_of(name: str, folder: Path, files: Collection[str]) -> Library:

@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from candor_registry.encoders.backbone import Backbone, Pixels, split_geometry
-from candor_registry.encoders.device import BackOff, choose_device, full_precision
-from candor_registry.encoders.probe import differ, explaining, probe
+from candor_registry._utils.devices import AdaptiveBatchSize, choose_device, full_precision
+from candor_registry.encoders.base import Backbone, Pixels, split_geometry
+from candor_registry.encoders.sanity_check import differ, sanity_check, translate_errors
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.encoders.staging import Staged, Stager, batch_size
@@ -38,7 +38,7 @@ class Encoder:
         self._mode = "L" if backbone.greyscale else "RGB"
         self._geometry, self._rest = split_geometry(backbone.transform)
         self._stager = Stager(device)
-        self._batches = BackOff(batch_size(device), f"Embedding on {device}")
+        self._batches = AdaptiveBatchSize(batch_size(device), f"Embedding on {device}")
         with suppress(NotImplementedError):  # an exported program keeps its mode
             backbone.module.eval()
         backbone.module.to(device)
@@ -116,16 +116,16 @@ class Encoder:
         def inputs() -> list[Pixels]:
             return [self.preprocess(image) for image in images]
 
-        probe(name, self.embed, inputs, self._settings.precision)
+        sanity_check(name, self.embed, inputs, self._settings.precision)
 
 
 def load_encoder(source: EncoderSource, device: str | torch.device = "auto") -> Encoder:
     chosen = choose_device(device) if isinstance(device, str) else device
-    library = import_module(f"candor_registry.encoders.{source.library}_models")
+    library = import_module(f"candor_registry.encoders.backends.{source.library}_models")
     hint = _HINTS.get(
         source.library, "check that the checkpoint is complete and matches its config and settings"
     )
-    with explaining(f"{source.library} cannot load {source.name}", hint):
+    with translate_errors(f"{source.library} cannot load {source.name}", hint):
         backbone = library.load(source)
         if not source.needs_hub and source.restore is None:
             # The weights may still be mapped from a file that someone can overwrite.

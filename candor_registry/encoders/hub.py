@@ -11,7 +11,7 @@ import huggingface_hub
 from huggingface_hub.file_download import repo_folder_name
 
 from candor_registry.encoders import checkpoint
-from candor_registry.encoders.hub_failures import explain, may_pass, requested_wait, status_of
+from candor_registry.encoders.hub_errors import hub_error, is_retryable, requested_wait, status_of
 from candor_registry.errors import CandorError, InputError
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ def _listing(repository: str, revision: str | None) -> tuple[str, list[str]]:
     return info.sha, [file.rfilename for file in info.siblings or ()]
 
 
-def _retrying(request: Callable[[], T], when: Callable[[Exception], bool] = may_pass) -> T:
+def _retrying(request: Callable[[], T], when: Callable[[Exception], bool] = is_retryable) -> T:
     for pause in _PAUSES:
         try:
             return request()
@@ -84,7 +84,7 @@ def _from_cache(
     """The cache stands in for a Hub that fails, but not for one that refuses."""
     if isinstance(error, CandorError):
         raise error
-    failure = explain(error, repository, revision)
+    failure = hub_error(error, repository, revision)
     if isinstance(failure, InputError) or not (cached := _cached(repository, revision, code)):
         raise failure from error
     if not huggingface_hub.is_offline_mode():

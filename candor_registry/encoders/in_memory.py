@@ -9,11 +9,11 @@ from itertools import chain
 import torch
 from PIL import Image
 
-from candor_registry.encoders.backbone import Backbone
-from candor_registry.encoders.device import choose_device
+from candor_registry._utils.devices import choose_device
+from candor_registry.encoders.backends.pytorch_models import only_tensor
+from candor_registry.encoders.base import Backbone
 from candor_registry.encoders.encoder import Encoder
-from candor_registry.encoders.probe import explaining
-from candor_registry.encoders.pytorch_models import only_tensor
+from candor_registry.encoders.sanity_check import translate_errors
 from candor_registry.encoders.settings import Candidate, ModuleCandidate
 from candor_registry.errors import InputError
 
@@ -64,7 +64,7 @@ def borrowed(
         module, lambda batch: only_tensor(name, module(batch)), transform, transform
     )
     try:
-        with explaining(f"{name} cannot be run", "check that the transform fits the module"):
+        with translate_errors(f"{name} cannot be run", "check that the transform fits the module"):
             encoder = Encoder(backbone, candidate.settings, choose_device(device))
             encoder.check(name, samples)  # its transform may suit no other size than theirs
         yield encoder

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from candor_registry._utils.digests import files_digest
+from candor_registry._utils.stored_json import BadDocumentError, read_json, validated
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource, from_folder, from_hub
 from candor_registry.errors import CandorError
-from candor_registry.support.digests import files_digest
-from candor_registry.support.stored_json import BadDocumentError, read_json, validated
 
 _SCHEMA = 1
 _DESCRIPTION = "encoder.json"

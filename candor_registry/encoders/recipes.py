@@ -3,8 +3,8 @@
 from functools import cache
 from pathlib import Path
 
+from candor_registry._utils.yaml_file import read_yaml
 from candor_registry.encoders.settings import EncoderSettings
-from candor_registry.support.yaml_file import read_yaml
 
 
 @cache

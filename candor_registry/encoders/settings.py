@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from candor_registry.support.settings import Day, Settings, Text, as_list
+from candor_registry._utils.settings import Day, Settings, Text, as_list
 
 Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]

@@ -7,12 +7,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from candor_registry._utils.digests import digest_of, files_digest
 from candor_registry.encoders import checkpoint
 from candor_registry.encoders.checkpoint import Library
 from candor_registry.encoders.recipes import with_recipe
 from candor_registry.encoders.settings import EncoderSettings, labelled
 from candor_registry.errors import CandorError, InputError
-from candor_registry.support.digests import digest_of, files_digest
+from candor_registry.identity import EncoderIdentity
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(@(?P<revision>\w[\w./-]*))?")
 _DISTRIBUTIONS = {"open_clip": "open-clip-torch", "pytorch": "torchvision", "pyfunc": "mlflow"}
@@ -58,7 +59,12 @@ class EncoderSource:
             raise CandorError(f"The files of {self.name} changed during the run. Run it again.")
 
     @property
-    def identity(self) -> str:
+    def identity(self) -> EncoderIdentity:
+        """The weights and settings, as a record of this encoder states them."""
+        return EncoderIdentity(self.revision, self.settings.changed())
+
+    @property
+    def vectors_key(self) -> str:
         """Equal for sources that give the same vectors."""
         name = self.name.casefold() if self.needs_hub else None
         return digest_of([name, self.copy_digest or self.revision, self.settings.changed()])

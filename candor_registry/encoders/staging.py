@@ -8,8 +8,8 @@ from functools import partial
 import torch
 from torch.utils.data import default_collate
 
-from candor_registry.encoders.backbone import Pixels
-from candor_registry.encoders.device import is_out_of_memory, uploaded
+from candor_registry._utils.devices import is_out_of_memory, to_device
+from candor_registry.encoders.base import Pixels
 
 
 def batch_size(device: torch.device) -> int:
@@ -68,7 +68,7 @@ class Stager:
             return on_host  # it goes part by part
 
     def _upload(self, staged: Staged) -> Staged:
-        upload = partial(uploaded, device=self._device)
+        upload = partial(to_device, device=self._device)
         if self._copying is None:
             return replace(staged, pixels=_each(upload, staged.pixels))
         with torch.cuda.device(self._device), torch.cuda.stream(self._copying):

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
+from candor_registry._utils.digests import digest_of
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.support.digests import digest_of
 
 REBUILDABLE = ("timm", "transformers", "open_clip")
 """Other models come as finished objects, without the constructor that initialises them."""
@@ -28,5 +28,5 @@ class UntrainedSource(EncoderSource):
         return self.trained.distribution
 
     @property
-    def identity(self) -> str:
-        return digest_of(["random weights", self.seed, self.trained.identity])
+    def vectors_key(self) -> str:
+        return digest_of(["random weights", self.seed, self.trained.vectors_key])

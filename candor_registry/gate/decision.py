@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from typing import Literal
 
-from candor_registry.errors import counted, some
-from candor_registry.gate.policy import Policy
-from candor_registry.gate.record import Record
-from candor_registry.gate.waiver import Waiver
+from candor_registry.errors import format_list, pluralise
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.metric.bounds import METRIC_VERSION, bounds
 from candor_registry.metric.sample_size import positive_patients_needed
+from candor_registry.notices import Notice
 
 Status = Literal["supported", "unproven", "failed", "too_few"]
 
@@ -57,7 +58,7 @@ class FindingResult:
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class BlockReason:
     """Why a version cannot be judged by its scores at all."""
 
     kind: Literal[
@@ -79,16 +80,16 @@ class Decision:
     policy: Policy | None
     record: Record | None = None
     findings: Mapping[str, FindingResult] = field(default_factory=dict)
-    obstacle: Obstacle | None = None
+    block_reason: BlockReason | None = None
     waivers: tuple[Waiver, ...] = ()
     """Those in force."""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Notice, ...] = ()
 
     @property
     def blocking(self) -> list[str]:
         if self.policy is None or self.wholly_waived:
             return []
-        if self.obstacle:
+        if self.block_reason:
             return self.policy.gated
         return [name for name, finding in self.findings.items() if finding.blocks]
 
@@ -117,7 +118,7 @@ class Decision:
 
 def decide(
     policy: Policy,
-    record: Record | Obstacle,
+    record: Record | BlockReason,
     waivers: Sequence[Waiver] = (),
     *,
     location: str | None = None,
@@ -131,36 +132,40 @@ def decide(
     """
     today = today or datetime.now(UTC).date()
     usable = record if isinstance(record, Record) else None
-    obstacle = record if isinstance(record, Obstacle) else None
+    block_reason = record if isinstance(record, BlockReason) else None
     if usable and (problem := _other_files(usable, location, files_digest)):
-        usable, obstacle = None, Obstacle("bad_record", problem)
+        usable, block_reason = None, BlockReason("bad_record", problem)
     if usable:
-        obstacle = _training_obstacle(usable)
+        block_reason = _training_block(usable)
         # An overlap with the policy's patients holds whichever findings were scored.
         overlaps = (
-            obstacle and obstacle.kind == "overlap" and usable.data == policy.data.fingerprint
+            block_reason
+            and block_reason.kind == "overlap"
+            and usable.data == policy.data.fingerprint
         )
         if not overlaps and (problem := _staleness(policy, usable)):
-            obstacle = Obstacle("stale", problem)
+            block_reason = BlockReason("stale", problem)
 
     digest = files_digest or (usable.files.digest if usable and usable.files else None)
     in_force, notes = [], []
     for waiver in waivers:
         if waiver.files.location != location or digest not in (None, waiver.files.digest):
-            notes.append(f"The waiver for {waiver.subject} is void: it is for other files.")
+            text = f"The waiver for {waiver.subject} is void: it is for other files."
+            notes.append(Notice("waiver_void", text, waiver.finding))
         elif waiver.until < today:
-            notes.append(f"The waiver for {waiver.subject} expired after {waiver.until}.")
+            text = f"The waiver for {waiver.subject} expired after {waiver.until}."
+            notes.append(Notice("waiver_expired", text, waiver.finding, until=waiver.until))
         else:
             in_force.append(waiver)
 
     findings = {}
-    if usable and not obstacle:
+    if usable and not block_reason:
         waived = {waiver.finding for waiver in in_force}
         findings = {
             name: _judge_finding(name, policy, usable, waived=bool(waived & {name, None}))
             for name in policy.findings
         }
-    return Decision(policy, usable, findings, obstacle, tuple(in_force), tuple(notes))
+    return Decision(policy, usable, findings, block_reason, tuple(in_force), tuple(notes))
 
 
 def _other_files(record: Record, location: str | None, files_digest: str | None) -> str | None:
@@ -180,27 +185,27 @@ def _staleness(policy: Policy, record: Record) -> str | None:
     if record.data != policy.data.fingerprint:
         return "It was scored on other data than the policy's."
     if missing := [name for name in policy.findings if name not in record.findings]:
-        return f"It has no score for {some(missing)}."
+        return f"It has no score for {format_list(missing)}."
     relabelled = [
         name
         for name, finding in policy.findings.items()
         if record.findings[name].labels != finding.labels
     ]
-    return f"It was scored on other labels for {some(relabelled)}." if relabelled else None
+    return f"It was scored on other labels for {format_list(relabelled)}." if relabelled else None
 
 
-def _training_obstacle(record: Record) -> Obstacle | None:
+def _training_block(record: Record) -> BlockReason | None:
     """An encoder can pass by remembering patients, so then its scores say nothing."""
     if record.training is None:
         return None
     if record.training.data != record.data:
-        return Obstacle(
+        return BlockReason(
             "unchecked", "Its training patients were compared with other data than the policy's."
         )
     if overlap := record.training.overlap:
-        return Obstacle(
+        return BlockReason(
             "overlap",
-            f"It was trained on {counted(overlap, 'patient')} of the evaluation data, "
+            f"It was trained on {pluralise(overlap, 'patient')} of the evaluation data, "
             "so its scores may come from memory.",
         )
     return None

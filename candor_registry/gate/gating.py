@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 
 from candor_registry.errors import InputError
-from candor_registry.gate.policy import GatedBecause
+from candor_registry.gate.schema.policy import GatedBecause
 
 
 def choose_gated(

@@ -9,41 +9,45 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from candor_registry.errors import CandorError
-from candor_registry.gate import tags
 from candor_registry.gate.decision import Decision
-from candor_registry.gate.documents import SIGNATURE_FIELD, BadDocumentError, NewerFormatError
-from candor_registry.gate.policy import Rule
-from candor_registry.gate.reasons import REFUSAL_MARK, next_steps, reasons
-from candor_registry.gate.record import Record
+from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.documents import (
+    SIGNATURE_FIELD,
+    BadDocumentError,
+    NewerFormatError,
+)
+from candor_registry.gate.schema.policy import Rule
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, check_not_newer, judge
-from candor_registry.gate.trust import Trust
-from candor_registry.gate.waiver import Waiver
 
 # The web UI shows a refusal in a small dialog.
 _REASONS_SHOWN = 3
 _PROMPT_TAG = "mlflow.prompt.is_prompt"
 
 
-class RefusalError(CandorError):
+class ForbiddenWriteError(CandorError):
     def __init__(self, message: str) -> None:
         super().__init__(REFUSAL_MARK + message)
 
 
-def _blocked(what: str, decision: Decision, model: str, number: str | None) -> RefusalError:
+def _blocked(what: str, decision: Decision, model: str, number: str | None) -> ForbiddenWriteError:
     why = reasons(decision)
     if len(why) > _REASONS_SHOWN:
         why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
     steps = next_steps(decision, model, number)
     if decision.findings:
         steps.append("For an exception, use `candor-registry waive`.")
-    return RefusalError(" ".join([f"{what}.", *why, *decision.notes[:1], *steps]))
+    return ForbiddenWriteError(" ".join([f"{what}.", *why, *decision.notes[:1], *steps]))
 
 
 def _check_not_hidden(model: StoredModel, stored: StoredModel | StoredVersion) -> None:
     """MLflow's searches leave prompts out, so `audit` would not see it."""
     marks = (value for key, value in stored.tags.items() if key.strip().casefold() == _PROMPT_TAG)
     if model.has_policy and any(mark.casefold() != "false" for mark in marks):
-        raise RefusalError(f"{model.name} has a policy, so it cannot be marked as a prompt.")
+        raise ForbiddenWriteError(f"{model.name} has a policy, so it cannot be marked as a prompt.")
 
 
 class Guard:
@@ -90,14 +94,14 @@ class Guard:
     def check_rename(self, name: str, new_name: str) -> None:
         self.check_removal(name, "renamed")
         if self.trust.protects(new_name):
-            raise RefusalError(
+            raise ForbiddenWriteError(
                 f"{new_name} is a protected name, so no model can be renamed to it. "
                 "Register it, and copy versions there with `candor-registry promote --to`."
             )
 
     def check_removal(self, name: str, action: str = "deleted") -> None:
         if self.trust.protects(name):
-            raise RefusalError(
+            raise ForbiddenWriteError(
                 f"{name} is protected and cannot be {action}. "
                 "Whoever runs the server can take it out of CANDOR_PROTECTED_MODELS."
             )
@@ -111,16 +115,16 @@ class Guard:
         try:
             policy = after.policy(self.trust)
         except BadDocumentError as error:
-            raise RefusalError(f"{after.name} keeps its policy. {error} {advice}") from error
+            raise ForbiddenWriteError(f"{after.name} keeps its policy. {error} {advice}") from error
         if policy is None:
-            raise RefusalError(f"The policy of {after.name} cannot be deleted. {advice}")
+            raise ForbiddenWriteError(f"The policy of {after.name} cannot be deleted. {advice}")
         try:
             # Unverified: a policy from before the keys, or from a retired key, still sets the bar.
             previous = before.policy(Trust())
         except BadDocumentError:
             return
         if previous and policy.serial <= previous.serial:
-            raise RefusalError(
+            raise ForbiddenWriteError(
                 f"{after.name} has policy {previous.serial}, and only a later one can replace it. "
                 + advice
             )
@@ -140,11 +144,11 @@ class Guard:
                     check_not_newer(Waiver, before.tags.get(key))
                     waiver = after.waiver(key, self.trust)
                 except NewerFormatError as error:
-                    raise RefusalError(str(error)) from error
+                    raise ForbiddenWriteError(str(error)) from error
                 except BadDocumentError as error:
-                    raise RefusalError(f"{error} {advice}") from error
+                    raise ForbiddenWriteError(f"{error} {advice}") from error
                 if waiver.files.location != after.location:
-                    raise RefusalError(f"The waiver is for other files. {advice}")
+                    raise ForbiddenWriteError(f"The waiver is for other files. {advice}")
 
     def _open_record(self, version: StoredVersion) -> Record:
         advice = "Write a record with `candor-registry evaluate`" + (
@@ -153,25 +157,29 @@ class Guard:
         try:
             record = self.trust.open(Record, version.tags[tags.RECORD])
         except BadDocumentError as error:
-            raise RefusalError(f"{error} {advice}") from error
+            raise ForbiddenWriteError(f"{error} {advice}") from error
         if not record.is_for(version.location):
-            raise RefusalError(f"The record is for other files than this version's. {advice}")
+            raise ForbiddenWriteError(
+                f"The record is for other files than this version's. {advice}"
+            )
         return record
 
     def _check_record(self, before: StoredVersion, after: StoredVersion) -> None:
         previous = self._record_to_beat(before)
         if tags.RECORD not in after.tags:
             if previous and self.trust.keys:
-                raise RefusalError("A signed record cannot be deleted. Score the version again.")
+                raise ForbiddenWriteError(
+                    "A signed record cannot be deleted. Score the version again."
+                )
             return
         record = self._open_record(after)
         if previous and record != previous and record.scored_at <= previous.scored_at:
-            raise RefusalError(
+            raise ForbiddenWriteError(
                 "Only a newer record can replace this version's. "
                 "Write one with `candor-registry evaluate`."
             )
         if previous and previous.training and previous.training.overlap and not record.training:
-            raise RefusalError(
+            raise ForbiddenWriteError(
                 "This version's record has an overlap with training patients, which the new one "
                 "leaves out. Score it again with `candor-registry evaluate`."
             )
@@ -181,7 +189,7 @@ class Guard:
         try:
             record = Record.parse(text)
         except NewerFormatError as error:
-            raise RefusalError(str(error)) from error
+            raise ForbiddenWriteError(str(error)) from error
         except BadDocumentError:
             return None
         return record if SIGNATURE_FIELD in json.loads(text) or not self.trust.keys else None
@@ -194,7 +202,7 @@ def _check_newer_policy_is_kept(before: StoredModel, after: StoredModel) -> None
         if any(tags.is_under(key, tags.POLICY) for key, _ in changed):
             before.policy(Trust())
     except NewerFormatError as error:
-        raise RefusalError(str(error)) from error
+        raise ForbiddenWriteError(str(error)) from error
     except BadDocumentError:
         pass
 

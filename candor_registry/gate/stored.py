@@ -5,15 +5,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 
-from candor_registry.gate import tags
-from candor_registry.gate.decision import Decision, Obstacle, decide
-from candor_registry.gate.documents import Document
-from candor_registry.gate.policy import Policy
-from candor_registry.gate.reasons import reasons
-from candor_registry.gate.record import Record
-from candor_registry.gate.trust import Trust
-from candor_registry.gate.waiver import Waiver
-from candor_registry.support.stored_json import BadDocumentError, NewerFormatError
+from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
+from candor_registry.gate.decision import BlockReason, Decision, decide
+from candor_registry.gate.messages import reasons
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.documents import Document
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing.trust import Trust
+from candor_registry.notices import Notice
 
 
 @lru_cache(maxsize=256)
@@ -74,20 +75,20 @@ class StoredVersion:
         duplicates = [
             record.model_copy(update={"files": own.files})
             for record in records
-            if isinstance(own, Record) and own.has_encoder_of(record)
+            if isinstance(own, Record) and own.identity.same_encoder(record.identity)
             if not record.is_for(self.location)
         ]
         return [record for record in (*records, *duplicates) if record.is_for(self.location)]
 
-    def record(self, trust: Trust) -> Record | Obstacle:
+    def record(self, trust: Trust) -> Record | BlockReason:
         if tags.RECORD not in self.tags:
-            return Obstacle("unscored", "It has not been scored.")
+            return BlockReason("unscored", "It has not been scored.")
         try:
             return _open_record(trust, self.tags[tags.RECORD])
         except NewerFormatError as error:
-            return Obstacle("newer_format", str(error))
+            return BlockReason("newer_format", str(error))
         except BadDocumentError as error:
-            return Obstacle("bad_record", str(error))
+            return BlockReason("bad_record", str(error))
 
     def waiver(self, key: str, trust: Trust) -> Waiver:
         waiver = trust.open(Waiver, self.tags[key])
@@ -96,14 +97,16 @@ class StoredVersion:
             raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
         return waiver
 
-    def waivers(self, trust: Trust) -> tuple[list[Waiver], list[str]]:
+    def waivers(self, trust: Trust) -> tuple[list[Waiver], list[Notice]]:
         """The readable waivers, and a note on each other one."""
         waivers, notes = [], []
         for key in sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER)):
             try:
                 waivers.append(self.waiver(key, trust))
             except BadDocumentError as error:
-                notes.append(f"{error} Its tag, {key}, is ignored.")
+                notes.append(
+                    Notice("waiver_unreadable", f"{error} Its tag, {key}, is ignored.", key)
+                )
         return waivers, notes
 
 
@@ -118,11 +121,11 @@ def judge(
     try:
         policy = model if isinstance(model, Policy) else model.policy(trust)
     except NewerFormatError as error:
-        return Decision(None, obstacle=Obstacle("newer_format", str(error)))
+        return Decision(None, block_reason=BlockReason("newer_format", str(error)))
     except BadDocumentError as error:
-        return Decision(None, obstacle=Obstacle("bad_policy", str(error)))
+        return Decision(None, block_reason=BlockReason("bad_policy", str(error)))
     if policy is None:
-        return Decision(None, obstacle=Obstacle("no_policy", "The model has no policy."))
+        return Decision(None, block_reason=BlockReason("no_policy", "The model has no policy."))
     waivers, notes = version.waivers(trust)
     decide_on = partial(
         decide,
@@ -132,31 +135,31 @@ def judge(
         files_digest=files_digest,
     )
     decision = decide_on(version.record(trust))
-    if decision.passed and (obstacle := _obstacle_in_copies(decision, version, trust, decide_on)):
-        decision = replace(decision, findings={}, obstacle=obstacle)
+    if decision.passed and (block_reason := _block_in_copies(decision, version, trust, decide_on)):
+        decision = replace(decision, findings={}, block_reason=block_reason)
     return replace(decision, notes=(*notes, *decision.notes))
 
 
-def _obstacle_in_copies(
+def _block_in_copies(
     decision: Decision,
     version: StoredVersion,
     trust: Trust,
     decide_on: Callable[[Record], Decision],
-) -> Obstacle | None:
+) -> BlockReason | None:
     try:
         for text in version.copies:
             _open_record(Trust(), text)
     except BadDocumentError as error:
         reason = f"A related version has a record that may block this one. {error}"
         if isinstance(error, NewerFormatError):
-            return Obstacle("newer_format", reason)
+            return BlockReason("newer_format", reason)
         repair = "`candor-registry compare --model` names that version: evaluate it again first."
-        return Obstacle("superseded", f"{reason} {repair}")
+        return BlockReason("superseded", f"{reason} {repair}")
     if later := _later_verdict(decision, version.copy_records(trust), decide_on):
         own, other = decision.record, later.record
         which = "a newer" if own and other and other.scored_at > own.scored_at else "a"
         reason = f"Its encoder has {which} record on another version. {reasons(later)[0]}"
-        return Obstacle("superseded", reason)
+        return BlockReason("superseded", reason)
     return None
 
 
@@ -169,15 +172,15 @@ def _later_verdict(
     if own and own.training is None and checked:
         # A run that was given no training patients does not clear an overlap, even a later run.
         latest = decide_on(max(checked, key=lambda record: record.scored_at))
-        if latest.obstacle and latest.obstacle.kind == "overlap" and not latest.passed:
+        if latest.block_reason and latest.block_reason.kind == "overlap" and not latest.passed:
             return latest
     for other in sorted(others, key=lambda record: record.scored_at, reverse=True):
         if own is None or other.scored_at <= own.scored_at:
             break
         later = decide_on(other)
         # Scores on other data, or with other settings, say nothing about this record's.
-        comparable = later.obstacle is None and other.settings == own.settings
-        overlaps = later.obstacle is not None and later.obstacle.kind == "overlap"
+        comparable = later.block_reason is None and other.settings == own.settings
+        overlaps = later.block_reason is not None and later.block_reason.kind == "overlap"
         if comparable or overlaps:
             return None if later.passed else later
     return None

@@ -10,7 +10,7 @@ from candor_registry.errors import InputError
 from candor_registry.metric.bounds import check_confidence
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats, Integers, as_embeddings, as_groups, as_labels
-from candor_registry.metric.score import Score, summarise
+from candor_registry.metric.score import Score, aggregate_score
 
 
 def _groups(patients: Any, sites: Any, rows: int) -> tuple[Integers, Integers]:
@@ -72,7 +72,7 @@ def candor_scores(
     groups = _groups(patients, sites, len(matrix))
     per_image = discordances(matrix, labels, *groups)
     return {
-        name: summarise(per_image[index], labels[index], *groups, confidence)
+        name: aggregate_score(per_image[index], labels[index], *groups, confidence)
         for index, name in enumerate(names)
     }
 

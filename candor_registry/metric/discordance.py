@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from candor_registry.metric.distances import Space
+from candor_registry.metric.backends.counts import Float32Pass, NeighbourCounts, settle
+from candor_registry.metric.backends.float64_pass import float64_discordance
+from candor_registry.metric.distances import DistanceSpace
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.metric.precise import precise_discordance
-from candor_registry.metric.sides import UNKNOWN, Sides
-from candor_registry.metric.tally import Float32Pass, Tally, settle
+from candor_registry.metric.label_banks import UNKNOWN, LabelBanks
 
 MIN_SITE_PATIENTS = 3
 # Under this much work, float64 is done before the compiled pass has loaded.
@@ -46,9 +46,9 @@ def discordances(
     """
     fewest = 0
     if float32_pass is None and work_of(sites, len(labels)) >= FUSED_FROM:
-        from candor_registry.metric.fused import fused_pass
+        from candor_registry.metric.backends.numba_pass import numba_pass
 
-        float32_pass, fewest = fused_pass, _FLOAT32_FROM_IMAGES
+        float32_pass, fewest = numba_pass, _FLOAT32_FROM_IMAGES
     result = np.full(labels.shape, np.nan)
     counted = np.array([counted_sites(finding, patients, sites) for finding in labels])
     for site, rows in enumerate(_rows_by_site(sites)):
@@ -56,7 +56,10 @@ def discordances(
         if len(findings):
             rows = rows[~np.isnan(labels[np.ix_(findings, rows)]).all(axis=0)]
             cells = np.ix_(findings, rows)
-            space, sides = Space(embeddings, rows), Sides(labels[cells], patients[rows])
+            space, sides = (
+                DistanceSpace(embeddings, rows),
+                LabelBanks(labels[cells], patients[rows]),
+            )
             result[cells] = _in_site(space, sides, float32_pass if len(rows) >= fewest else None)
     return result
 
@@ -65,18 +68,18 @@ def _rows_by_site(sites: Integers) -> list[Integers]:
     return np.split(np.argsort(sites, kind="stable"), np.cumsum(np.bincount(sites))[:-1])
 
 
-def _in_site(space: Space, sides: Sides, float32_pass: Float32Pass | None) -> Floats:
+def _in_site(space: DistanceSpace, sides: LabelBanks, float32_pass: Float32Pass | None) -> Floats:
     if space.is_one_point:  # all tie, which would take float64 very long to find
         return np.where(sides.labels == UNKNOWN, np.nan, 0.5)
     result = np.full(sides.labels.shape, np.nan)
     unresolved = np.ones(len(space), dtype=np.bool_)
 
-    def finish(tally: Tally) -> None:
+    def finish(tally: NeighbourCounts) -> None:
         result[:, tally.queries] = settle(space, sides, tally)
         unresolved[tally.queries] = tally.unresolved
 
     if float32_pass:
         float32_pass(space, sides, finish)
     if len(queries := np.flatnonzero(unresolved)):
-        result[:, queries] = precise_discordance(space, sides, queries)
+        result[:, queries] = float64_discordance(space, sides, queries)
     return result

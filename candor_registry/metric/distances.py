@@ -68,7 +68,7 @@ def _refined_distances(queries: Floats, bank: Floats, bank_norms: Floats) -> Flo
     return distances
 
 
-class Space:
+class DistanceSpace:
     """One site's embeddings, normalised and centred in float64.
 
     Large sites are held in float32 alone, and the few float64 points needed are worked out again.

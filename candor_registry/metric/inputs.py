@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from candor_registry.errors import InputError, some
+from candor_registry.errors import InputError, format_list
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -87,7 +87,7 @@ def as_groups(values: Any, rows: int, what: str) -> Integers:
         raise InputError(f"{what} must be text or numbers: {error}") from error
     if (codes < 0).any():
         raise InputError(
-            f"{what} is missing in rows {some(np.flatnonzero(codes < 0).tolist())}. "
+            f"{what} is missing in rows {format_list(np.flatnonzero(codes < 0).tolist())}. "
             "Fill it in, or leave those images out."
         )
     return codes.astype(np.intp)

@@ -44,7 +44,7 @@ def paired_difference(
     return Difference(difference, difference - margin, difference + margin, se, p_value)
 
 
-def is_collapsed(vectors: NDArray[Any], patients: Integers) -> bool:
+def has_few_distinct_vectors(vectors: NDArray[Any], patients: Integers) -> bool:
     """Whether so many patients share an embedding that `paired_difference` cannot be trusted.
 
     Then one image in the wrong cluster moves the whole score, and no residual shows that. An
@@ -65,7 +65,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return adjusted
 
 
-def folded(residuals: Floats, keys: NDArray[np.uint64], positive: NDArray[np.bool_]) -> Floats:
+def count_sketch(
+    residuals: Floats, keys: NDArray[np.uint64], positive: NDArray[np.bool_]
+) -> Floats:
     """Patients' residuals as at most `SLOTS` sums, in an order that ``keys`` fixes.
 
     This is a count sketch. It is linear, so two encoders' folds can be subtracted, and the signs

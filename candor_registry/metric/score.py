@@ -104,7 +104,7 @@ def standard_error(residuals: Floats) -> float:
     return math.sqrt(_VARIANCE_FACTOR * float(np.square(residuals).sum()))
 
 
-def summarise(
+def aggregate_score(
     discordance: Floats, labels: Floats, patients: Integers, sites: Integers, confidence: float
 ) -> Score:
     positive, negative = _visits_by_label(discordance, labels, patients, sites)

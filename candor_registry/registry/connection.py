@@ -12,11 +12,16 @@ import mlflow
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
+from candor_registry._utils.environment import temporary_env
 from candor_registry.errors import CandorError, InputError, first_line
-from candor_registry.gate.reasons import REFUSAL_MARK
-from candor_registry.gate.status import STATUS_MODEL
-from candor_registry.registry.reaching import absent_database, is_server, knock_at_database, within
-from candor_registry.support.environment import overridden
+from candor_registry.gate.messages import REFUSAL_MARK
+from candor_registry.gate.schema.server_status import STATUS_MODEL
+from candor_registry.registry.healthcheck import (
+    absent_database,
+    call_with_timeout,
+    is_server,
+    ping_database,
+)
 
 _DEFAULT_DATABASE = "mlflow.db"
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
@@ -43,7 +48,7 @@ _UNREACHABLE = re.compile(
 _NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
 
 
-class RefusedError(InputError):
+class ServerRefusedError(InputError):
     """The gate inside the server refused a write."""
 
 
@@ -90,13 +95,13 @@ class Connection:
         """After an outage, each use first asks briefly whether it is over."""
         if self._client is None:
             for uri in dict.fromkeys((self._registry, self._tracking)):
-                with self.explaining(uri):
-                    knock_at_database(uri, _patience())
+                with self.translate_errors(uri):
+                    ping_database(uri, _patience())
             client = MlflowClient()
             self._knock(client, self._registry, _patience())
             self._client = client
         while self._silent:
-            with overridden({_RETRIES: "0"}):
+            with temporary_env({_RETRIES: "0"}):
                 self._knock(self._client, self._silent[0], ANSWER_AFTER_OUTAGE_SECONDS)
             del self._silent[0]
         return self._client
@@ -105,27 +110,27 @@ class Connection:
         """The runs may be kept elsewhere than the registry, and are first needed hours later."""
         if is_server(self._tracking):
             client = self.client
-            with self.explaining(self._tracking):
-                within(_patience(), lambda: ask(client))
+            with self.translate_errors(self._tracking):
+                call_with_timeout(_patience(), lambda: ask(client))
         elif absent_database(self._tracking) is None:
             ask(self.client)
 
     def _knock(self, client: MlflowClient, uri: str, seconds: float) -> None:
         is_registry = uri == self._registry
         ask = client.get_registered_model if is_registry else client.get_experiment_by_name
-        with self.explaining(uri):
+        with self.translate_errors(uri):
             try:
                 if is_server(uri):
-                    within(seconds, lambda: ask(STATUS_MODEL))
+                    call_with_timeout(seconds, lambda: ask(STATUS_MODEL))
                 elif self._client:
-                    knock_at_database(uri, seconds)
+                    ping_database(uri, seconds)
             except MlflowException as error:
                 # An account that may read only some models still got an answer.
                 if not (is_missing(error) or error.error_code == "PERMISSION_DENIED"):
                     raise
 
     @contextmanager
-    def explaining(self, uri: str | None = None) -> Iterator[None]:
+    def translate_errors(self, uri: str | None = None) -> Iterator[None]:
         """Turns MLflow's errors into ours. ``uri`` is the store in use, if it is only one."""
         try:
             yield
@@ -152,7 +157,7 @@ def _patience() -> float:
 def _explain(error: Exception, address: str) -> CandorError:
     text = without_secrets(str(error))
     if REFUSAL_MARK in text:
-        return RefusedError(text[text.index(REFUSAL_MARK) :])
+        return ServerRefusedError(text[text.index(REFUSAL_MARK) :])
     code = getattr(error, "error_code", None)
     if code in ("UNAUTHENTICATED", "PERMISSION_DENIED") or re.search(
         r"code 40[13]\b|\b40[13] Client Error", text
@@ -191,9 +196,9 @@ def connect() -> Iterator[Connection]:
     for name, level in levels.items():
         logging.getLogger(name).setLevel(max(level, _LOG_LEVELS[name]))
     try:
-        with overridden(settings):
+        with temporary_env(settings):
             connection = Connection()
-            with connection.explaining():
+            with connection.translate_errors():
                 yield connection
     finally:
         for name, level in levels.items():

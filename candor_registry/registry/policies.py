@@ -3,11 +3,11 @@
 from mlflow.exceptions import MlflowException
 
 from candor_registry.errors import CandorError
-from candor_registry.gate import tags
-from candor_registry.gate.changes import changes
-from candor_registry.gate.policy import Policy
-from candor_registry.gate.trust import Signer
-from candor_registry.registry.catalogue import Model, Registry
+from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.signing.trust import Signer
+from candor_registry.registry.client import Model, Registry
 
 
 def write_policy(registry: Registry, signer: Signer, policy: Policy, seen: Model | None) -> None:

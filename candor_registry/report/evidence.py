@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from candor_registry.data.dataset import Dataset
-from candor_registry.data.image_files import ImageFile
+from candor_registry.data.images.image_files import ImageFile
 from candor_registry.errors import DataError
 from candor_registry.gate.decision import Decision
-from candor_registry.metric.score import Score, summarise
+from candor_registry.metric.score import Score, aggregate_score
 from candor_registry.report.twins import Twins, find_twins
-from candor_registry.scored import Scored
+from candor_registry.scoring import Scored
 
 MAX_FINDINGS = 30
 MAX_SITES = 24
@@ -66,7 +66,7 @@ def _site_scores(
     images = np.flatnonzero(dataset.sites == site)
     patients = np.unique(dataset.patients[images], return_inverse=True)[1]
     return {
-        name: summarise(
+        name: aggregate_score(
             discordance, dataset.labels[name][images], patients, np.zeros_like(images), confidence
         )
         for name in findings

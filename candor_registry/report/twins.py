@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from candor_registry._utils.faiss_search import nearest_allowed
 from candor_registry.data.dataset import Dataset
-from candor_registry.data.neighbours import nearest_allowed
 from candor_registry.metric.distances import unit_vectors
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.scored import Scored
+from candor_registry.scoring import Scored
 
 PER_FINDING = 4
 # Small enough to stay in the processor's cache while every query passes over it.

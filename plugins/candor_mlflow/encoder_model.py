@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from candor_registry.data.image_files import load_image
-from candor_registry.data.stored_decoding import read_decoding
+from candor_registry._utils.environment import switch_off_telemetry
+from candor_registry.data.images.image_files import load_image
+from candor_registry.data.images.stored_decoding import read_decoding
 from candor_registry.errors import InputError
-from candor_registry.support.environment import switch_off_telemetry
 
 
 class EncoderModel:
@@ -28,7 +28,7 @@ class EncoderModel:
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> NDArray[np.float32]:
-        from candor_registry.embedding.lane import embed_in_order
+        from candor_registry.embedding.executors.device_worker import embed_in_order
 
         paths = [Path(path) for path in model_input["path"]]
         if not paths:

@@ -10,7 +10,7 @@ def guarded_store(store_uri: str) -> Any:
     from mlflow.telemetry import set_telemetry_client
 
     from candor_mlflow.store import build_store
-    from candor_registry.support.environment import switch_off_telemetry
+    from candor_registry._utils.environment import switch_off_telemetry
 
     switch_off_telemetry()
     set_telemetry_client()  # drops the one with which a plain `mlflow server` reports its start

@@ -12,19 +12,19 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric
 
 from candor_registry.config import Config
-from candor_registry.data import headers
+from candor_registry.data.labels import headers
 from candor_registry.data.settings import NONE
 from candor_registry.errors import InputError, did_you_mean
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.gating import choose_gated
-from candor_registry.gate.policy import Policy, PolicyData, PolicyFinding
-from candor_registry.gate.reasons import policy_notes
-from candor_registry.gate.record import FindingRecord, Record
-from candor_registry.gate.run_metrics import run_metrics
+from candor_registry.gate.messages import policy_notices
+from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
+from candor_registry.gate.schema.record import FindingRecord, Record
+from candor_registry.gate.schema.run_metrics import run_metrics
 from candor_registry.metric.api import candor_scores
 from candor_registry.metric.bounds import METRIC_VERSION
 from candor_registry.metric.score import Score
-from candor_registry.result import CandidateResult, Result
+from candor_registry.results import CandidateResult, Result
 
 logger = logging.getLogger(__name__)
 
@@ -157,7 +157,7 @@ def _decide(
 def _log(decision: Decision, run_id: str) -> dict[str, float]:
     assert decision.policy is not None
     metrics = {**run_metrics(decision), PASSED: float(decision.passed)}
-    notes = policy_notes(decision.policy)
+    notes: list[str] = [*policy_notices(decision.policy)]
     for note in notes:
         logger.warning("%s", note)
     client, now = MlflowClient(), int(time.time() * 1000)

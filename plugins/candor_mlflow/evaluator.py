@@ -4,7 +4,7 @@ from typing import Any
 
 from mlflow.models.evaluation.base import EvaluationResult, ModelEvaluator
 
-from candor_registry.support.environment import switch_off_telemetry
+from candor_registry._utils.environment import switch_off_telemetry
 
 
 class CandorEvaluator(ModelEvaluator):

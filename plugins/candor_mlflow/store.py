@@ -17,11 +17,11 @@ from sqlalchemy.orm import Session
 
 from candor_mlflow.transaction import TransactionalStore
 from candor_registry.errors import CandorError
-from candor_registry.gate.guard import Guard, RefusalError
-from candor_registry.gate.names import PROMOTED_STAGES
-from candor_registry.gate.status import STATUS_MODEL, status_message
+from candor_registry.gate.guard import ForbiddenWriteError, Guard
+from candor_registry.gate.schema.names import PROMOTED_STAGES
+from candor_registry.gate.schema.server_status import STATUS_MODEL, status_message
+from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel
-from candor_registry.gate.trust import Trust
 
 
 @contextmanager
@@ -29,7 +29,7 @@ def _refusing() -> Iterator[None]:
     """A refusal is a 400. Clients would retry a 500."""
     try:
         yield
-    except RefusalError as refusal:
+    except ForbiddenWriteError as refusal:
         raise MlflowException.invalid_parameter_value(str(refusal)) from None
 
 

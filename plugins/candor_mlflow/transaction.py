@@ -15,10 +15,10 @@ from mlflow.store.model_registry.dbmodels.models import (
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.orm import Session
 
-from candor_registry.gate import tags
-from candor_registry.gate.record import Record
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion
-from candor_registry.gate.trust import Trust
 
 
 class TransactionalStore(SqlAlchemyStore):

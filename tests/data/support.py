@@ -5,12 +5,12 @@ from pydicom import Dataset, uid
 
 from candor_registry import Config
 from candor_registry.data.dataset import load_dataset
-from candor_registry.steps.policy_draft import completed
+from candor_registry.workflows.policy_draft import complete_config
 
 
 def load(findings=("Red", "Blue"), needs_images=True, **data):
     data = {"labels": "labels.csv", "patient": "patient_id", **data}
-    config = completed(Config.parse({"data": data, "findings": findings}), None)
+    config = complete_config(Config.parse({"data": data, "findings": findings}), None)
     return load_dataset(config.data, config.findings, needs_images=needs_images)
 
 

@@ -11,9 +11,9 @@ from candor_registry import candor_score
 from candor_registry.diagnostics import neighbours
 from candor_registry.diagnostics.base import as_points
 from candor_registry.diagnostics.controls import random_weights_score, shortcuts
+from candor_registry.diagnostics.linear_probe import train_heads
 from candor_registry.diagnostics.margins import margin_cap
 from candor_registry.diagnostics.neighbours import find_neighbours, unbalanced_rate
-from candor_registry.diagnostics.probe import train_heads
 from candor_registry.metric.distances import unit_vectors
 from tests.diagnostics.planted import confounded, finding_in, noise, repeat_visits, shifted
 

@@ -13,10 +13,10 @@ from sklearn.preprocessing import StandardScaler
 from candor_registry.diagnostics import heads
 from candor_registry.diagnostics.base import COLLAPSED, NO_SITE, as_points
 from candor_registry.diagnostics.folds import FOLDS, TOO_FEW, patient_folds
+from candor_registry.diagnostics.head_selection import panel
 from candor_registry.diagnostics.heads import Calls, balanced_sample, call_heads
-from candor_registry.diagnostics.probe import probe_auroc, train_heads
-from candor_registry.diagnostics.reading import reading
-from candor_registry.diagnostics.selection import panel
+from candor_registry.diagnostics.interpretation import reading
+from candor_registry.diagnostics.linear_probe import probe_auroc, train_heads
 from candor_registry.diagnostics.suite import analyse
 from candor_registry.metric.distances import unit_vectors
 from tests.diagnostics.planted import (

@@ -2,16 +2,16 @@ from contextlib import contextmanager
 
 import pytest
 
-from candor_registry.data.image_files import ImageFile, inspect_images
-from candor_registry.embedding.extract import Embedder
+from candor_registry._utils.progress import no_progress
+from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
-from candor_registry.support.progress import silently
 
 
 @pytest.fixture
 def files(study):
-    return lambda: inspect_images(list(study.table.path), study.folder, silently, decode=False)
+    return lambda: inspect_images(list(study.table.path), study.folder, no_progress, decode=False)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from PIL import Image
 from transformers import ViTConfig, ViTImageProcessor, ViTModel
 
 from candor_registry import InputError
-from candor_registry.encoders.device import choose_device
+from candor_registry._utils.devices import choose_device
 from tests.encoders.support import PICTURES, assert_same, our_vectors, rewrite_weights
 from tests.samples import save_timm, tiny_timm
 

@@ -14,11 +14,11 @@ from PIL import Image
 from torchvision import transforms
 
 from candor_registry import Config, InputError, candor_score, evaluate, module_candidate
-from candor_registry.data.image_files import ImageFile
-from candor_registry.embedding.by_path import PathEncoder
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.embedding.executors.pyfunc import PyfuncEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.registry.flavours import foreign_encoder
+from candor_registry.registry.versions.flavours import foreign_encoder
 from tests.encoders.stand_in_hub import COMMIT
 from tests.encoders.support import scrambled
 
@@ -152,7 +152,7 @@ def test_a_pyfunc_gets_a_picture_for_an_image_that_is_no_file(wrap):
 
     source = EncoderSource("m", "r", False, Path(), (), "pyfunc", EncoderSettings(), restore=Model)
 
-    vectors = PathEncoder(source).embed([Member("test/0", Path("all.npz"), "digest")] * 2)
+    vectors = PyfuncEncoder(source).embed([Member("test/0", Path("all.npz"), "digest")] * 2)
 
     assert vectors.tolist() == [[1, 2, 3]] * 2
 

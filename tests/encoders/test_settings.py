@@ -54,7 +54,7 @@ def test_every_setting_is_part_of_the_identity(encoders):
     }
     settings = [EncoderSettings(), *(EncoderSettings(**{k: v}) for k, v in changes.items())]
 
-    identities = {find_encoder(str(encoders.sharp), each).identity for each in settings}
+    identities = {find_encoder(str(encoders.sharp), each).vectors_key for each in settings}
 
     assert changes.keys() == EncoderSettings.model_fields.keys()
     assert len(identities) == len(settings)
@@ -166,7 +166,7 @@ def test_a_later_recipe_does_not_reach_a_stored_version(hub, monkeypatch):
     monkeypatch.setitem(recipes(), "lab/sharp", EncoderSettings(pooling="mean"))
 
     assert read_package(Path("package")) == source
-    assert find_encoder("lab/sharp", EncoderSettings(std=0.4)).identity != source.identity
+    assert find_encoder("lab/sharp", EncoderSettings(std=0.4)).vectors_key != source.vectors_key
 
 
 def test_the_docs_say_of_each_recipe_whether_it_was_run():

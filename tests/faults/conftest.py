@@ -2,15 +2,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from candor_registry import pipeline
 from candor_registry.report import plots
-from candor_registry.steps import assessment
+from candor_registry.workflows import assessment, evaluate
 
 
 @pytest.fixture(autouse=True)
 def repeated_work_done_once(monkeypatch):
     """These tests evaluate the same data many times. Its checks, scores and plot stay the same."""
-    load, forest, score, kept = pipeline.load_dataset, plots.forest, assessment.score_encoder, {}
+    load, forest, score, kept = evaluate.load_dataset, plots.forest, assessment.score_encoder, {}
 
     def once(work, key=None):
         def remembered(*given, **more):
@@ -23,6 +22,6 @@ def repeated_work_done_once(monkeypatch):
     def score_once(source, *given):
         return once(score, source.revision)(source, *given).noting(scored_at=datetime.now(UTC))
 
-    monkeypatch.setattr(pipeline, "load_dataset", once(load))
+    monkeypatch.setattr(evaluate, "load_dataset", once(load))
     monkeypatch.setattr(plots, "forest", once(lambda *given: forest(*given).resize((8, 8))))
     monkeypatch.setattr(assessment, "score_encoder", score_once)

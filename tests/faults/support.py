@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
-from candor_registry.registry.catalogue import open_registry
+from candor_registry.registry.client import open_registry
 
 # Whatever else the client can do counts as a write, so a new one is covered without a change here.
 _READS = ("_", "get_", "search_", "list_", "download_")

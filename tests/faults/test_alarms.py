@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tests.ci.conftest import github  # noqa: F401
 from tests.faults.support import champion, trained_on_the_data
+from tests.report.ci.conftest import github  # noqa: F401
 
 FILES = ["--json", "r.json", "--junit", "r.xml", "--markdown", "r.md", "--html", "r.html"]
 SAID = "is blocked now, but still holds"

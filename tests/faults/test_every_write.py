@@ -7,8 +7,8 @@ from pathlib import Path
 from mlflow.exceptions import MlflowException
 
 from candor_registry.cli.main import run
-from candor_registry.registry.catalogue import open_registry
-from candor_registry.registry.integrity import judge_with_files
+from candor_registry.registry.client import open_registry
+from candor_registry.registry.versions.integrity import judge_with_files
 from tests.faults.support import Snapshot, champion, trained_on_the_data, verdicts, writes_through
 
 COMMAND = ["evaluate", "--promote", "champion", "--json", "result.json"]

@@ -10,14 +10,14 @@ import pytest
 import sqlalchemy
 from PIL import Image
 
-from candor_registry.data.image_files import inspect_images
-from candor_registry.embedding.by_path import PathEncoder
+from candor_registry._utils.progress import no_progress
+from candor_registry.data.images.image_files import inspect_images
+from candor_registry.embedding.executors.pyfunc import PyfuncEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import DataError
-from candor_registry.steps import assessment
-from candor_registry.steps.reporting import Reporter
-from candor_registry.support.progress import silently
+from candor_registry.workflows import assessment
+from candor_registry.workflows.reporting import Reporter
 from tests.faults.support import champion, verdicts
 
 
@@ -101,7 +101,7 @@ def test_an_image_that_changes_under_a_model_that_reads_it_itself(study):
             return [[1.0, 2.0]]
 
     source = EncoderSource("m", "r", False, Path(), (), "pyfunc", EncoderSettings(), restore=Model)
-    images = inspect_images(["images/003.png"], study.folder, silently, decode=False)
+    images = inspect_images(["images/003.png"], study.folder, no_progress, decode=False)
 
     with pytest.raises(DataError, match="changed during the run"):
-        PathEncoder(source).embed(images)
+        PyfuncEncoder(source).embed(images)

@@ -6,8 +6,8 @@ import pytest
 
 from candor_registry import evaluate
 from candor_registry.config import Config
-from candor_registry.gate import tags
-from candor_registry.steps import assessment
+from candor_registry.gate.schema import tags
+from candor_registry.workflows import assessment
 from tests.faults.support import champion, just_before, trained_on_the_data, verdicts
 from tests.plugins.team import refused
 

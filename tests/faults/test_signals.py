@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from candor_registry.steps import assessment
+from candor_registry.workflows import assessment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

@@ -83,9 +83,9 @@ def freeze_without_servers(out):
     from candor_registry.encoders.package import write_package
     from candor_registry.encoders.settings import EncoderSettings
     from candor_registry.encoders.source import EncoderSource
-    from candor_registry.gate.keys import load_public_keys
-    from candor_registry.gate.status import status_message
-    from candor_registry.gate.trust import Trust
+    from candor_registry.gate.schema.server_status import status_message
+    from candor_registry.gate.signing.keys import load_public_keys
+    from candor_registry.gate.signing.trust import Trust
 
     settings = EncoderSettings(image_size=8, mean=[0.25], timm_args={"init_values": 1e-5})
     source = EncoderSource("owner/name", "c0ffee00" * 5, True, out, (), "timm", settings, "mit")

@@ -12,26 +12,27 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from candor_registry import Config, config, result
+from candor_registry import Config, config, results
+from candor_registry._utils import cache_files
+from candor_registry._utils.digests import file_digest
 from candor_registry.comparison.pairing import Pairing
-from candor_registry.data import stored_decoding
 from candor_registry.data.dataset import load_dataset
-from candor_registry.data.known_files import KnownFiles, Sighting, known_files_folder
-from candor_registry.data.pixels import Decoding
-from candor_registry.embedding import cache, upkeep
+from candor_registry.data.images import stored_decoding
+from candor_registry.data.images.pixels import Decoding
+from candor_registry.data.sources.digest_cache import DigestCache, FileStamp, digest_cache_folder
+from candor_registry.embedding.cache import prune, store
 from candor_registry.encoders import hub, package
 from candor_registry.encoders.source import find_encoder
-from candor_registry.gate import documents, keys, status, tags
-from candor_registry.gate.changes import changes
-from candor_registry.gate.record import Record
+from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.schema import documents, server_status, tags
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing import keys
+from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import judge
-from candor_registry.gate.trust import Signer, Trust
-from candor_registry.gate.waiver import Waiver
-from candor_registry.registry.model_files import decoding_in, folder_digest, our_encoder_in
-from candor_registry.registry.pairings import _artifact
-from candor_registry.steps.policy_draft import completed, draft_policy
-from candor_registry.support import cache_files
-from candor_registry.support.digests import file_digest
+from candor_registry.registry.tracking.pairings import _artifact
+from candor_registry.registry.versions.model_files import decoding_in, folder_digest, our_encoder_in
+from candor_registry.workflows.policy_draft import complete_config, draft_policy
 from tests.formats import inputs
 from tests.formats.frozen import FIRST, SAMPLES, SECOND, stored_tags
 from tests.shared_data import ROOT
@@ -69,7 +70,7 @@ def project(tmp_path_factory):
     folder = tmp_path_factory.mktemp("project")
     inputs.write_data(folder)
     inputs.write_encoder(folder / "first")
-    return completed(Config.load(Path(shutil.copy(FIRST / "candor.yaml", folder))), None)
+    return complete_config(Config.load(Path(shutil.copy(FIRST / "candor.yaml", folder))), None)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,7 @@ def dataset(project, tmp_path_factory):
 @pytest.fixture
 def source(project, monkeypatch):
     # The key holds timm's minor release too.
-    monkeypatch.setattr(cache, "version", {"timm": "1.0.32"}.get)
+    monkeypatch.setattr(store, "version", {"timm": "1.0.32"}.get)
     (candidate,) = project.candidates
     return find_encoder(candidate.encoder, candidate.settings)
 
@@ -115,8 +116,8 @@ def test_signatures_are_what_those_verdicts_rest_on():
 
     assert roles == {"c88610ddf1b5d93a": "admin", "2831f249d9b8bd01": "score"}
     assert "changed after" in replace(version, tags={tags.RECORD: renamed}).record(trust).reason
-    assert "not trusted" in judge(model, version, trust_of(SECOND)).obstacle.reason
-    assert "not signed" in judge(*stored_tags(FIRST / "unsigned.json"), trust).obstacle.reason
+    assert "not trusted" in judge(model, version, trust_of(SECOND)).block_reason.reason
+    assert "not signed" in judge(*stored_tags(FIRST / "unsigned.json"), trust).block_reason.reason
 
 
 def test_what_was_read_is_written_again_with_nothing_lost():
@@ -164,7 +165,7 @@ def test_the_cache_alone_gives_the_stored_results(cli, project, source):
 
     done = cli("evaluate", "--config", "unlogged.yaml", "--json", "-", expect=1)
 
-    assert cache.cache_key(source) == CACHE_KEY
+    assert store.cache_key(source) == CACHE_KEY
     assert "all 48 embeddings are in the cache" in done.err
     frozen = read(FIRST / "result.json")
     frozen["candidates"][0].update(model=None, version=None, run_id=None)
@@ -183,7 +184,7 @@ def test_the_logged_model_gives_the_cached_vectors(project, dataset):
     inputs.write_encoder(model / "data/encoder/weights")
     record = stored_tags(FIRST / "unsigned.json")[1].record(Trust())
     held = our_encoder_in(model)
-    cached = dict(zip(*cache.read_shard(SHARD), strict=True))
+    cached = dict(zip(*store.read_shard(SHARD), strict=True))
 
     assert folder_digest(model) == record.files.digest
     assert (held.revision, held.settings.changed()) == (record.revision, record.settings)
@@ -244,17 +245,17 @@ def test_the_caches_description_and_its_list_of_digests(dataset, source):
     shutil.copytree(FIRST / "cache", "cache")
     shutil.copytree(SECOND / "cache", "cache", dirs_exist_ok=True)
 
-    assert {(item.what, item.revision, item.images) for item in upkeep.contents()} == {
+    assert {(item.what, item.revision, item.images) for item in prune.list_entries()} == {
         ("first (pooling: mean, resize: full)", source.revision, inputs.IMAGES),
         ("digests of image files", None, inputs.IMAGES),
     }
-    assert cache.EmbeddingCache(source).parameters == 456
+    assert store.EmbeddingCache(source).parameters == 456
     # A list is named after its folder of images, and a stamp holds for one copy of a file.
-    (listed,) = known_files_folder().iterdir()
+    (listed,) = digest_cache_folder().iterdir()
     paths, entries = cache_files.read_arrays(listed, "paths", "entries")
-    listed.replace(KnownFiles(Path())._file)
-    known = KnownFiles(Path())
-    found = [known.get(Sighting(*each)) for each in zip(paths, entries[:, 0], strict=True)]
+    listed.replace(DigestCache(Path())._file)
+    known = DigestCache(Path())
+    found = [known.get(FileStamp(*each)) for each in zip(paths, entries[:, 0], strict=True)]
     assert {(each.digest, each.pixel_digest) for each in found} == {
         (file_digest(image.path), "") for image in dataset.images
     }
@@ -262,7 +263,7 @@ def test_the_caches_description_and_its_list_of_digests(dataset, source):
 
 @pytest.mark.parametrize("folder", [FIRST, SECOND], ids=["without a version", "with one"])
 def test_a_servers_status(folder):
-    found = status.read_status((folder / "status.txt").read_text())
+    found = server_status.read_status((folder / "status.txt").read_text())
 
     assert found.keys == {key.id: key.role for key in trust_of(folder).keys}
     assert (found.release, found.protected) == ("0.1.0", ["chest*"])
@@ -310,22 +311,22 @@ def _version_of_arrays(file):
 
 
 def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, source):
-    written = cache.EmbeddingCache(source)
+    written = store.EmbeddingCache(source)
     written.write(["image"], np.ones((1, 1), np.float32))
     newest = {
         "Policy": documents.POLICY_SCHEMA,
         "Record": max(Record.newest_schema, documents.SCHEMA),
         "Waiver": Waiver.newest_schema,
         "Pairing data": Pairing.newest_schema,
-        **dict.fromkeys(("Result", "Comparison", "Diagnosis"), result.SCHEMA),
+        **dict.fromkeys(("Result", "Comparison", "Diagnosis"), results.SCHEMA),
         "Data checks": dataset.checks["schema"],
         "Config": config._SCHEMA,
         "Keys": int(keys._FORMAT),
-        "Server status": status._SCHEMA,
+        "Server status": server_status._SCHEMA,
         "Encoder": package._SCHEMA,
         "Decoding": stored_decoding._SCHEMA,
         **dict.fromkeys(("Cache shard", "File digests"), cache_files._SCHEMA),
-        "Cache label": read(written.folder / cache.ABOUT)["schema"],
+        "Cache label": read(written.folder / store.ABOUT)["schema"],
     }
     every = {name: set(range(1, number + 1)) for name, number in newest.items()}
     rows = re.findall(

@@ -20,28 +20,28 @@ from rich.console import Console
 from candor_registry import Config
 from candor_registry.comparison.ranking import compare
 from candor_registry.comparison.result_files import read_result_files
-from candor_registry.data.labels import read_labels
-from candor_registry.data.regions import read_regions
+from candor_registry.data.images.stored_decoding import read_decoding
+from candor_registry.data.labels.parsing import read_labels
+from candor_registry.data.labels.regions import read_regions
 from candor_registry.data.settings import DataSettings, FindingSource
-from candor_registry.data.stored_decoding import read_decoding
-from candor_registry.data.table import read_table
-from candor_registry.embedding.ready_made import read_embeddings
+from candor_registry.data.tables.table import read_table
+from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.encoders.package import read_package
 from candor_registry.errors import CandorError
-from candor_registry.gate import tags
 from candor_registry.gate.guard import Guard
-from candor_registry.gate.keys import load_public_keys
-from candor_registry.gate.reasons import REFUSAL_MARK
-from candor_registry.gate.status import read_status, status_message
+from candor_registry.gate.messages import REFUSAL_MARK
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.server_status import read_status, status_message
+from candor_registry.gate.signing.keys import load_public_keys
+from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
-from candor_registry.gate.trust import Trust
 from candor_registry.metric.inputs import as_embeddings
-from candor_registry.report import github
-from candor_registry.report.comparison import comparison_page, print_comparison
-from candor_registry.report.html_report import report_page
-from candor_registry.report.junit import junit_text
-from candor_registry.report.terminal import print_result
-from candor_registry.result import CandidateResult, Result, json_text, result_text
+from candor_registry.report.ci import github
+from candor_registry.report.ci.junit import junit_text
+from candor_registry.report.html.evaluation import report_page
+from candor_registry.report.terminal.comparison import comparison_page, print_comparison
+from candor_registry.report.terminal.evaluation import print_result
+from candor_registry.results import CandidateResult, Result, json_text, result_text
 from tests.formats import inputs
 from tests.formats.frozen import FIRST, SECOND, stored_tags
 from tests.fuzz.mutations import in_archive, in_bytes, in_json, in_words, in_yaml

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from candor_registry.gate import tags
-from candor_registry.gate.reasons import REFUSAL_MARK
+from candor_registry.gate.messages import REFUSAL_MARK
+from candor_registry.gate.schema import tags
 from tests.formats import inputs
 from tests.formats.frozen import FIRST
 from tests.plugins.team import FAILING, UNSIGNED, Team, record_text, refused, waiver_text

@@ -9,18 +9,18 @@ import pyarrow.parquet as pq
 import pytest
 
 from candor_registry import Config, InputError
+from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.comparison import result_files
-from candor_registry.data.stored_decoding import read_decoding
-from candor_registry.data.table import read_table
+from candor_registry.data.images.stored_decoding import read_decoding
+from candor_registry.data.tables.table import read_table
 from candor_registry.encoders.package import read_package
-from candor_registry.gate import tags
-from candor_registry.gate.keys import load_public_keys
-from candor_registry.gate.policy import Policy
-from candor_registry.gate.record import Record
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing.keys import load_public_keys
+from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredVersion, judge
-from candor_registry.gate.trust import Signer, Trust
-from candor_registry.gate.waiver import Waiver
-from candor_registry.support.stored_json import BadDocumentError, NewerFormatError
 from tests.formats.frozen import FIRST
 from tests.fuzz.mutations import with_value
 from tests.gate.builders import FILES, policy, record, waiver

@@ -6,10 +6,10 @@ import random
 
 import pytest
 
-from candor_registry.gate import tags
-from candor_registry.gate.keys import load_public_keys
+from candor_registry.gate.schema import tags
+from candor_registry.gate.signing.keys import load_public_keys
+from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
-from candor_registry.gate.trust import Signer, Trust
 from tests.formats.frozen import FIRST, stored_tags
 from tests.fuzz.mutations import IMPOSSIBLE, in_bytes, in_json, places, with_value
 from tests.fuzz.targets import targets

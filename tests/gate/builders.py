@@ -2,9 +2,9 @@
 
 from datetime import UTC, date, datetime
 
-from candor_registry.gate.policy import Policy, Rule
-from candor_registry.gate.record import Files, Record
-from candor_registry.gate.waiver import Waiver
+from candor_registry.gate.schema.policy import Policy, Rule
+from candor_registry.gate.schema.record import Files, Record
+from candor_registry.gate.schema.waiver import Waiver
 
 FILES = Files(location="s3://bucket/one", digest="d1")
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)

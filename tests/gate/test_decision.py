@@ -4,12 +4,12 @@ from datetime import date
 
 import pytest
 
-from candor_registry.gate import tags
 from candor_registry.gate.decision import decide
-from candor_registry.gate.reasons import reasons, remarks
-from candor_registry.gate.record import Files
+from candor_registry.gate.messages import decision_notices, reasons
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.record import Files
+from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
-from candor_registry.gate.trust import Signer, Trust
 from tests.gate.builders import FILES, policy, record, waiver
 
 FAILING = {"A": {"score": 0.6}}
@@ -60,8 +60,8 @@ def test_an_ungated_finding_does_not_block_but_is_named():
 
     assert decision.passed
     assert decision.mean_score == 0.3
-    assert "A (failed)" in remarks(decision)[0]
-    assert "gate: true" in remarks(decision)[0]
+    assert "A (failed)" in decision_notices(decision)[0]
+    assert "gate: true" in decision_notices(decision)[0]
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_waivers(given, passes):
     decision = decided(policy(), record(FAILING), [given], today=date(2030, 1, 1))
 
     assert decision.passed == passes
-    assert len(remarks(decision)) == 1
+    assert len(decision_notices(decision)) == 1
 
 
 def stored_verdict(policy_text, record_text):

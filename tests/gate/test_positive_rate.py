@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from candor_registry.gate import tags
-from candor_registry.gate.changes import changes
+from candor_registry._utils.stored_json import NewerFormatError, parse_json
 from candor_registry.gate.decision import decide
-from candor_registry.gate.policy import Policy
-from candor_registry.gate.reasons import next_steps, reasons
+from candor_registry.gate.messages import next_steps, reasons
+from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel
-from candor_registry.gate.trust import Signer, Trust
-from candor_registry.support.stored_json import NewerFormatError, parse_json
 from tests.gate.builders import FILES, policy, record, waiver
 from tests.vectors import write_vectors
 

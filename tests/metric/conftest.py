@@ -3,11 +3,11 @@ from functools import partial
 import pytest
 import torch
 
-from candor_registry.encoders.device import visible_devices
+from candor_registry._utils.devices import visible_devices
 from candor_registry.metric import api
+from candor_registry.metric.backends.numba_pass import numba_pass
+from candor_registry.metric.backends.torch_pass import torch_pass
 from candor_registry.metric.discordance import discordances
-from candor_registry.metric.fused import fused_pass
-from candor_registry.steps.gpu_scoring import torch_pass
 
 CUDA = pytest.param(
     "cuda",
@@ -18,14 +18,14 @@ CUDA = pytest.param(
 @pytest.fixture(params=["fused", "torch on two CPUs", CUDA])
 def float32_pass(request):
     if request.param == "fused":
-        return fused_pass
+        return numba_pass
     return torch_pass(visible_devices("cuda" if request.param == "cuda" else "cpu") * 2)
 
 
 @pytest.fixture(params=["float64", "fused", "torch"])
 def every_pass(request, monkeypatch):
     """Makes the public functions take one way of counting, whatever the size."""
-    passes = {"float64": None, "fused": fused_pass, "torch": torch_pass(visible_devices("auto"))}
+    passes = {"float64": None, "fused": numba_pass, "torch": torch_pass(visible_devices("auto"))}
     monkeypatch.setattr(
         api, "discordances", partial(discordances, float32_pass=passes[request.param])
     )

@@ -7,9 +7,8 @@ from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
 from candor_registry import candor_samples, candor_score
-from candor_registry.metric import fused, precise
-from candor_registry.metric.banks import small_side_wins
-from candor_registry.steps import gpu_scoring
+from candor_registry.metric.backends import float64_pass, numba_pass, torch_pass
+from candor_registry.metric.closed_form import small_side_wins
 
 
 def by_direct_differences(points, labels):
@@ -51,10 +50,10 @@ def test_tight_clusters_keep_their_inner_order(rng, labels, clusters, spread):
 @pytest.mark.parametrize("block_entries", [1, 300 * 7, 1 << 22])
 @pytest.mark.parametrize("dimensions", [3, 385, 2560])
 def test_copies_tie_wherever_blocks_fall(rng, labels, monkeypatch, block_entries, dimensions):
-    monkeypatch.setattr(precise, "BLOCK_ENTRIES", block_entries)
-    monkeypatch.setattr(precise, "_FEWEST_ROWS", 1)
-    monkeypatch.setattr(gpu_scoring, "BLOCK_ENTRIES", block_entries * 11)
-    monkeypatch.setattr(fused, "_MOST_ROWS", block_entries // 300 + 1)
+    monkeypatch.setattr(float64_pass, "BLOCK_ENTRIES", block_entries)
+    monkeypatch.setattr(float64_pass, "_FEWEST_ROWS", 1)
+    monkeypatch.setattr(torch_pass, "BLOCK_ENTRIES", block_entries * 11)
+    monkeypatch.setattr(numba_pass, "_MOST_ROWS", block_entries // 300 + 1)
     points = rng.normal(size=(40, dimensions)).astype(np.float32)[rng.integers(0, 40, 300)]
 
     np.testing.assert_allclose(

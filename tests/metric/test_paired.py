@@ -6,7 +6,7 @@ from scipy import stats
 
 from benchmarks.comparison import Design, calls, settled
 from candor_registry.metric.bounds import bounds
-from candor_registry.metric.paired import SLOTS, folded, holm, paired_difference
+from candor_registry.metric.paired import SLOTS, count_sketch, holm, paired_difference
 from candor_registry.metric.sample_size import positive_patients_needed
 
 
@@ -52,7 +52,9 @@ def test_folding_keeps_the_standard_error_in_few_numbers(patients, error):
     first, second = rng.normal([[1], [0]], size=(2, patients)) * np.where(positive, 9, 1)
     order = rng.permutation(patients)
 
-    gap = folded(first, keys, positive) - folded(second[order], keys[order], positive[order])
+    gap = count_sketch(first, keys, positive) - count_sketch(
+        second[order], keys[order], positive[order]
+    )
 
     assert len(gap) == SLOTS
     assert np.linalg.norm(gap) == pytest.approx(np.linalg.norm(first - second), rel=error)

@@ -8,10 +8,10 @@ import requests
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from candor_registry.gate import tags
-from candor_registry.gate.keys import PrivateKey
-from candor_registry.gate.record import Files
-from candor_registry.gate.trust import Signer
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.record import Files
+from candor_registry.gate.signing.keys import PrivateKey
+from candor_registry.gate.signing.trust import Signer
 from tests.gate import builders
 
 ADMIN, CI, STRANGER = (Signer(PrivateKey.generate(role)) for role in ("admin", "score", "admin"))

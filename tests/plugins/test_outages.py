@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from candor_registry.registry import connection
-from candor_registry.steps import assessment
+from candor_registry.workflows import assessment
 from tests.faults.support import champion, trained_on_the_data, verdicts
 from tests.plugins.proxy import proxy_to
 from tests.plugins.team import ADMIN

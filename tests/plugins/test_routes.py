@@ -6,7 +6,7 @@ import pytest
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from candor_registry.gate import tags
+from candor_registry.gate.schema import tags
 from tests.plugins.team import ADMIN, FAILING, record_text, refused, waiver_text
 
 

@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from candor_registry.gate import tags
+from candor_registry.gate.schema import tags
 from tests.plugins.team import (
     CI,
     FAILING,

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from candor_registry import candor_samples
-from candor_registry.data import neighbours
+from candor_registry._utils import faiss_search
 from candor_registry.report import twins
 
 
@@ -19,7 +19,9 @@ def find(vectors, labels, patients, sites):
 @pytest.mark.parametrize("with_faiss", [True, False])
 @pytest.mark.parametrize("spread", [1, 1e-7])
 def test_twins_are_the_nearest_of_another_patient_in_the_site(monkeypatch, with_faiss, spread):
-    monkeypatch.setattr(neighbours, "_SHARES_PROCESS", with_faiss and neighbours._SHARES_PROCESS)
+    monkeypatch.setattr(
+        faiss_search, "_SHARES_PROCESS", with_faiss and faiss_search._SHARES_PROCESS
+    )
     monkeypatch.setattr(twins, "_CHUNK", 37)
     monkeypatch.setattr(twins, "PER_FINDING", 12)
     rng = np.random.default_rng(0)

@@ -1,0 +1,1 @@
+"""General helpers that any layer may use. None of them knows about CANDOR."""

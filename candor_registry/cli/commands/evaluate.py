@@ -1,0 +1,61 @@
+from typing import Any
+
+import click
+
+from candor_registry.cli import options, report_options
+from candor_registry.cli.output import Output, progress
+
+
+@click.command()
+@options.candidates_argument
+@options.model_option
+@options.data_options
+@options.device_option
+@options.engine_option
+@click.option(
+    "--require",
+    type=click.Choice(["all", "any"]),
+    help="Which candidates must pass. [default: all; with --promote, any]",
+)
+@click.option("--promote", metavar="ALIAS", help="Set this alias on the best passing candidate.")
+@click.option("--dry-run", is_flag=True, help="Judge by the stored policy, but write nothing.")
+@click.option("--require-policy", is_flag=True, help="Fail if the model has no policy yet.")
+@click.option("--store-weights", is_flag=True, help="Copy Hub weights into the version.")
+@options.json_option
+@options.junit_option
+@options.markdown_option
+@report_options.html_option
+@report_options.pictures_option
+@report_options.log_pictures_option
+def evaluate(
+    device: Any,
+    engine: Any,
+    require: Any,
+    promote: str | None,
+    dry_run: bool,
+    require_policy: bool,
+    store_weights: bool,
+    json_target: str | None,
+    junit: str | None,
+    markdown: str | None,
+    html: str | None,
+    pictures: bool,
+    log_pictures: bool,
+    **flags: Any,
+) -> int:
+    """Embed, score, log, and give the verdict.
+
+    A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
+    model, a registered version (models:/name/3), or a .npy file with one embedding per row.
+    """
+    output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown, html=html)
+    config = output.compute(lambda: options.build_config(**flags))
+    report = output.compute(
+        lambda: report_options.report_request(output, html, pictures, log_pictures)
+    )
+    from candor_registry.workflows.evaluate import Options, run
+
+    chosen = Options(
+        device, require, promote, dry_run, require_policy, progress(), store_weights, engine, report
+    )
+    return output.report(output.compute(lambda: run(config, chosen)))

@@ -1,0 +1,44 @@
+from typing import Any
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output, print_error, progress
+
+
+@click.command()
+@options.model_option
+@options.data_options
+@click.option("--from", "origin", metavar="MODEL", help="Take this model's policy; needs no data.")
+@click.option(
+    "--admit",
+    type=click.Choice(["any", "passing"]),
+    help="passing refuses every new version that does not pass.",
+)
+@click.option("--rescore", is_flag=True, help="Score alias holders and passing versions again.")
+@options.device_option
+@click.option("--dry-run", is_flag=True, help="Show what would change, but write nothing.")
+def register(
+    origin: str | None, admit: str | None, rescore: bool, device: Any, dry_run: bool, **flags: Any
+) -> int:
+    """Set a model's policy: its findings, data and rule."""
+    if origin is not None and flags["finding"]:
+        raise click.UsageError("--from takes the other model's findings, so leave out --finding.")
+    in_file = options.read_config(flags.pop("config"))
+    config = options.with_flags(in_file, **flags)
+    if origin is not None and in_file.model not in (None, config.model):
+        # The file is another model's, and must not loosen this one.
+        strict = {"admit": "passing"} if config.gate.admit == "passing" else {}
+        config = config.model_copy(update={"gate": type(config.gate).model_validate(strict)})
+    if admit:
+        config = config.overridden({"gate": {"admit": admit}})
+    from candor_registry.report.terminal.policy import print_registration
+    from candor_registry.workflows import register
+
+    chosen = register.RegisterOptions(progress(), origin, rescore, dry_run, device)
+    output = Output()
+    done, failures = output.compute(lambda: register.register(config, chosen))
+    print_registration(output.console, done)
+    for failure in failures:
+        print_error(failure.message)
+    return max((failure.exit_code for failure in failures), default=0)

@@ -1,0 +1,37 @@
+import logging
+from collections import Counter
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.errors import pluralise
+
+logger = logging.getLogger(__name__)
+
+
+@click.command()
+@options.models_option
+def resign(models: tuple[str, ...]) -> None:
+    """Verify what is stored and sign it with a new key.
+
+    Covers policies, records and waivers, and needs no data.
+    """
+    from candor_registry.registry.client import open_registry
+    from candor_registry.workflows import resign
+
+    outcomes: Counter[str] = Counter()
+    with open_registry() as registry:
+        for each in resign.resign(registry, models):
+            outcomes[each.outcome] += 1
+            if each.outcome == "unverified":
+                logger.warning("Not signed: %s. %s", each.what, each.detail)
+    click.echo(
+        f"Signed {pluralise(outcomes['signed'], 'document')} with this key; "
+        f"{outcomes['current']} had its signature already."
+    )
+    if outcomes["needs_admin"]:
+        click.echo(f"Left for an admin key: {outcomes['needs_admin']} (policies and waivers).")
+    if outcomes["unverified"]:
+        click.echo(
+            f"Left untrusted, since no trusted key vouches for them: {outcomes['unverified']}."
+        )

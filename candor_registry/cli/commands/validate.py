@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from candor_registry.cli import options
+from candor_registry.cli.output import Output, progress
+
+
+@click.command()
+@options.data_options
+@options.json_option
+@click.option(
+    "--html",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the checks as Great Expectations Data Docs.",
+)
+def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
+    """Check the labels and decode every image. Loads no encoder."""
+    from candor_registry.report.html.data_docs import DataDocs
+    from candor_registry.report.terminal.validation import print_validation, validation_document
+    from candor_registry.workflows import validate
+
+    output = Output(json_target)
+    on_checked = output.compute(lambda: DataDocs(html).write if html else None)
+    config = output.compute(lambda: options.build_config(**flags))
+    policy, coverage, dataset = output.compute(
+        lambda: validate.validate(config, progress(), on_checked)
+    )
+    print_validation(output.console, policy, coverage, dataset.notes)
+    output.write_json(validation_document(policy, coverage, dataset))

@@ -1,0 +1,79 @@
+"""One encoder's scores on one data set, whether they come from a version or from a file."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+from candor_registry.comparison.pairing import Pairing, Scores, subject_of
+from candor_registry.encoders.settings import labelled
+from candor_registry.gate.schema.documents import BadDocumentError
+from candor_registry.metric.inputs import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonEntry:
+    source: str
+    """A version's URI, or a file's name."""
+    encoder: str
+    revision: str | None
+    settings: Mapping[str, Any]
+    name: str | None
+    verdict: str
+    fingerprint: str | None
+    findings: Mapping[str, Scores]
+    gated: frozenset[str]
+    aliases: tuple[str, ...] = ()
+    cohorts: Mapping[str, str] = field(default_factory=dict)
+    """Per finding, where it is known, a digest of its patients, sites and labels."""
+    residuals: Mapping[str, Floats] = field(default_factory=dict, repr=False)
+    unpaired: str | None = None
+    """Why it has no residuals."""
+
+    @property
+    def label(self) -> str:
+        return self.name or labelled(self.encoder, self.settings)
+
+    def paired_by(self, load: Callable[[], Pairing]) -> Self:
+        """With the residuals if they belong to these very scores, or else with the reason."""
+        subject = subject_of(self.encoder, self.revision, self.settings, self.fingerprint)
+        scored = {name: each for name, each in self.findings.items() if each.score is not None}
+        try:
+            pairing = load()
+            stored = pairing.findings
+            cohorts = {name: stored[name].cohort for name in scored if name in stored}
+            relabelled = any(self.cohorts.get(name, own) != own for name, own in cohorts.items())
+            if relabelled or len(cohorts) < len(scored):
+                raise BadDocumentError("The pairing data belongs to other findings or labels.")
+            residuals = {name: stored[name].opened(subject, name, scored[name]) for name in scored}
+        except BadDocumentError as error:
+            return replace(self, unpaired=str(error))
+        known = replace(self, cohorts={**self.cohorts, **cohorts})
+        if pairing.collapsed:
+            why = "It gives many patients the very same embedding, which would mislead the test."
+            return replace(known, unpaired=why)
+        return replace(known, residuals=residuals)
+
+    def may_share_data_with(self, other: "ComparisonEntry") -> bool:
+        """Nothing known about the two says otherwise. Older results hold no more than counts."""
+        shared = self.findings.keys() & other.findings.keys()
+        if not shared or len({self.fingerprint, other.fingerprint} - {None}) > 1:
+            return False
+        # Cohorts are made of images where there are some, and of ids where there are none.
+        same_kind = self.fingerprint == other.fingerprint
+        known = self.cohorts.keys() & other.cohorts.keys() if same_kind else set()
+        return all(self.cohorts[name] == other.cohorts[name] for name in known) and all(
+            patients(self.findings[name]) == patients(other.findings[name]) for name in shared
+        )
+
+
+def patients(scores: Scores) -> tuple[int, int]:
+    return scores.positive_patients, scores.negative_patients
+
+
+@dataclass(frozen=True)
+class ComparisonSet:
+    """All that is to be compared."""
+
+    entries: list[ComparisonEntry]
+    notes: list[str]
+    """What was left out, and why."""

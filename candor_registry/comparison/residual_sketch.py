@@ -1,0 +1,64 @@
+"""From a scored candidate to its pairing data."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry._utils.digests import digest_of
+from candor_registry.comparison.pairing import PairedFinding, Pairing, subject_of
+from candor_registry.data.dataset import Dataset
+from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.metric.paired import count_sketch, has_few_distinct_vectors
+from candor_registry.metric.score import patient_residuals
+from candor_registry.scoring import Scored
+
+Keys = NDArray[np.uint64]
+
+
+def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
+    record, patients = scored.record, dataset.patients
+    subject = subject_of(record.encoder, record.revision, record.settings, record.data)
+    keys = _patient_keys(dataset)
+    findings = {}
+    for name, labels in dataset.labels.items():
+        if record.findings[name].score is None:
+            continue
+        residuals = patient_residuals(scored.discordance[name], labels, patients, dataset.sites)
+        positive = np.bincount(patients, labels == 1) > 0
+        findings[name] = PairedFinding.of(
+            subject,
+            name,
+            record.findings[name],
+            dataset.label_digests[name] or _cohort(keys[patients], dataset.sites, labels),
+            count_sketch(residuals, keys, positive),
+        )
+    return Pairing(findings=findings, collapsed=has_few_distinct_vectors(scored.vectors, patients))
+
+
+def _hashed(names: Iterable[str]) -> Keys:
+    encoded = (name.encode(errors="surrogateescape") for name in names)
+    digests = b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in encoded)
+    return np.frombuffer(digests, "<u8")
+
+
+def _patient_keys(dataset: Dataset) -> Keys:
+    """They put the patients in an order that every run on this data finds, and are not stored."""
+    if dataset.images:
+        names = [image.digest for image in dataset.images]
+    else:
+        # With neither images nor ids, nothing but its place tells one row from another.
+        names = dataset.patient_ids or [str(row) for row in range(len(dataset))]
+    keys = np.full(int(dataset.patients.max()) + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(keys, dataset.patients, _hashed(names))
+    return keys
+
+
+def _cohort(patients: Keys, sites: Integers, labels: Floats) -> str:
+    """Stands in for the fingerprint where no image was read."""
+    site_keys = np.zeros(int(sites.max()) + 1, np.uint64)
+    np.add.at(site_keys, sites, patients)
+    rows = np.stack([patients, site_keys[sites], np.nan_to_num(labels, nan=2).astype(np.uint64)])
+    content = rows[:, np.lexsort(rows)].astype("<u8").tobytes()
+    return digest_of(["rows", hashlib.sha256(content).hexdigest()])[:32]

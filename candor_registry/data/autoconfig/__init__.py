@@ -1,0 +1,1 @@
+"""Propose a config for a label file, which is what `init` writes."""

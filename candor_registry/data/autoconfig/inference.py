@@ -1,0 +1,225 @@
+"""Look at a label file and propose its settings, for `init` to write and the user to check."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from candor_registry._utils.progress import no_progress
+from candor_registry.data.autoconfig.layouts import Layout, recognise
+from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.labels import headers
+from candor_registry.data.labels.columns import path_columns, paths_name_patients
+from candor_registry.data.labels.discovery import discover_findings
+from candor_registry.data.labels.parsing import UNCERTAIN, token
+from candor_registry.data.settings import NONE, DataSettings, FindingSource, Join
+from candor_registry.data.sources.listing import PATIENT_HEADER
+from candor_registry.data.sources.paths import FileIndex, as_written
+from candor_registry.data.tables.row_selection import filtered, joined
+from candor_registry.data.tables.table import Table, read_table
+from candor_registry.errors import DataError, format_list
+
+_SAMPLE = 40
+_MAX_SITES = 200
+
+
+@dataclass
+class InferredConfig:
+    rows: int
+    layout: str | None
+    data: dict[str, Any]
+    """The config's ``data`` section."""
+    findings: dict[str, FindingSource] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)
+    """What the user must check or settle."""
+
+
+def infer_config(
+    labels: Path, images: Path | None = None, sheet: str | None = None
+) -> InferredConfig:
+    table = read_table(labels, sheet)
+    layout = recognise(table)
+    given = {"labels": labels, "sheet": sheet, "images": images}
+    found = InferredConfig(
+        len(table), layout.name if layout else None, {k: v for k, v in given.items() if v}
+    )
+    if labels.is_dir() and (tables := sorted(each.name for each in labels.glob("*.csv*"))):
+        found.doubts.append(
+            f"The folders' names are taken as the labels. If those are in {format_list(tables)}, "
+            "give that file to `init`."
+        )
+    surveyor = _Inferrer(table, found)
+    if layout:
+        surveyor.apply(layout)
+    surveyor.find_images()
+    surveyor.find_merge()
+    surveyor.find_patient()
+    surveyor.find_sites()
+    surveyor.find_findings()
+    return found
+
+
+class _Inferrer:
+    def __init__(self, table: Table, found: InferredConfig) -> None:
+        self.table, self.found, self.data = table, found, found.data
+
+    @property
+    def folder(self) -> Path:
+        if self.table.path_column:
+            return self.table.folder
+        return Path(self.data.get("images", self.table.folder))
+
+    @cached_property
+    def index(self) -> FileIndex:
+        return FileIndex(self.folder)
+
+    def named(self, role: Any) -> list[str]:
+        return [name for name in self.usable_columns() if headers.reads_as(role, name)]
+
+    def usable_columns(self) -> list[str]:
+        return [name for name in self.table.columns if len(self.table.matching(name)) == 1]
+
+    def sample(self, column: str) -> list[str]:
+        cells = self.table.cells[column]
+        return [cell for cell in cells.iloc[:: max(1, len(cells) // _SAMPLE)].unique() if cell]
+
+    def apply(self, layout: Layout) -> None:
+        if layout.companion:
+            pattern, key = layout.companion
+            files = sorted(self.table.folder.glob(pattern))
+            if files and not self.table.matching(layout.settings["path"]):
+                self.data["join"] = {"table": files[0], "on": key}
+                self.table = joined(self.table, Join(table=files[0], on=key), skip_unmatched=False)
+            elif not self.table.matching(layout.settings["path"]):
+                raise DataError(
+                    f"{self.table.file} has the layout of {layout.name}, which lists its images "
+                    f"in a second table. Put that table ({pattern}) beside it."
+                )
+        self.data.update(layout.settings)
+        where = {}
+        for name, values in self.data.pop("where", {}).items():
+            for column in self.table.matching(name)[:1]:
+                present = set(map(token, self.table.cells[self.table.column(column, "it")]))
+                where[column] = [value for value in values if token(value) in present]
+        if where := {column: values for column, values in where.items() if values}:
+            self.data["where"] = where
+            self.table = filtered(self.table, where)
+
+    def leads_to_files(self, column: str) -> bool:
+        names = self.sample(column)
+        return sum(bool(self.index.matches(name)) for name in names) > len(names) / 2
+
+    def find_images(self) -> None:
+        columns = self.table.matching(self.data.pop("path", "")) or path_columns(self.table)
+        if not columns:  # ids in place of paths; a column of few values could be labels
+            columns = [
+                name
+                for name in self.usable_columns()
+                if self.table.cells[name].nunique() > min(20, len(self.table) / 2)
+                and self.leads_to_files(name)
+            ]
+        if len(columns) != 1:
+            self.found.doubts.append(
+                f"Several columns name images: {format_list(columns)}. "
+                "Set data.path to the right one."
+                if columns
+                else f"No column names images under {self.folder}. Set data.path and data.images, "
+                "unless you only score .npy embeddings."
+            )
+            return
+        self.data["path"] = path = self.table.column(columns[0], "the images")
+        if self.table.path_column:
+            return
+        names, above = self.sample(path), self.folder.resolve().parents
+        for folder in [self.folder] if "images" in self.data else [self.folder, *above[:2]]:
+            if sum(Path(as_written(name, folder)).is_file() for name in names) > len(names) / 2:
+                if folder != self.folder:
+                    self.data["images"] = folder
+                return
+        if not self.leads_to_files(path):
+            self.found.doubts.append(
+                f"The images are not under {self.folder}. Set data.images to their folder."
+            )
+
+    def find_merge(self) -> None:
+        if "path" not in self.data or self.table.cells[self.data["path"]].is_unique:
+            return
+        if readers := self.named(headers.READER):
+            self.data.update(merge="majority", reader=readers[0])
+        elif self.named(headers.BOX):
+            self.data["merge"] = "any"
+        else:
+            self.found.doubts.append(
+                "Some images have several rows. Remove them, or set data.merge."
+            )
+
+    def find_patient(self) -> None:
+        if "patient" in self.data:
+            return
+        path = self.data.get("path")
+        filled = [name for name in self.named(headers.PATIENT) if self.sample(name)]
+        if filled:
+            # An id that joins too many images costs power; one that joins too few leaks.
+            self.data["patient"] = min(filled, key=self.distinct)
+            if len(filled) > 1:
+                self.found.doubts.append(
+                    f"{format_list(filled)} all look like patient ids. Check which."
+                )
+            if (self.table.cells[self.data["patient"]] == "").any():
+                self.found.doubts.append(
+                    "Some rows name no patient. Fill them in, or set `skip: no_patient` under data."
+                )
+        elif path and paths_name_patients(self.table, path):
+            self.data["patient"] = {"column": path, "pattern": headers.PATIENT_IN_PATH}
+        elif path and self.headers_name_patients(path):
+            self.data["patient"] = {"dicom": PATIENT_HEADER}
+        else:
+            self.data["patient"] = NONE
+            self.found.doubts.append(
+                "No patient id was found. If a patient can have several images, set data.patient: "
+                "without it, useless encoders pass."
+            )
+
+    def distinct(self, column: str) -> float:
+        """A column with one value names nobody, so it comes last."""
+        count = len(set(self.table.cells[column]) - {""})
+        return count if count > 1 else float("inf")
+
+    def headers_name_patients(self, path: str) -> bool:
+        with suppress(DataError):
+            files = inspect_images(
+                self.sample(path), self.folder, no_progress, decode=False, headers=[PATIENT_HEADER]
+            )
+            return len({file.headers[PATIENT_HEADER] for file in files if file.headers} - {""}) > 1
+        return False
+
+    def find_sites(self) -> None:
+        for name in self.named(headers.SITE):
+            if self.distinct(name) > _MAX_SITES:
+                continue
+            if (self.table.cells[name] == "").any():
+                self.found.doubts.append(
+                    f"Column {name!r} looks like a site, but has empty cells. "
+                    "To use it, add it to data.site and set `skip: no_site`."
+                )
+            else:
+                self.data.setdefault("site", []).append(name)
+
+    def find_findings(self) -> None:
+        findings = discover_findings(self.table, DataSettings.model_validate(self.data))
+        self.found.findings = findings
+        if not findings:
+            self.found.doubts.append(
+                "No finding was found. Add them under `findings`, with `column` and `values`."
+            )
+        columns = {self.table.column(each.column or name, name) for name, each in findings.items()}
+        values = {token(cell) for column in columns for cell in self.table.cells[column].unique()}
+        if UNCERTAIN in values:
+            self.data["uncertain"] = "ignore"
+        if "" in values and "blank" not in self.data:
+            self.data["blank"] = "ignore"
+            self.found.doubts.append(
+                "Some labels are empty, and are read as unknown. "
+                "If empty means absent, set data.blank to `negative`."
+            )

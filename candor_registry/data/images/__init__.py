@@ -1,0 +1,1 @@
+"""Identify images by their content, decode them, and find copies among them."""

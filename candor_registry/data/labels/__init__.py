@@ -1,0 +1,1 @@
+"""Decide what the columns hold, and turn their cells into labels."""

@@ -1,0 +1,99 @@
+"""One sheet of an Excel workbook, as Excel shows it."""
+
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from candor_registry.data import limits
+from candor_registry.data.tables.grid import Row, to_cells
+from candor_registry.data.tables.typed_formats import as_text
+from candor_registry.errors import DataError, first_line, format_list
+
+_MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z0-9:]+)\"")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
+
+
+def workbook_cells(file: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
+    try:
+        with zipfile.ZipFile(io.BytesIO(raw)) as archive, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # about styles, not values
+            size = sum(member.file_size for member in archive.infolist())
+            limits.check_bytes(file, size, limits.TABLE_BYTES)
+            return to_cells(file, _rows(file, raw, archive, sheet), padded=True)
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:  # a damaged workbook fails in many ways
+        raise DataError(
+            f"{file} is not a readable .xlsx workbook ({first_line(error)}). "
+            "Unpack it if it is an archive, or save it as CSV."
+        ) from error
+
+
+def _sheets(raw: bytes, *, formulas: bool) -> dict[str, Any]:
+    from openpyxl import load_workbook
+
+    book = load_workbook(io.BytesIO(raw), read_only=True, data_only=not formulas)
+    sheets: dict[str, Any] = {sheet.title: sheet for sheet in book.worksheets}
+    for sheet in sheets.values():
+        sheet.reset_dimensions()  # some writers state too few rows
+    return sheets
+
+
+def _choose(file: Path, sheets: dict[str, Any], name: str | None) -> str:
+    if name is not None:
+        found = [title for title in sheets if title.strip().casefold() == name.casefold()]
+    else:
+        found = [
+            title
+            for title, sheet in sheets.items()
+            if sheet.sheet_state == "visible" and any(map(any, sheet.values))
+        ]
+    if len(found) != 1:
+        raise DataError(
+            f"{file} has the sheets {format_list(list(sheets))}. "
+            "Name the one with the labels as `sheet` in candor.yaml."
+        )
+    return found[0]
+
+
+def _rows(file: Path, raw: bytes, archive: zipfile.ZipFile, name: str | None) -> Iterator[Row]:
+    sheets = _sheets(raw, formulas=False)
+    title = _choose(file, sheets, name)
+    # The streaming reader tells neither of merged cells nor of formulas that were never computed,
+    # and would give both as empty cells.
+    markup = archive.read(sheets[title]._worksheet_path)
+    merged = _merged_down(markup)
+    formulas = _sheets(raw, formulas=True)[title].values if _FORMULA.search(markup) else iter(())
+    carried: dict[int, tuple[int, str]] = {}
+    for number, cells in enumerate(sheets[title].iter_rows(), start=1):
+        row = [as_text(cell.value) for cell in cells]
+        for cell, formula in zip(cells, next(formulas, ()), strict=False):
+            if formula is not None and cell.value is None and cell.data_type == "n":
+                raise DataError(
+                    f"{file}: the formula in cell {cell.coordinate} has no stored result. "
+                    "Open the file in a spreadsheet and save it."
+                )
+        for column, last in merged.get(number, ()):
+            carried[column] = last, row[column] if column < len(row) else ""
+        for column, (last, text) in carried.items():
+            if number <= last and any(row):
+                row += [""] * (column + 1 - len(row))
+                row[column] = text
+        yield number, row
+
+
+def _merged_down(markup: bytes) -> dict[int, list[tuple[int, int]]]:
+    """By first row: the column, from 0, and the last row of each merged cell."""
+    from openpyxl.worksheet.cell_range import CellRange
+
+    merged: dict[int, list[tuple[int, int]]] = {}
+    for reference in _MERGED.findall(markup):
+        cells = CellRange(reference.decode())
+        merged.setdefault(cells.min_row, []).append((cells.min_col - 1, cells.max_row))
+    return merged

@@ -1,0 +1,147 @@
+"""Read a label file of any form into a table of text, as a spreadsheet would show it."""
+
+import gzip
+import re
+import unicodedata
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from candor_registry.data import limits
+from candor_registry.data.sources import class_folders, npz
+from candor_registry.data.tables.delimited import as_utf8, delimited_rows
+from candor_registry.data.tables.excel import workbook_cells
+from candor_registry.data.tables.grid import to_cells
+from candor_registry.data.tables.typed_formats import json_lines_cells, parquet_cells
+from candor_registry.errors import DataError, did_you_mean, format_list
+from candor_registry.metric.inputs import Integers
+
+Positions = Sequence[int] | NDArray[Any]
+
+_INVISIBLE = re.compile("[\x00-\x08\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
+
+
+def normalise_text(text: str) -> str:
+    """The form in which headers and values are compared."""
+    return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
+
+
+def name_rows(numbers: Positions) -> str:
+    distinct = pd.unique(np.asarray(numbers)).tolist()
+    return f"row {distinct[0]}" if len(distinct) == 1 else f"rows {format_list(distinct)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    file: Path
+    cells: pd.DataFrame
+    """Stripped text, with "" for an empty cell. The index is the spreadsheet's row number."""
+    file_rows: Integers
+    """The numbers of all the label file's rows, before any filter or join."""
+    path_column: str | None = None
+    """Set when the table was made from a folder or from arrays."""
+    joined: Mapping[str, tuple[Path, Integers]] = field(default_factory=dict)
+    """For a column from another table, that file and each cell's row in it."""
+    left_out: Mapping[str, Integers] = field(default_factory=dict)
+    """The numbers of the rows that were dropped, by the setting that dropped them."""
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.cells.columns)
+
+    @property
+    def rows(self) -> Integers:
+        return self.cells.index.to_numpy()
+
+    @property
+    def folder(self) -> Path:
+        """Where paths start, unless the config says otherwise."""
+        return self.file if self.path_column else self.file.parent
+
+    def matching(self, name: str) -> list[str]:
+        return [column for column in self.columns if normalise_text(column) == normalise_text(name)]
+
+    def column(self, name: str, role: str) -> str:
+        """The one header that ``name`` means."""
+        matches = self.matching(name)
+        if len(matches) > 1:
+            raise DataError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
+        if not matches:
+            hint = did_you_mean(name, self.columns)
+            shown = [column[:80] for column in self.columns]
+            raise DataError(
+                f"There is no column {name!r} for {role}."
+                + (hint or f" The columns are: {format_list(shown, 30)}.")
+            )
+        return matches[0]
+
+    def locate(self, positions: Positions, column: object = None) -> str:
+        """Where the user finds these cells."""
+        if column in self.joined:
+            file, rows = self.joined[str(column)]
+            return f"{name_rows(rows[positions])} of {file.name}"
+        return name_rows(self.rows[positions])
+
+    def take(self, positions: NDArray[Any]) -> "Table":
+        joined = {name: (file, rows[positions]) for name, (file, rows) in self.joined.items()}
+        return replace(self, cells=self.cells.iloc[positions], joined=joined)
+
+    def without(self, dropped: NDArray[np.bool_], setting: str) -> "Table":
+        if not dropped.any():
+            return self
+        if dropped.all():
+            raise DataError(f"`{setting}` leaves none of the rows of {self.file}.")
+        rows = np.append(self.left_out.get(setting, self.rows[:0]), self.rows[dropped])
+        return replace(self.take(~dropped), left_out={**self.left_out, setting: rows})
+
+
+def read_table(file: Path, sheet: str | None = None) -> Table:
+    path_column = None
+    if file.is_dir():
+        cells, path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
+    elif npz.is_arrays(file):
+        cells, path_column = npz.array_cells(file), npz.IMAGE_COLUMN
+    else:
+        cells = _file_cells(file, sheet)
+    return Table(file, cells, cells.index.to_numpy(), path_column)
+
+
+def _file_cells(file: Path, sheet: str | None) -> pd.DataFrame:
+    """The content tells the format, since exports often carry the wrong suffix."""
+    raw = _read_bytes(file)
+    if raw.startswith(b"PK\x03\x04"):
+        return workbook_cells(file, raw, sheet)
+    if raw.startswith(b"PAR1") and b"\0" in raw:
+        return parquet_cells(file, raw)
+    if raw.startswith(b"\xd0\xcf\x11\xe0"):
+        raise DataError(f"{file} is an old or a password-protected workbook. Save it as .xlsx.")
+    raw = as_utf8(file, raw)
+    if b"".join(raw[:1000].split()).startswith((b'{"', b'[{"')):
+        return json_lines_cells(file, raw)
+    return to_cells(file, delimited_rows(file, raw))
+
+
+def _read_bytes(file: Path) -> bytes:
+    try:
+        limits.check_bytes(file, file.stat().st_size, limits.TABLE_BYTES)
+        with file.open("rb") as plain:
+            stream = gzip.GzipFile(fileobj=plain) if plain.peek(2)[:2] == b"\x1f\x8b" else plain
+            parts: list[bytes] = []
+            while part := stream.read(1 << 24):
+                parts.append(part)
+                limits.check_bytes(file, sum(map(len, parts)), limits.TABLE_BYTES)
+    except (OSError, EOFError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(
+            f"The label file {file} cannot be read ({cause}). Check --labels or data.labels."
+        ) from error
+    return b"".join(parts)

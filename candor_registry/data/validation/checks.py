@@ -1,0 +1,110 @@
+"""Check the label table with Great Expectations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+# For each expectation, Great Expectations does some work on every column of the frame.
+_CHECKS_PER_FRAME = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """An expectation on one array, and how to word its failure given the positions that fail."""
+
+    name: str
+    values: Any
+    expectation: Literal["filled", "unique", "in_set", "unlike"]
+    complaint: Callable[[list[int]], str]
+    against: Sequence[object] = ()
+    """The allowed values, or the forbidden patterns."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """One expectation's outcome."""
+
+    name: str
+    result: Any
+    """Great Expectations' own, which holds cells. Never log it."""
+    problem: str | None
+
+    def counts(self) -> dict[str, Any]:
+        """No cell, path or patient id, so that it can be logged."""
+        found = self.result.result
+        return {
+            "check": self.name,
+            "expectation": self.result.expectation_config.type,
+            "success": self.problem is None,
+            **{
+                key: int(found[theirs])
+                for key, theirs in (("rows", "element_count"), ("unexpected", "unexpected_count"))
+                if found.get(theirs) is not None
+            },
+        }
+
+
+def summarise_checks(finished: Sequence[CheckResult]) -> dict[str, Any]:
+    import great_expectations as gx
+
+    return {
+        "schema": 1,
+        "great_expectations": gx.__version__,
+        "success": not any(each.problem for each in finished),
+        "results": [each.counts() for each in finished],
+    }
+
+
+def validate_frame(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any]:
+    """One result for each expectation, in their order."""
+    # Imported late: it takes seconds, and a wrong column name should be reported at once.
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    batch = (
+        context.data_sources.add_pandas("labels")
+        .add_dataframe_asset("labels")
+        .add_batch_definition_whole_dataframe("labels")
+        .get_batch({"dataframe": frame})
+    )
+    for place, expectation in enumerate(expectations):
+        expectation.meta = {"place": place}
+    suite = gx.ExpectationSuite("labels")
+    suite.expectations = list(expectations)
+    results = batch.validate(suite, result_format="COMPLETE").results
+    by_place = {result.expectation_config.meta["place"]: result for result in results}
+    return [by_place[place] for place in range(len(expectations))]
+
+
+def run_checks(checks: Sequence[Check]) -> list[CheckResult]:
+    results = []
+    for start in range(0, len(checks), _CHECKS_PER_FRAME):
+        part = checks[start : start + _CHECKS_PER_FRAME]
+        frame = pd.DataFrame({c.name: pd.Series(c.values, dtype=c.values.dtype) for c in part})
+        results += validate_frame(frame, [_expectation(check) for check in part])
+    finished = []
+    for check, result in zip(checks, results, strict=True):
+        if "unexpected_count" not in result.result:
+            raise RuntimeError(f"Great Expectations could not run the check {check.name!r}")
+        problem = None
+        if not result.success:
+            problem = check.complaint(result.result["unexpected_index_list"])
+        finished.append(CheckResult(check.name, result, problem))
+    return finished
+
+
+def _expectation(check: Check) -> Any:
+    from great_expectations import expectations
+
+    column, against = check.name, list(check.against)
+    if check.expectation == "filled":
+        return expectations.ExpectColumnValuesToNotBeNull(column=column)
+    if check.expectation == "unique":
+        return expectations.ExpectColumnValuesToBeUnique(column=column)
+    if check.expectation == "unlike":
+        return expectations.ExpectColumnValuesToNotMatchRegexList(column=column, regex_list=against)
+    return expectations.ExpectColumnValuesToBeInSet(column=column, value_set=against)

@@ -1,0 +1,179 @@
+"""What a usable label table looks like, and what to tell the user when it does not."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from candor_registry.data.images.image_files import READABLE, ImageFile
+from candor_registry.data.labels.columns import LEAKS, Columns
+from candor_registry.data.labels.parsing import BLANK, LABELS
+from candor_registry.data.settings import NONE, DataSettings, FindingSource
+from candor_registry.data.sources.listing import PATIENT_HEADER, Ids, Listing
+from candor_registry.data.tables.table import Table
+from candor_registry.data.validation.checks import Check
+from candor_registry.errors import format_list, pluralise
+
+_ROUNDED_NUMBER = r"^\d[.,]\d+e\+\d\d+$"
+_STRAY_MARKS = re.compile(r"""^['"]+|([.,]0*|['"]+)$""")
+
+
+def listing_checks(listing: Listing, columns: Columns, settings: DataSettings) -> Iterator[Check]:
+    table = listing.table
+    for column, role in ((columns.path, "image"), (columns.reader, "reader")):
+        if column:
+            yield _filled(table, column, role)
+    if listing.images is not None and not settings.merge:
+        yield Check(
+            "each image is listed once",
+            listing.images,
+            "unique",
+            lambda rows: (
+                f"The same image is listed more than once, in {table.locate(rows, columns.path)}. "
+                "Keep one row, or set data.merge if there is one for each reader or box."
+            ),
+        )
+    if listing.files:
+        yield _readable(table, listing.files, listing.folder)
+        if settings.patient is None and any(file.headers for file in listing.files):
+            yield _no_patient_in_headers(listing.files)
+    named = [("patient", listing.patient), *(("site", site) for site in listing.sites)]
+    for role, ids in named:
+        if ids:
+            yield from _id_checks(table, ids, role)
+            if listing.images is not None and settings.merge:
+                yield _one_per_image(table, listing.images, ids, role)
+
+
+def _null_if_blank(values: NDArray[Any]) -> NDArray[Any]:
+    return np.where(values == "", None, values)  # type: ignore[call-overload,no-any-return]
+
+
+def _filled(table: Table, column: str, role: str) -> Check:
+    return Check(
+        f"{role} {column} is filled in",
+        _null_if_blank(table.cells[column].to_numpy()),
+        "filled",
+        lambda rows: (
+            f"Column {column!r} names no {role} in {table.locate(rows, column)}. "
+            "Fill it in, or remove the row."
+        ),
+    )
+
+
+def _id_checks(table: Table, ids: Ids, role: str) -> Iterator[Check]:
+    source = ids.source
+    place = f"Column {source.column!r}" if source.column else f"The DICOM header {source.dicom}"
+    fix = f"Check the pattern '{source.pattern}'" if source.pattern else "Fill it in"
+    yield Check(
+        f"{role} {source} is filled in",
+        _null_if_blank(np.where(pd.isna(ids.values), "unread", ids.values)),
+        "filled",
+        lambda rows: (
+            f"{place} names no {role} in {table.locate(rows, source.column)}. "
+            f"{fix}, or set `skip: no_{role}` under data."
+        ),
+    )
+    yield Check(
+        f"{role} {source} is not a rounded number",
+        ids.values,
+        "unlike",
+        lambda rows: (
+            f"{place} holds numbers like 1.23E+17 in {table.locate(rows, source.column)}: long "
+            "ids that a spreadsheet has rounded. Export the column again, as text."
+        ),
+        [_ROUNDED_NUMBER],
+    )
+    # Read as two, one patient would leak, and one site would be split.
+    distinct = set(ids.values) - {"", None}
+    respelt = [each for each in distinct if (bare := _bare(each)) != each and bare in distinct]
+    yield Check(
+        f"{role} {source} is spelt one way",
+        pd.Series(ids.values, dtype=object).isin(respelt).to_numpy(np.int8),
+        "in_set",
+        lambda rows: (
+            f"{place} has a {role} in {table.locate(rows, source.column)} that differs from "
+            "another only by a quote, a full stop or `.0`. Spell them alike."
+        ),
+        [0],
+    )
+
+
+def _bare(name: str) -> str:
+    return _STRAY_MARKS.sub("", name)
+
+
+def _one_per_image(table: Table, images: NDArray[Any], ids: Ids, role: str) -> Check:
+    distinct = pd.Series(ids.values, dtype=object).groupby(images).transform("nunique")
+    return Check(
+        f"each image has one {role} {ids.source}",
+        distinct.fillna(0).to_numpy(),
+        "in_set",
+        lambda rows: (
+            f"One image has several values of {role} {ids.source} in "
+            f"{table.locate(rows, ids.source.column)}. Correct them."
+        ),
+        [0, 1],
+    )
+
+
+def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
+    def complaint(rows: list[int]) -> str:
+        first_rows = {files[row].name: row for row in reversed(rows)}
+        listed = [
+            f"{files[row].name} (row {table.rows[row]}) {files[row].state}"
+            for row in sorted(first_rows.values())
+        ]
+        return (
+            f"{pluralise(len(listed), 'image')} cannot be used: {format_list(listed, 20)}. "
+            f"Paths start from {folder}; change that with --images or data.images. "
+            "To go on without missing or damaged images, set `skip: bad_image` under data."
+        )
+
+    states = np.array([file.state if file.name else None for file in files], dtype=object)
+    return Check("each image is readable", states, "in_set", complaint, [READABLE])
+
+
+def _no_patient_in_headers(files: Sequence[ImageFile]) -> Check:
+    return Check(
+        "no DICOM header names a patient that the config leaves out",
+        np.array([int(bool(file.headers and file.headers[PATIENT_HEADER])) for file in files]),
+        "in_set",
+        lambda rows: (
+            f"The DICOM headers of {pluralise(len(rows), 'image')} name a patient, {LEAKS} "
+            f"Set data.patient to {{dicom: {PATIENT_HEADER}}}, or to `{NONE}`."
+        ),
+        [0],
+    )
+
+
+def label_checks(
+    table: Table, name: str, labels: "pd.Series[str]", source: FindingSource
+) -> Iterator[Check]:
+    fix = (
+        "If that is a list, set data.separator, which also settles it if it is not; "
+        "if it means unknown, empty the cell."
+        if source.values
+        else "Use 1/0, true/false, yes/no or -1, or list the positive ones under `values`."
+    )
+
+    def unreadable(rows: list[int]) -> str:
+        values = format_list(list(labels.iloc[rows].unique()), 4)
+        return f"Column {labels.name!r} holds {values} in {table.locate(rows, labels.name)}. {fix}"
+
+    # As categories, a thousand findings take one byte a cell each.
+    answered = pd.Categorical(labels.where(labels != BLANK))
+    yield Check(f"finding {name} has known values", answered, "in_set", unreadable, LABELS)
+    yield Check(
+        f"finding {name} has no undecided blank",
+        answered,
+        "filled",
+        lambda rows: (
+            f"Column {labels.name!r} is empty in {table.locate(rows, labels.name)}. Say what that "
+            "means: set data.blank to `negative` or `ignore` in candor.yaml."
+        ),
+    )

@@ -1,0 +1,88 @@
+"""A Great Expectations suite of the user's own, run on the label table."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from candor_registry.data.tables.table import Table
+from candor_registry.data.validation.checks import CheckResult, validate_frame
+from candor_registry.errors import DataError, bulleted
+
+_MAX_BYTES = 16 << 20
+_COLUMN_KEYS = ("column", "column_A", "column_B")
+
+
+def _entries(file: Path) -> list[Any]:
+    try:
+        with file.open("rb") as stream:
+            raw = stream.read(_MAX_BYTES + 1)
+        if len(raw) > _MAX_BYTES:
+            raise ValueError(f"it is over {_MAX_BYTES >> 20} MB")
+        document = json.loads(raw)
+    except (OSError, ValueError, RecursionError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DataError(f"The suite {file} cannot be read as JSON: {cause}.") from error
+    entries = document.get("expectations") if isinstance(document, dict) else None
+    if not entries or not isinstance(entries, list):
+        raise DataError(f"The suite {file} needs a list called `expectations`, with at least one.")
+    return entries
+
+
+def _expectation(entry: Any, table: Table) -> Any:
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
+
+    if not isinstance(entry, dict) or "type" not in entry:
+        raise ValueError("It needs a `type`, and usually `kwargs`.")
+    kwargs = dict(entry.get("kwargs", {}))
+    kwargs.pop("result_format", None)
+    for key in kwargs.keys() & _COLUMN_KEYS:
+        kwargs[key] = table.column(kwargs[key], "it")
+    return ExpectationConfiguration(type=entry["type"], kwargs=kwargs).to_domain_obj()
+
+
+def _typed(table: Table, text_columns: Collection[str | None]) -> pd.DataFrame:
+    """Empty cells are null, and a column of numbers is numeric unless it holds ids."""
+    columns = {}
+    for name, cells in table.cells.reset_index(drop=True).items():
+        columns[name] = cells.where(cells != "", None)
+        if name not in text_columns:
+            with suppress(ValueError, OverflowError):
+                columns[name] = pd.to_numeric(columns[name])
+    return pd.DataFrame(columns)
+
+
+def run_own_suite(
+    file: Path, table: Table, text_columns: Collection[str | None]
+) -> list[CheckResult]:
+    expectations, problems = [], []
+    for number, entry in enumerate(_entries(file), start=1):
+        try:
+            expectations.append(_expectation(entry, table))
+        except Exception as error:  # Great Expectations has an error class for each mistake
+            problems.append(f"Expectation {number}: {' '.join(str(error).split())[:300]}")
+    if problems:
+        raise DataError(bulleted(f"The suite {file} cannot be used:", problems))
+    results = validate_frame(_typed(table, text_columns), expectations)
+    return [_finished(number, result, table) for number, result in enumerate(results, start=1)]
+
+
+def _finished(number: int, result: Any, table: Table) -> CheckResult:
+    config = result.expectation_config
+    column = config.kwargs.get("column")
+    name = f"suite expectation {number}" + (f" on column {column!r}" if column else "")
+    if result.success:
+        return CheckResult(name, result, None)
+    # No cell is quoted: any column of the user's could identify a patient.
+    if rows := result.result.get("unexpected_index_list"):
+        how = f"fails in {table.locate(rows, column)}"
+    elif not result.result:
+        how = "could not run. If it compares numbers, look for a cell that is not one"
+    elif isinstance(observed := result.result.get("observed_value"), int | float) and not column:
+        how = f"fails: it finds {observed:,}"
+    else:
+        how = "fails"
+    return CheckResult(name, result, f"The {name} ({config.type}) {how}.")

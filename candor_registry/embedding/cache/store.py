@@ -1,0 +1,117 @@
+"""Embeddings on disk, keyed by the encoder's identity and each image's content."""
+
+import json
+import logging
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from candor_registry._utils.cache_files import (
+    DamagedFileError,
+    NewerFileError,
+    atomic_write,
+    cache_folder,
+    read_arrays,
+    write_arrays,
+)
+from candor_registry._utils.digests import digest_of
+from candor_registry.data.images.decoding import DECODING_RULE
+from candor_registry.encoders.source import EncoderSource
+
+logger = logging.getLogger(__name__)
+
+Vectors = NDArray[np.float32]
+
+ABOUT = "about.json"
+PARAMETERS = "parameters.txt"
+
+
+def embeddings_folder() -> Path:
+    return cache_folder() / "embeddings"
+
+
+def cache_key(source: EncoderSource) -> str:
+    # A library's preprocessing can change between its minor releases.
+    release = version(source.distribution).split(".")[:2]
+    return digest_of([source.vectors_key, DECODING_RULE, source.library, release])[:32]
+
+
+def read_shard(shard: Path) -> tuple[list[str], Vectors]:
+    images, vectors = read_arrays(shard, "images", "vectors")
+    if images.dtype.kind != "S" or vectors.dtype != np.float32 or vectors.ndim != 2:
+        raise DamagedFileError
+    return [image.decode(errors="replace") for image in images.tolist()], vectors
+
+
+class EmbeddingCache:
+    """One folder of shards per encoder. A shard never changes, so runs share it without a lock."""
+
+    def __init__(self, source: EncoderSource) -> None:
+        self.folder = embeddings_folder() / cache_key(source)
+        self._about = {"schema": 1, "encoder": source.label, "revision": source.revision}
+        self._seen: set[Path] = set()
+        self._writable = True
+        if self.folder.is_dir():
+            self._describe()
+
+    def _describe(self) -> None:
+        """For `cache info`. The folder's own time is that of its last use."""
+        with suppress(OSError):
+            if not (self.folder / ABOUT).exists():
+                atomic_write(self.folder / ABOUT, json.dumps(self._about).encode())
+            os.utime(self.folder)
+
+    @property
+    def parameters(self) -> int | None:
+        """The encoder's parameter count, kept so that a cached run need not load it."""
+        try:
+            return int((self.folder / PARAMETERS).read_text())
+        except (OSError, ValueError):
+            return None
+
+    def keep_parameters(self, count: int) -> None:
+        with suppress(OSError):
+            atomic_write(self.folder / PARAMETERS, str(count).encode())
+
+    def new_shards(self) -> Iterator[tuple[list[str], Vectors]]:
+        """The images and vectors of each shard that this object has not met yet."""
+        for shard in sorted(set(self.folder.glob("*.npz")) - self._seen):
+            self._seen.add(shard)
+            try:
+                yield read_shard(shard)
+            except FileNotFoundError:
+                pass  # pruned just now
+            except OSError as error:
+                logger.warning("Skipping %s: %s.", shard, error.strerror or error)
+            except NewerFileError:
+                logger.warning("Skipping %s: a newer candor-registry wrote it.", shard)
+            except DamagedFileError:
+                logger.warning(
+                    "The cache file %s is damaged; its images are embedded again.", shard
+                )
+                with suppress(OSError):
+                    shard.unlink()
+
+    def write(self, images: Sequence[str], vectors: Vectors) -> None:
+        """A cache that cannot be written costs time later, but does not stop this run."""
+        if not self._writable:
+            return
+        shard = self.folder / f"{uuid.uuid4().hex}.npz"
+        self._seen.add(shard)
+        try:
+            write_arrays(shard, images=np.array(images, dtype="S64"), vectors=vectors)
+            self._describe()
+        except OSError as error:
+            self._writable = False
+            logger.warning(
+                "Embeddings are not being cached (%s: %s). Set CANDOR_CACHE_DIR to a writable "
+                "folder with free space.",
+                error.strerror,
+                self.folder,
+            )

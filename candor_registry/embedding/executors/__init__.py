@@ -1,0 +1,1 @@
+"""Run encoders over images, in this process or on Ray."""

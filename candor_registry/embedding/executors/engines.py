@@ -1,0 +1,27 @@
+"""Where embedding runs: in this process, or on Ray, which is an extra."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.util import find_spec
+from typing import Literal
+
+from candor_registry.embedding.executors.ray_cluster import RayCluster
+from candor_registry.errors import InputError
+
+Engine = Literal["local", "ray"]
+
+
+def check_ray(device: str) -> None:
+    if find_spec("ray") is None:
+        raise InputError("--engine ray needs Ray. Install candor-registry[ray].")
+    if device == "mps":
+        raise InputError("Ray does not hand out MPS devices. Use --engine local or --device cpu.")
+
+
+@contextmanager
+def open_cluster(engine: Engine, device: str) -> Iterator[RayCluster | None]:
+    if engine == "local":
+        yield None
+    else:
+        with closing(RayCluster(device)) as cluster:
+            yield cluster

@@ -1,0 +1,92 @@
+"""A pyfunc model as an encoder: it takes a table of paths, and reads the files itself."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from candor_registry._utils.digests import file_digest
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.embedding.executors.scheduler import (
+    BatchResult,
+    WorkerPool,
+    WorkItem,
+    unique_images,
+)
+from candor_registry.encoders.sanity_check import sanity_check, translate_errors
+from candor_registry.encoders.source import EncoderSource
+
+_CONTRACT = "it must take a table with a `path` column, and return one vector of numbers a row"
+
+
+class PyfuncEncoder:
+    batch_size = 16
+
+    def __init__(self, source: EncoderSource) -> None:
+        assert source.restore is not None
+        self._name = source.name
+        with translate_errors(
+            f"{source.name} cannot be loaded", "check that its requirements are met"
+        ):
+            self._model = source.restore()
+
+    def embed(self, images: Sequence[ImageFile]) -> NDArray[np.float32]:
+        with tempfile.TemporaryDirectory(prefix="candor-") as scratch:
+            files = [_as_file(image, Path(scratch)) for image in images]
+            table = pd.DataFrame({"path": [str(file) for file in files]})
+            with translate_errors(f"{self._name} cannot embed the images", _CONTRACT):
+                vectors = _as_matrix(self._model.predict(table))
+        for image, file in zip(images, files, strict=True):
+            # The model read it after we did. Another picture's vector must not enter the cache.
+            if file == image.path.absolute() and not _is_unchanged(image):
+                image.load()  # raises, and says what became of it
+        return vectors
+
+    def submit(self, orders: Sequence[WorkItem]) -> Future[BatchResult]:
+        answer: Future[BatchResult] = Future()
+        try:
+            answer.set_result({0: self.embed([order.image for order in orders])})
+        except Exception as error:  # raised only once the batches before it are kept
+            answer.set_exception(error)
+        return answer
+
+
+@contextmanager
+def pyfunc_pool(source: EncoderSource, images: Sequence[ImageFile]) -> Iterator[WorkerPool]:
+    encoder = PyfuncEncoder(source)
+    # With real images, since the model may read no other format than theirs.
+    sanity_check(source.name, encoder.embed, lambda: unique_images(images)[:3])
+    yield "", [encoder]
+
+
+def _is_unchanged(image: ImageFile) -> bool:
+    try:
+        return file_digest(image.path) == image.digest
+    except OSError:
+        return False
+
+
+def _as_file(image: ImageFile, scratch: Path) -> Path:
+    """The original, as the model gets it in use, unless the image is only a part of a file."""
+    if image.path.suffix.lower() != ".npz" and _is_unchanged(image):
+        return image.path.absolute()
+    picture = scratch / f"{image.digest}.png"
+    image.load().convert("RGB").save(picture)
+    return picture
+
+
+def _as_matrix(output: Any) -> NDArray[np.float32]:
+    if isinstance(output, dict) and len(output) == 1:
+        (output,) = output.values()
+    if hasattr(output, "detach"):
+        output = output.detach().float().cpu()
+    values = np.asarray(output)
+    if values.dtype == object and values.shape[1:] in ((), (1,)):  # a column of vectors
+        values = np.stack(values.reshape(-1).tolist())
+    return values.astype(np.float32)

@@ -1,0 +1,70 @@
+"""Join the Ray cluster at RAY_ADDRESS, or start a private one that talks to nothing else."""
+
+import logging
+import os
+import signal
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+from candor_registry._utils.environment import temporary_env
+from candor_registry._utils.machine import usable_cores
+from candor_registry.errors import CandorError, first_line
+
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+# Despite its name, this keeps a new cluster on the loopback address on every system.
+_LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+
+
+@contextmanager
+def ray_session() -> Iterator[Any]:
+    """Gives the module. A connection that the caller made is used, and left open."""
+    import ray
+
+    if ray.is_initialized():
+        yield ray
+        return
+    address = os.environ.get("RAY_ADDRESS", "").strip() or "local"
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        if address == "local":
+            start_private_cluster(num_cpus=usable_cores())
+        else:
+            _knock(address)
+            ray.init(address, **_QUIET)
+    except Exception as error:
+        ray.shutdown()
+        problem = "cannot start" if address == "local" else "cannot be reached at RAY_ADDRESS"
+        raise CandorError(
+            f"Ray {problem} ({first_line(error)}). Check the cluster, or use --engine local."
+        ) from error
+    try:
+        # Ray's own handler calls sys.exit, which would pass for one candidate's failure.
+        if on_sigterm is not None and signal.getsignal(signal.SIGTERM) is not on_sigterm:
+            signal.signal(signal.SIGTERM, on_sigterm)
+        yield ray
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself goes on trying a wrong address for minutes."""
+    parts = urlsplit(address if "//" in address else f"//{address}")
+    if parts.hostname and parts.port:
+        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+
+
+def start_private_cluster(**resources: Any) -> Any:
+    import ray
+
+    with (
+        temporary_env({_LOOPBACK: "0", "RAY_USAGE_STATS_ENABLED": "0"}),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # That server asks the clouds' metadata addresses where it runs, even with usage statistics
+        # off, and no setting stops it. If Ray renames it, this fails and nothing starts.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        return ray.init("local", include_dashboard=False, **_QUIET, **resources)

@@ -1,0 +1,1 @@
+"""One loader for each library that an encoder can be saved with."""

@@ -1,0 +1,83 @@
+"""Encoders saved by timm."""
+
+from typing import Any
+
+import timm
+import torch
+from timm.data import create_transform, resolve_model_data_config
+
+from candor_registry.encoders.base import Backbone, normaliser, per_channel, pool_grid, pool_tokens
+from candor_registry.encoders.checkpoint import read_config
+from candor_registry.encoders.source import EncoderSource
+
+
+def _resolved(key: str, value: Any) -> Any:
+    """A config can only name a class, such as SwiGLUPacked or torch.nn.SiLU."""
+    if not (key.endswith("_layer") and isinstance(value, str)):
+        return value
+    name = value.rpartition(".")[2]
+    if not name[:1].isupper():
+        return value  # timm's own short names, such as "gelu"
+    return getattr(timm.layers, name, None) or getattr(torch.nn, name)
+
+
+def _create(source: EncoderSource, trained: bool) -> Any:
+    """Load strictly. Asked to change the head, timm would let any other weight be missing too."""
+    config = read_config(source.name, source.folder)
+    saved = config.get("pretrained_cfg", config)
+    arguments = {key: _resolved(key, value) for key, value in source.settings.timm_args.items()}
+    if source.settings.image_size and saved.get("fixed_input_size"):
+        arguments.setdefault("img_size", source.settings.image_size)
+
+    def create(classes: int) -> Any:
+        return timm.create_model(
+            f"local-dir:{source.folder}",
+            pretrained=trained,
+            num_classes=classes,
+            pretrained_cfg_overlay={"num_classes": classes},
+            **arguments,
+        )
+
+    classes = config.get("num_classes", saved.get("num_classes", 1000))
+    try:
+        model = create(classes)
+    except RuntimeError as with_head:
+        try:
+            return create(0)
+        except RuntimeError:
+            raise with_head from None
+    if classes:
+        model.reset_classifier(0)
+    return model
+
+
+def _data_config(model: Any, source: EncoderSource) -> dict[str, Any]:
+    settings = source.settings
+    data: dict[str, Any] = resolve_model_data_config(model)
+    channels = data["input_size"][0]
+    if size := settings.image_size or settings.timm_args.get("img_size"):
+        data["input_size"] = (channels, *timm.layers.to_2tuple(size))
+    data["mean"] = per_channel(settings.mean, channels) or data["mean"]
+    data["std"] = per_channel(settings.std, channels) or data["std"]
+    return data
+
+
+def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
+    model, pooling = _create(source, trained), source.settings.pooling
+    data = _data_config(model, source)
+
+    def forward(pixels: torch.Tensor) -> torch.Tensor:
+        if pooling == "default":
+            vectors: torch.Tensor = model(pixels)
+            return vectors
+        features = model.forward_features(pixels)
+        if features.ndim == 3:
+            has_cls = getattr(model, "cls_token", None) is not None
+            prefix = getattr(model, "num_prefix_tokens", int(has_cls))
+            return pool_tokens(features, pooling, prefix=prefix, has_cls=has_cls)
+        channels_last = getattr(model, "output_fmt", "NCHW") == "NHWC"
+        return pool_grid(features.movedim(-1, 1) if channels_last else features, pooling)
+
+    normalise = normaliser(data["mean"], data["std"])
+    greyscale = data["input_size"][0] == 1
+    return Backbone(model, forward, create_transform(**data), normalise, greyscale=greyscale)

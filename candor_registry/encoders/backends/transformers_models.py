@@ -1,0 +1,148 @@
+"""Encoders saved by transformers."""
+
+import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+import transformers
+from transformers.utils import logging as transformers_logging
+
+from candor_registry.encoders.backends.transformers_families import FAMILIES, Family
+from candor_registry.encoders.backends.transformers_processors import Preprocessing
+from candor_registry.encoders.base import (
+    Backbone,
+    Pixels,
+    missing_weights,
+    pool_grid,
+    pool_tokens,
+    pool_unknown,
+)
+from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, read_config
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import InputError
+
+_PROJECTED = "CLIPVisionModelWithProjection"
+_TEXT_TOWER = ("text_model", "text_projection", "logit_scale", "logit_bias")
+_POOLERS = ("pooler.", "visual_projection.", "head.", "vision_model.head.")
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The report on unused head weights is noise; the weights that matter are checked."""
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+
+
+def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, list[str]]:
+    """The model, its processor, and the weights that the checkpoint lacks."""
+    if not set(PROCESSOR_CONFIGS) & set(source.files):
+        raise InputError(
+            f"{source.name} has no {PROCESSOR_CONFIGS[0]}, so its preprocessing is unknown. "
+            "Save its image processor beside the weights."
+        )
+    options = {"local_files_only": True, "trust_remote_code": source.settings.trust_remote_code}
+    loader = _PROJECTED if _PROJECTED in (config.get("architectures") or ()) else "AutoModel"
+    with _quietly():
+        model, loading = getattr(transformers, loader).from_pretrained(
+            source.folder, dtype=torch.float32, output_loading_info=True, **options
+        )
+        processor = transformers.AutoImageProcessor.from_pretrained(source.folder, **options)
+    return model, processor, sorted(loading["missing_keys"])
+
+
+def _check_weights(source: EncoderSource, family: Family | None, missing: list[str]) -> None:
+    missing = [k for k in missing if not k.startswith(_TEXT_TOWER) and "mask_token" not in k]
+    poolers = _POOLERS if family else "pooler."
+    if needed := [key for key in missing if not key.startswith(poolers)]:
+        raise missing_weights(source.name, needed)
+    takes_tokens = source.settings.pooling != "default" or (family and family.embedding == "cls")
+    if missing and not takes_tokens:
+        raise missing_weights(source.name, missing, ", or set pooling: mean or cls")
+
+
+def _inputs(model: Any, source: EncoderSource, pixels: Pixels) -> dict[str, Any]:
+    inputs = dict(pixels) if isinstance(pixels, dict) else {"pixel_values": pixels}
+    accepted = inspect.signature(model.forward).parameters
+    if source.settings.image_size and "interpolate_pos_encoding" in accepted:
+        inputs["interpolate_pos_encoding"] = True
+    if model.config.model_type == "vit_mae":
+        # MAE drops and shuffles patches even in eval mode. Rising noise keeps them in order.
+        model.config.mask_ratio = 0.0
+        patch = model.config.patch_size
+        patches = (pixels.shape[-2] // patch) * (pixels.shape[-1] // patch)
+        inputs["noise"] = torch.arange(patches, device=pixels.device).expand(len(pixels), -1)
+    return inputs
+
+
+def _image_features(model: Any, inputs: dict[str, Any]) -> torch.Tensor:
+    """transformers returns a tensor or an object, by release."""
+    output = model.get_image_features(**inputs)
+    vectors: torch.Tensor = output if torch.is_tensor(output) else output.pooler_output
+    return vectors
+
+
+def _embed(model: Any, family: Family, source: EncoderSource, pixels: Pixels) -> torch.Tensor:
+    pooling, two_towers = source.settings.pooling, family.embedding == "image_features"
+    tower = model.vision_model if two_towers else model
+    inputs = _inputs(tower, source, pixels)
+    if pooling == "default" and two_towers:
+        return _image_features(model, inputs)
+    output = tower(**inputs)
+    if pooling == "default" and family.embedding == "pooler_output":
+        pooled: torch.Tensor | None = output.get("image_embeds", output.get("pooler_output"))
+        if pooled is None:
+            raise InputError(f"{source.name} has no pooling head. Set pooling: mean.")
+        return pooled.flatten(1)
+    tokens = output.last_hidden_state
+    if tokens.ndim == 4:
+        return pool_grid(tokens, pooling)
+    if pooling == "mean" and "pixel_attention_mask" in inputs:  # the other tokens are padding
+        weights = inputs["pixel_attention_mask"].unsqueeze(-1)
+        mean: torch.Tensor = (tokens * weights).sum(dim=1) / weights.sum(dim=1)
+        return mean
+    prefix = family.prefix + getattr(model.config, "num_register_tokens", 0)
+    return pool_tokens(tokens, pooling, prefix=prefix, has_cls=family.prefix > 0)
+
+
+def _embed_unknown(model: Any, source: EncoderSource, pixels: Pixels) -> torch.Tensor:
+    """Which output is the embedding is never guessed: it is the only one, or the user says."""
+    pooling = source.settings.pooling
+    if hasattr(model, "get_image_features") and hasattr(model, "get_text_features"):
+        if pooling == "default":
+            return _image_features(model, _inputs(model, source, pixels))
+        model = model.vision_model
+    output = model(**_inputs(model, source, pixels))
+    if torch.is_tensor(output):
+        return pool_unknown(output, pooling, pixels)
+    if pooling == "default":
+        raise InputError(
+            f"{source.name} is a {model.config.model_type!r} model, whose embedding is not known "
+            "here. Give it pooling: cls, mean or cls+mean, whichever its authors use."
+        )
+    return pool_unknown(output.last_hidden_state, pooling, pixels)
+
+
+def load(source: EncoderSource) -> Backbone:
+    config = read_config(source.name, source.folder)
+    own_code = "AutoModel" in (config.get("auto_map") or {})
+    family = None if own_code else FAMILIES.get(config["model_type"])
+    model, processor, missing = _create(source, config)
+    _check_weights(source, family, missing)
+    if family is None:
+        forward = partial(_embed_unknown, model, source)
+    else:
+        forward = partial(_embed, model, family, source)
+        for name in _TEXT_TOWER:  # it would take up memory, and count as parameters
+            if hasattr(model, name):
+                delattr(model, name)
+    channels = getattr(model.config, "num_channels", 3)
+    steps = Preprocessing(processor, source.settings, channels)
+    return Backbone(model, forward, steps.transform, steps.normalise, steps.size, channels == 1)

@@ -1,0 +1,57 @@
+"""A transformers checkpoint's own preprocessing, with the candidate's settings applied."""
+
+import math
+from typing import Any
+
+from PIL import Image
+
+from candor_registry.encoders.base import Pixels, per_channel
+from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.errors import InputError
+
+_SIDES = ("height", "width", "shortest_edge", "longest_edge")
+
+
+class Preprocessing:
+    def __init__(self, processor: Any, settings: EncoderSettings, channels: int) -> None:
+        self._processor = processor
+        # SigLIP 2's NaFlex models take a budget of patches instead of a size.
+        self._in_patches = getattr(processor, "max_num_patches", None) is not None
+        self._options: dict[str, Any] = {"return_tensors": "pt"}
+        for name, values in (("image_mean", settings.mean), ("image_std", settings.std)):
+            if values:
+                self._options |= {name: list(per_channel(values, channels)), "do_normalize": True}
+        if settings.image_size:
+            self._options |= self._sized(settings.image_size)
+
+    def _sized(self, side: int) -> dict[str, Any]:
+        processor = self._processor
+        if self._in_patches:
+            if side % processor.patch_size:
+                raise InputError(f"image_size must be a multiple of {processor.patch_size}.")
+            return {"max_num_patches": (side // processor.patch_size) ** 2}
+        size = {key: processor.size.get(key) for key in _SIDES if processor.size.get(key)}
+        if not (processor.do_center_crop and processor.crop_size):
+            return {"do_resize": True, "size": dict.fromkeys(size, side)}
+        scale = side / processor.crop_size["height"]  # the crop keeps its share of the image
+        return {
+            "size": {key: round(value * scale) for key, value in size.items()},
+            "crop_size": {"height": side, "width": side},
+        }
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        if not self._in_patches:
+            return None
+        patches = self._options.get("max_num_patches", self._processor.max_num_patches)
+        side = math.isqrt(patches) * self._processor.patch_size
+        return side, side
+
+    def transform(self, image: Image.Image, **options: bool) -> Pixels:
+        output = self._processor(image, **self._options | options)
+        if self._in_patches:
+            return {name: tensor[0] for name, tensor in output.items()}
+        return output.pixel_values[0]
+
+    def normalise(self, image: Image.Image) -> Pixels:
+        return self.transform(image, do_resize=False, do_center_crop=False)

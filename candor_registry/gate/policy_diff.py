@@ -1,0 +1,58 @@
+"""What differs between two policies, in words."""
+
+from collections.abc import Iterator, Mapping
+
+from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
+
+
+def changes(old: Policy, new: Policy) -> list[str]:
+    """Empty when both judge alike. A renamed column with the same content is no change."""
+    data = list(_data_changes(old.data, new.data))
+    findings = [
+        f"finding {name}: {'added' if name in new.findings else 'removed'}"
+        for name in sorted(old.findings.keys() ^ new.findings.keys())
+    ]
+    same_images = new.data.fingerprint is not None and not data
+    for name in old.findings.keys() & new.findings.keys():
+        found = _finding_changes(old.findings[name], new.findings[name], same_images)
+        findings += [f"finding {name}: {change}" for change in found]
+    reading = _changed(old.data.settings, new.data.settings, "data.") if data or findings else []
+    rule = _changed(old.rule.model_dump(), new.rule.model_dump(), "gate.")
+    return [*reading, *data, *sorted(findings), *rule]
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(value)}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "not set" if value is None else str(value)
+
+
+def _changed(old: Mapping[str, object], new: Mapping[str, object], prefix: str = "") -> list[str]:
+    return [
+        f"{prefix}{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}"
+        for key in {**old, **new}
+        if old.get(key) != new.get(key)
+    ]
+
+
+def _data_changes(old: PolicyData, new: PolicyData) -> Iterator[str]:
+    counts = {"images", "patients", "sites"}
+    if new.fingerprint is None and None not in (old.patients, new.patients):
+        counts.remove("patients")  # copies of one image join patients, which takes the images
+    changed_counts = _changed(old.model_dump(include=counts), new.model_dump(include=counts))
+    yield from changed_counts
+    if not changed_counts and new.fingerprint not in (None, old.fingerprint):
+        yield "the images' content, or which patient or site they belong to, differs"
+
+
+def _finding_changes(old: PolicyFinding, new: PolicyFinding, same_images: bool) -> list[str]:
+    def differing(*names: str) -> list[str]:
+        before, after = ({name: getattr(each, name) for name in names} for each in (old, new))
+        return _changed(before, after)
+
+    found = differing("positives", "negatives")
+    if same_images and not found and old.labels != new.labels:
+        found.append("other images are positive")
+    return found + differing("gated", "gate", "max_score", "max_positive_rate")

@@ -1,0 +1,1 @@
+"""The documents that are stored in MLflow, and the names that they are stored under."""

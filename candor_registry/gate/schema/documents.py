@@ -1,0 +1,40 @@
+"""Policies, records and waivers as versioned JSON."""
+
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from candor_registry._utils.stored_json import BadDocumentError as BadDocumentError
+from candor_registry._utils.stored_json import NewerFormatError as NewerFormatError
+from candor_registry._utils.stored_json import parse_json, validated
+
+SCHEMA = 1
+POLICY_SCHEMA = 2
+"""Only for a policy that sets ``max_positive_rate``, which older releases would not enforce."""
+SIGNATURE_FIELD = "signature"
+
+Count = Annotated[int, Field(ge=0, le=10**12)]
+
+
+class StrictModel(BaseModel):
+    """Plain, immutable data. An unknown field might tighten the gate, so it is refused."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Document(StrictModel):
+    kind: ClassVar[str]
+    newest_schema: ClassVar[int] = SCHEMA
+
+    def fields(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, **self.model_dump(mode="json")}
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        body = {key: fields[key] for key in fields.keys() - {"schema", SIGNATURE_FIELD}}
+        return validated(cls, body, cls.kind)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read without checking the signature."""
+        return cls.from_fields(parse_json(text, cls.kind, cls.newest_schema))

@@ -1,0 +1,113 @@
+"""The record: what was scored on which data, and everything that the gate decides from."""
+
+import math
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import AwareDatetime, Field, JsonValue
+
+from candor_registry._utils.stored_json import BadDocumentError
+from candor_registry.gate.schema.documents import Count, Document, StrictModel
+from candor_registry.identity import EncoderIdentity
+from candor_registry.metric.bounds import METRIC_VERSION
+
+if TYPE_CHECKING:
+    from candor_registry.metric.score import Score
+
+Rate = Annotated[float, Field(ge=0, le=1)]
+# Far enough from the calendar's end that a later record can always follow.
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class FindingRecord(StrictModel):
+    """Holds no bounds: the decision works them out under today's rule. None is undefined."""
+
+    labels: str
+    score: Rate | None
+    se: Annotated[float, Field(gt=0)] | None
+    positive_rate: Rate | None
+    negative_rate: Rate | None
+    positives: Count
+    negatives: Count
+    positive_patients: Count
+    negative_patients: Count
+    sites_left_out: Count
+    positives_left_out: Count
+
+    @classmethod
+    def of(cls, score: "Score", labels: str) -> Self:
+        numbers = {
+            field: None if math.isnan(value) else round(value, 12)
+            for field, value in asdict(score).items()
+            if field in cls.model_fields
+        }
+        return cls(labels=labels, **numbers)
+
+    @property
+    def adds_up(self) -> bool:
+        """As every real score does, so that one changed digit shows without a signature."""
+        if self.positive_patients > self.positives or self.negative_patients > self.negatives:
+            return False
+        if self.score is None:
+            return True
+        if self.positive_rate is None or self.negative_rate is None:
+            return False
+        return abs(self.score - (self.positive_rate + self.negative_rate) / 2) < 1e-9
+
+
+class Files(StrictModel):
+    """Where a version's files are stored, and what they held."""
+
+    location: str
+    digest: str
+
+
+class TrainingCheck(StrictModel):
+    """The encoder's list of training patients, compared with the data. It holds no id."""
+
+    overlap: Count
+    data: str | None
+    """The fingerprint of the data that the list was compared with."""
+
+
+class Record(Document):
+    kind = "record"
+
+    encoder: str
+    revision: str | None
+    settings: dict[str, JsonValue]
+    """Pooling and preprocessing."""
+    files: Files | None
+    """None for scores that belong to no version."""
+    data: str | None
+    metric: Count
+    scored_at: Annotated[AwareDatetime, Field(lt=_LATEST)]
+    findings: dict[str, FindingRecord]
+    training: TrainingCheck | None = None
+    """None if no list was ever given."""
+    name: str | None = None
+    licence: str | None = None
+    parameters: Annotated[int, Field(ge=0, le=10**15)] | None = None
+
+    @classmethod
+    def from_fields(cls, fields: dict[str, Any]) -> Self:
+        record = super().from_fields(fields)
+        for name, finding in record.findings.items():
+            if record.metric == METRIC_VERSION and not finding.adds_up:
+                raise BadDocumentError(
+                    f"The record is damaged: its numbers for {name[:60]} contradict each other."
+                )
+        return record
+
+    def is_for(self, location: str) -> bool:
+        return self.files is not None and self.files.location == location
+
+    @property
+    def identity(self) -> EncoderIdentity:
+        """The weights and settings that were scored."""
+        return EncoderIdentity(self.revision, self.settings)
+
+    @property
+    def pinned_encoder(self) -> str:
+        return f"{self.encoder}@{self.revision}" if self.revision else self.encoder

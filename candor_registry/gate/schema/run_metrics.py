@@ -1,0 +1,25 @@
+"""A decision as MLflow run metrics."""
+
+import math
+
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.schema.tags import finding_key
+
+MEAN = "candor_mean"
+_WORST = "candor_worst"
+_SCORE = "candor/"
+_UPPER = "candor_upper/"
+
+
+def is_ours(metric: str) -> bool:
+    return metric.startswith((_SCORE, _UPPER))
+
+
+def run_metrics(decision: Decision) -> dict[str, float]:
+    """The mean and the worst are NaN if any gated finding has no score."""
+    metrics = {}
+    for name, finding in decision.findings.items():
+        metrics[_SCORE + finding_key(name)] = finding.score
+        metrics[_UPPER + finding_key(name)] = finding.upper
+    mean = decision.mean_score
+    return {**metrics, MEAN: mean, _WORST: mean if math.isnan(mean) else max(decision.gated_scores)}

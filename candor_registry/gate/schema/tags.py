@@ -1,0 +1,84 @@
+"""The names of our tags, and how a policy of any size fits into registered-model tags."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+
+from candor_registry._utils.stored_json import BadDocumentError, parse_json
+from candor_registry.gate.schema.documents import POLICY_SCHEMA, SCHEMA
+
+POLICY = "candor.policy"
+RECORD = "candor.record"
+WAIVER = "candor.waiver"
+SCORE = "candor.score"
+VERDICT = "candor.gate"
+BLOCKING = "candor.blocking"
+ENCODER = "candor.encoder"
+
+# PostgreSQL holds 5,000 characters in a registered-model tag.
+_PART_LENGTH = 4800
+_PART_KEY = re.compile(rf"{re.escape(POLICY)}\.(\d+)-[0-9a-f]+\.\d+")
+_PLAIN_KEY = re.compile(r"\w([\w.\- ]{0,148}\w)?")
+_MAPPED_KEY = re.compile(r".*--[0-9a-f]{12}")
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def finding_key(finding: str) -> str:
+    """The finding's name where MLflow accepts it in a key, else a stable, distinct stand-in."""
+    if _PLAIN_KEY.fullmatch(finding) and not _MAPPED_KEY.fullmatch(finding):
+        return finding
+    readable = re.sub(r"\W+", "_", finding).strip("_")[:100]
+    return f"{readable}--{_short_hash(finding)}"
+
+
+def score_tag(finding: str) -> str:
+    return f"{SCORE}.{finding_key(finding)}"
+
+
+def waiver_tag(finding: str | None) -> str:
+    return WAIVER if finding is None else f"{WAIVER}.{finding_key(finding)}"
+
+
+def is_under(key: str, prefix: str) -> bool:
+    return key == prefix or key.startswith(f"{prefix}.")
+
+
+def policy_tags(text: str, serial: int) -> dict[str, str]:
+    """The tags that store a policy, in the order in which to write them.
+
+    A long one goes into parts under keys of their own, and the last tag names them. So one write
+    switches from the old policy to the new, and an update that is cut off changes nothing.
+    """
+    if len(text) <= _PART_LENGTH:
+        return {POLICY: text}
+    name = f"{serial}-{_short_hash(text)}"
+    parts = {
+        f"{POLICY}.{name}.{index}": text[start : start + _PART_LENGTH]
+        for index, start in enumerate(range(0, len(text), _PART_LENGTH))
+    }
+    return {**parts, POLICY: json.dumps({"schema": SCHEMA, "name": name, "parts": len(parts)})}
+
+
+def part_serial(key: str) -> int | None:
+    """The serial number of the policy that this tag is a part of."""
+    match = _PART_KEY.fullmatch(key)
+    return int(match[1]) if match else None
+
+
+def policy_text(tags: Mapping[str, str]) -> str | None:
+    """The policy in force, or None where the model has none."""
+    if POLICY not in tags:
+        return None
+    head = parse_json(tags[POLICY], "policy", POLICY_SCHEMA)
+    if "parts" not in head:
+        return tags[POLICY]
+    name, count = str(head.get("name")), head["parts"]
+    if isinstance(count, int) and count <= len(tags):
+        text = "".join(tags.get(f"{POLICY}.{name}.{index}", "") for index in range(count))
+        if name.endswith(f"-{_short_hash(text)}"):
+            return text
+    raise BadDocumentError("The policy is damaged: one of its tags is missing or was edited.")

@@ -1,0 +1,1 @@
+"""Keys, and the signatures that make stored documents trustworthy."""

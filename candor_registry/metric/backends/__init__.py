@@ -1,0 +1,1 @@
+"""Three ways to count neighbours, with equal results: float64, numba and torch."""

@@ -1,0 +1,179 @@
+"""One evaluation's dealings with its registered model."""
+
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL.Image import Image
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.settings import Candidate
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import CandorError, InputError, bulleted
+from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.signing.trust import Signer
+from candor_registry.registry.client import Registry, open_registry
+from candor_registry.registry.policies import write_policy
+from candor_registry.registry.tracking.pairings import keep_pairing
+from candor_registry.registry.tracking.runs import find_experiment, log_plots
+from candor_registry.registry.versions.conflicts import ConflictMonitor
+from candor_registry.registry.versions.lookup import (
+    VerifiedVersion,
+    find_existing,
+    open_version,
+    preview_decision,
+    versions_holding,
+    with_history,
+)
+from candor_registry.registry.versions.model_files import scratch_folder
+from candor_registry.registry.versions.promotion import promote_best
+from candor_registry.registry.versions.publish import Publisher
+from candor_registry.results import CandidateResult, Outcome, Promotion
+from candor_registry.scoring import Scored
+
+
+class RegistrySession:
+    def __init__(self, registry: Registry, model: str, scratch: Path, *, dry_run: bool) -> None:
+        self._registry = registry
+        self._name = model
+        self._scratch = scratch
+        self._dry_run = dry_run
+        self._signer = Signer() if dry_run else Signer.from_environment()
+        self._model = registry.find_model(model)
+        self._set_policy = False
+        self._watch = ConflictMonitor(registry, model)
+        try:
+            self.policy = self._model.policy(registry.trust) if self._model else None
+        except NewerFormatError:
+            raise
+        except BadDocumentError as error:
+            raise BadDocumentError(
+                f"{model} cannot be evaluated. {error} `candor-registry register` sets a new one."
+            ) from error
+
+    def check_ready(self, *, require_policy: bool, makes_versions: bool) -> None:
+        """Fail before the long work starts."""
+        if self.policy is None and require_policy:
+            raise InputError(
+                f"{self._name!r} has no policy at {self._registry.connection.address}. Check the "
+                "name and MLFLOW_TRACKING_URI, or set one with `candor-registry register`."
+            )
+        if makes_versions and not self._dry_run:
+            self._signer.check(Record.kind if self.policy else Policy.kind, self._registry.trust)
+
+        if not self._dry_run:
+            self._registry.connection.check_tracking(lambda c: find_experiment(c, self._name))
+
+    def check_matches(self, draft: Policy) -> None:
+        if self.policy and (differences := changes(self.policy, draft)):
+            heading = f"This config and data differ from the policy of {self._name}:"
+            raise InputError(
+                f"{bulleted(heading, differences)}\nIf the change is meant, run "
+                "`candor-registry register` with the same options first."
+            )
+
+    def open_version(
+        self, candidate: Candidate, dataset: Dataset
+    ) -> tuple[EncoderSource, VerifiedVersion]:
+        with self._registry.connection.translate_errors():
+            folder = Path(tempfile.mkdtemp(dir=self._scratch))
+            return open_version(
+                self._registry.resolve(candidate.encoder),
+                folder,
+                candidate,
+                dataset.settings.decoding,
+            )
+
+    def watch(self, source: EncoderSource, existing: VerifiedVersion | None) -> None:
+        """Call it before the candidate is embedded."""
+        own = [existing.version.number] if existing else []
+        with self._registry.connection.translate_errors():
+            self._watch.remember(
+                versions_holding(
+                    self._registry, self._name, source.revision, source.settings.changed(), own
+                )
+            )
+
+    def alarms(self, policy: Policy, record: Record, existing: VerifiedVersion | None) -> list[str]:
+        """Never raises: it is needed most when MLflow fails."""
+        return self._watch.alarms(policy, record, existing, dry_run=self._dry_run)
+
+    def log(
+        self,
+        policy: Policy,
+        dataset: Dataset,
+        scored: Scored,
+        source: EncoderSource | None,
+        existing: VerifiedVersion | None,
+        *,
+        store_weights: bool = False,
+    ) -> Outcome:
+        registry, record = self._registry, scored.record
+        with registry.connection.translate_errors():
+            self._check_policy_still_holds()
+            if source and not existing:
+                existing = find_existing(
+                    registry,
+                    self._name,
+                    source,
+                    dataset.settings.decoding,
+                    with_weights=store_weights,
+                )
+            if self._dry_run:
+                if source:
+                    record = with_history(registry, self._name, record, existing)
+                decision = preview_decision(policy, record, existing, registry.trust)
+                number = existing.version.number if existing else None
+                return Outcome(CandidateResult.of(decision, self._name, number), decision)
+            # Only now, so that a run with nothing to register leaves nothing behind.
+            if source and self.policy is None:
+                write_policy(registry, self._signer, policy, self._model)
+                self.policy, self._set_policy = policy, True
+            publisher = Publisher(
+                registry, self._signer, self._name, policy, dataset, self._watch, store_weights
+            )
+            return publisher.publish(record, source, existing)
+
+    def log_report(self, run_id: str, page: str) -> None:
+        with self._registry.connection.translate_errors():
+            self._registry.client.log_text(run_id, page, "candor/report.html")
+
+    def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
+        with self._registry.connection.translate_errors():
+            log_plots(self._registry.client, run_id, plots)
+
+    def _check_policy_still_holds(self) -> None:
+        """Embedding can take hours, and a verdict under a replaced policy could be a wrong pass."""
+        if self.policy is not None:
+            current = self._registry.model(self._name).policy(self._registry.trust)
+            if current is None or changes(current, self.policy):
+                raise CandorError(
+                    f"The policy of {self._name} changed during the run. Run it again."
+                )
+
+    def keep_pairing(self, outcome: Outcome) -> Outcome:
+        with self._registry.connection.translate_errors():
+            keep_pairing(self._registry, outcome)
+        return outcome
+
+    def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
+        with self._registry.connection.translate_errors():
+            return promote_best(self._registry, self._name, alias, passing, dry_run=self._dry_run)
+
+    def notes(self) -> list[str]:
+        notes = ["Dry run: nothing was written to MLflow."] if self._dry_run else []
+        if self._set_policy:
+            notes.append(f"{self._name} had no policy, so this run set one.")
+        elif self.policy is None:
+            notes.append(f"{self._name} has no policy, so this config's rule was applied.")
+        return notes
+
+
+@contextmanager
+def open_session(model: str, *, dry_run: bool) -> Iterator[RegistrySession]:
+    with open_registry() as registry, scratch_folder() as scratch:
+        yield RegistrySession(registry, model, scratch, dry_run=dry_run)

@@ -1,0 +1,85 @@
+"""Add a diagnosis to the run that ``evaluate`` made. Metrics and files only: no tag, no new run."""
+
+import math
+import os
+import time
+from dataclasses import replace
+
+from mlflow.entities import Metric, Run
+from mlflow.exceptions import MlflowException
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.diagnostics.results import Diagnosed
+from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.tags import finding_key
+from candor_registry.registry.client import Registry, open_registry
+from candor_registry.registry.connection import is_missing
+from candor_registry.registry.tracking.runs import experiment_name, params_of
+from candor_registry.results import CandidateResult
+
+_PREFIX = "candor_diagnosis"
+_FINGERPRINT = "candor.fingerprint"
+
+
+def log_diagnosis(
+    model: str, record: Record, dataset: Dataset, diagnosed: Diagnosed, page: str
+) -> CandidateResult:
+    """``diagnosed`` holds one candidate. Its result comes back, and says what was logged."""
+    (candidate,) = diagnosed.candidates
+    result = candidate.result
+    with open_registry() as registry:
+        runs = _runs_of(registry, model, record, result.version)
+        run = next((each for each in runs if _scored_on(each, dataset)), None)
+        if run is None:
+            note = "It has no run on this data, so nothing was logged. `evaluate` makes one."
+            return replace(result, notes=[*result.notes, note])
+        run_id, now = run.info.run_id, int(time.time() * 1000)
+        result = replace(result, run_id=run_id)
+        values = {
+            f"{_PREFIX}/{name}/{finding_key(finding)}": analysis.value
+            for finding, diagnosis in candidate.diagnoses.items()
+            for name, analysis in vars(diagnosis).items()
+        }
+        # A metric cannot be deleted, so one that this diagnosis lacks becomes undefined.
+        earlier = [key for key in run.data.metrics if key.startswith(f"{_PREFIX}/")]
+        defined = {key: value for key, value in values.items() if math.isfinite(value)}
+        metrics = dict.fromkeys(earlier, math.nan) | defined
+        registry.client.log_batch(run_id, [Metric(key, v, now, 0) for key, v in metrics.items()])
+        document = diagnosed.only(replace(candidate, result=result)).to_dict()
+        registry.client.log_dict(run_id, document, "candor/diagnosis.json")
+        registry.client.log_text(run_id, page, "candor/diagnosis.html")
+    return replace(result, notes=[*result.notes, f"The diagnosis is logged to run {run_id}."])
+
+
+def _scored_on(run: Run, dataset: Dataset) -> bool:
+    """Ready-made embeddings are scored without a fingerprint, unless an encoder is beside them."""
+    logged = run.data.tags.get(_FINGERPRINT)
+    is_same = logged in ("none", dataset.fingerprint) or dataset.fingerprint is None
+    return logged is not None and is_same and run.info.lifecycle_stage == "active"
+
+
+def _runs_of(registry: Registry, model: str, record: Record, version: str | None) -> list[Run]:
+    """The version's source run, or else the runs of these weights and settings, newest first."""
+    if not registry.connection.exists:
+        return []
+    client = registry.client
+    if version and (run_id := registry.version(model, version).run_id):
+        try:
+            if (run := client.get_run(run_id)).info.lifecycle_stage == "active":
+                return [run]
+        except MlflowException as error:
+            if not is_missing(error):
+                raise
+    if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
+        if (experiment := client.get_experiment_by_name(experiment_name(model))) is None:
+            return []
+        experiment_id = experiment.experiment_id
+    if not (record.revision or "").isalnum():  # a digest is; other text could break the filter
+        return []
+    wanted = params_of(record)
+    return [
+        run
+        for run in client.search_runs([experiment_id], f"params.revision = '{record.revision}'")
+        if all(run.data.params.get(key) == wanted.get(key) for key in EncoderSettings.model_fields)
+    ]

@@ -1,0 +1,98 @@
+"""Keep a version's pairing data with its run, and line up a model's versions for comparison."""
+
+from functools import partial
+from pathlib import Path
+
+from mlflow.exceptions import MlflowException
+
+from candor_registry._utils.digests import digest_of
+from candor_registry.comparison.entry import ComparisonEntry, ComparisonSet
+from candor_registry.comparison.pairing import Pairing
+from candor_registry.gate.schema.documents import BadDocumentError
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.stored import judge
+from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.registry.client import Model, Registry, Version
+from candor_registry.registry.connection import files_are_gone, is_missing
+from candor_registry.registry.versions.model_files import scratch_folder
+from candor_registry.registry.versions.promotion import trust_notes
+from candor_registry.results import Outcome
+
+_RUN_TAG = "candor.run"
+"""Only on a version whose scores are not in its source run."""
+
+
+def _artifact(record: Record) -> str:
+    """Named after the scores, so that scoring a version again leaves its copies their own."""
+    scores = {"encoder", "revision", "settings", "data", "metric", "findings"}
+    return f"candor/pairing/{digest_of(record.model_dump(mode='json', include=scores))[:32]}.json"
+
+
+def keep_pairing(registry: Registry, outcome: Outcome) -> None:
+    """Does nothing in a dry run, or for scores that belong to no version."""
+    result, record = outcome.result, outcome.decision.record
+    if not (record and result.pairing and result.model and result.version and result.run_id):
+        return
+    client = registry.client
+    client.log_dict(result.run_id, result.pairing, _artifact(record))
+    if client.get_model_version(result.model, result.version).run_id != result.run_id:
+        client.set_model_version_tag(result.model, result.version, _RUN_TAG, result.run_id)
+
+
+def _load(registry: Registry, version: Version, record: Record) -> Pairing:
+    for run_id in filter(None, (version.run_id, version.tags.get(_RUN_TAG))):
+        try:
+            with scratch_folder() as folder:
+                file = registry.client.download_artifacts(run_id, _artifact(record), str(folder))
+                return Pairing.parse(Path(file).read_text(encoding="utf-8", errors="replace"))
+        except (MlflowException, OSError) as error:
+            run_is_gone = isinstance(error, MlflowException) and is_missing(error)
+            if not (run_is_gone or files_are_gone(error)):
+                raise
+    raise BadDocumentError(
+        "No pairing data is stored for its scores: an older release made them, or their run is "
+        f"gone. Evaluate {version.uri} again."
+    )
+
+
+def _comparison_entry(registry: Registry, model: Model, version: Version) -> ComparisonEntry | str:
+    """Or why it cannot take part."""
+    decision, record = judge(model, version, registry.trust), version.record(registry.trust)
+    if not isinstance(record, Record):
+        return record.reason
+    if not record.is_for(version.location):
+        return "The record is for other files than this version's."
+    if record.metric != METRIC_VERSION:
+        return f"It was scored with version {record.metric} of the metric."
+    if record.training and record.training.overlap:
+        return "It was trained on patients of the evaluation data."
+    if decision.block_reason and decision.block_reason.kind in ("unchecked", "superseded"):
+        return decision.block_reason.reason
+    entry = ComparisonEntry(
+        source=version.uri,
+        encoder=record.encoder,
+        revision=record.revision,
+        settings=record.settings,
+        name=record.name,
+        verdict=decision.verdict,
+        fingerprint=record.data,
+        findings=record.findings,
+        gated=frozenset(decision.policy.gated if decision.policy else ()),
+        aliases=version.aliases,
+        cohorts={name: finding.labels for name, finding in record.findings.items()},
+    )
+    return entry.paired_by(partial(_load, registry, version, record))
+
+
+def comparison_set(registry: Registry, name: str) -> ComparisonSet:
+    model = registry.model(name)
+    entries, notes = [], []
+    for version in registry.versions(model):
+        found = _comparison_entry(registry, model, version)
+        if isinstance(found, str):
+            notes.append(f"{version.uri} is left out. {found}")
+        else:
+            entries.append(found)
+    if not entries and not notes:
+        notes.append(f"{name} has no versions. `candor-registry evaluate` makes them.")
+    return ComparisonSet(entries, [*notes, *(trust_notes(registry) if entries else ())])

@@ -1,0 +1,147 @@
+"""A candidate's run: its params, metrics, dataset, result file and plots."""
+
+import json
+import math
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from importlib.metadata import version as installed_version
+
+from mlflow import MlflowClient
+from mlflow.entities import Dataset as LoggedDataset
+from mlflow.entities import DatasetInput, Experiment, InputTag, Metric, Param, Run, RunTag
+from mlflow.exceptions import MlflowException
+from PIL.Image import Image
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.settings import EncoderSettings, labelled
+from candor_registry.errors import InputError
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.run_metrics import MEAN, is_ours, run_metrics
+from candor_registry.registry.client import Version
+from candor_registry.registry.connection import is_missing, is_unreachable
+from candor_registry.results import CandidateResult, Result
+
+
+def params_of(record: Record) -> dict[str, str]:
+    """Only what never changes for a version, since a param cannot be overwritten."""
+    defaults = EncoderSettings().model_dump(include={"pooling", "resize", "precision"})
+    params = {
+        "encoder": record.encoder,
+        "revision": record.revision,
+        "licence": record.licence,
+        "parameters": record.parameters,
+        **defaults | record.settings,
+    }
+    return {key: str(value) for key, value in params.items() if value is not None}
+
+
+def experiment_name(model: str) -> str:
+    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
+
+
+def find_experiment(client: MlflowClient, model: str) -> Experiment | None:
+    if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
+        return client.get_experiment(chosen)
+    return client.get_experiment_by_name(experiment_name(model))
+
+
+def _experiment_id(client: MlflowClient, model: str) -> str:
+    if (experiment := find_experiment(client, model)) is None:
+        try:
+            return str(client.create_experiment(experiment_name(model)))
+        except MlflowException as error:
+            if is_unreachable(error) or (experiment := find_experiment(client, model)) is None:
+                raise
+    if experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"The experiment {experiment.name!r} is deleted. Restore it, or set "
+            "MLFLOW_EXPERIMENT_NAME."
+        )
+    return str(experiment.experiment_id)
+
+
+def _source_run(client: MlflowClient, version: Version | None) -> Run | None:
+    if version is None or version.run_id is None:
+        return None
+    try:
+        run = client.get_run(version.run_id)
+    except MlflowException as error:
+        if is_missing(error):
+            return None
+        raise
+    return run if run.info.lifecycle_stage == "active" else None
+
+
+@contextmanager
+def candidate_run(
+    client: MlflowClient, model: str, record: Record, version: Version | None
+) -> Iterator[Run]:
+    """The version's source run, which is what MLflow's version comparison shows, or a new run."""
+    run = _source_run(client, version)
+    if run is not None:
+        yield run
+        if run.info.status != "FINISHED" and run.data.params.get("revision") == record.revision:
+            client.set_terminated(run.info.run_id)  # ours, from a run that was cut off
+        return
+    name = record.name or labelled(record.encoder, record.settings)
+    run = client.create_run(_experiment_id(client, model), run_name=name)
+    try:
+        params = [Param(key, value) for key, value in params_of(record).items()]
+        client.log_batch(run.info.run_id, params=params)
+        yield run
+    except BaseException as error:
+        if not is_unreachable(error):
+            with suppress(Exception):
+                client.set_terminated(run.info.run_id, "FAILED")
+        raise
+    client.set_terminated(run.info.run_id)
+
+
+def log_scores(
+    client: MlflowClient, run: Run, decision: Decision, dataset: Dataset, source: str | None
+) -> None:
+    """``source`` is the version's, which names its logged model if it has one."""
+    run_id = run.info.run_id
+    logged_model = re.fullmatch(r"models:/(m-\w+)", source or "")
+    # A metric cannot be deleted, so one for a finding that was dropped becomes undefined.
+    values = dict.fromkeys(filter(is_ours, run.data.metrics), math.nan) | run_metrics(decision)
+    step = len(client.get_metric_history(run_id, MEAN)) if MEAN in run.data.metrics else 0
+    now = int(time.time() * 1000)
+    model_id = logged_model[1] if logged_model else None
+    run_tags = {
+        tags.VERDICT: decision.verdict,
+        "candor.fingerprint": dataset.fingerprint or "none",
+        "candor.release": installed_version("candor-registry"),
+    }
+    client.log_batch(
+        run_id,
+        metrics=[Metric(key, value, now, step, model_id=model_id) for key, value in values.items()],
+        tags=[RunTag(key, value) for key, value in run_tags.items()],
+    )
+    logged = LoggedDataset(
+        name=dataset.file.name,
+        digest=dataset.fingerprint or "no-images",
+        source_type="local",
+        source=json.dumps({"uri": dataset.file.name}),
+        profile=json.dumps({"num_rows": len(dataset), **dataset.settings.described()}),
+    )
+    context = InputTag("mlflow.data.context", "evaluation")
+    client.log_inputs(run_id, datasets=[DatasetInput(logged, [context])])
+    client.log_dict(run_id, dataset.checks, "candor/data_checks.json")
+
+
+def log_result(client: MlflowClient, run: Run, result: CandidateResult, notes: list[str]) -> None:
+    document = Result(result.verdict, [result], notes=notes).to_dict()
+    client.log_dict(run.info.run_id, document, "candor/result.json")
+
+
+def log_plots(client: MlflowClient, run_id: str, plots: Mapping[str, Image]) -> None:
+    """At the step of the latest scores, so that the UI's slider moves both together."""
+    step = max(len(client.get_metric_history(run_id, MEAN)) - 1, 0)
+    for key, plot in plots.items():
+        client.log_image(run_id, plot, key=key, step=step, synchronous=True)

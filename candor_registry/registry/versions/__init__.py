@@ -1,0 +1,1 @@
+"""Find, create, update and promote model versions."""

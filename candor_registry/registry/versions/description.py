@@ -1,0 +1,86 @@
+"""A version's result as its description in MLflow, unless a person has written there."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from itertools import accumulate
+
+from candor_registry._utils.best_effort import best_effort
+from candor_registry.errors import pluralise, printable
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.messages import decision_notices, policy_notices, reasons
+from candor_registry.registry.client import Registry, Version
+
+# PostgreSQL holds 5,000 characters.
+_MAX_LENGTH = 4700
+# A link definition, which Markdown does not show. Any edit of the text breaks its digest.
+_SEAL = "\n\n[candor-registry]: #summary-1-"
+# Besides markup: what would start a list, a link, a mention or an emoji.
+_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?! )|(?<=www)\.|^[^A-Za-z]", re.IGNORECASE)
+
+
+def _text(text: str) -> str:
+    """As entities, since not every renderer honours a backslash."""
+    return _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", printable(" ".join(text.split())))
+
+
+def _headline(decision: Decision) -> str:
+    """The list of versions shows this line raw, so it holds no markup and no name."""
+    if decision.passed:
+        waived = " with a waiver" if decision.waivers else ""
+        mean = decision.mean_score
+        return f"Passes the CANDOR gate{waived}." + (
+            f" Mean score {mean:.3f}." if mean >= 0 else ""
+        )
+    if decision.block_reason or decision.policy is None:
+        return "Blocked by the CANDOR gate, with no scores that count."
+    gated = pluralise(len(decision.policy.gated), "gated finding")
+    return f"Blocked by the CANDOR gate, on {len(decision.blocking)} of {gated}."
+
+
+def _row(*cells: str) -> str:
+    """MLflow leaves no room between columns."""
+    return "| " + "&emsp; | ".join(cells) + " |"
+
+
+def _lines(decision: Decision) -> Iterator[str]:
+    yield from (_headline(decision), "")
+    notes = policy_notices(decision.policy)
+    yield from (
+        f"- {_text(line)}" for line in (*reasons(decision), *decision_notices(decision), *notes)
+    )
+    if not decision.findings:
+        return
+    yield from ("", "Scores: 0 is perfect and 0.5 is chance.", "")
+    yield from (_row("Finding", "Score", "Upper bound", "Gated", "Status"), "|:--" * 5 + "|")
+    for name, each in sorted(decision.findings.items(), key=lambda item: not item[1].gated):
+        numbers = (f"{n:.3f}" if math.isfinite(n) else "-" for n in (each.score, each.upper))
+        status = each.status.replace("_", " ") + (" (waived)" if each.waived else "")
+        yield _row(_text(name), *numbers, "yes" if each.gated else "no", status)
+
+
+def _sealed(text: str) -> str:
+    return text + _SEAL + hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def summary(decision: Decision) -> str:
+    lines = list(_lines(decision))
+    ends = accumulate(len(line) + 1 for line in lines)
+    kept = [line for line, end in zip(lines, ends, strict=True) if end <= _MAX_LENGTH]
+    if len(kept) < len(lines):
+        kept += ["", "The rest does not fit here. `candor-registry gate` prints it all."]
+    return _sealed("\n".join(kept).strip())
+
+
+def refresh_description(registry: Registry, version: Version, decision: Decision) -> None:
+    with (
+        best_effort(f"update the description of {version.uri}"),
+        registry.connection.translate_errors(),
+    ):
+        wanted, client = summary(decision), registry.client
+        # Read at the last moment, as someone may have typed while this run embedded.
+        current = client.get_model_version(version.model, version.number).description or ""
+        is_ours = not current.strip() or current == _sealed(current.rpartition(_SEAL)[0])
+        if is_ours and current != wanted:
+            client.update_model_version(version.model, version.number, wanted)

@@ -1,0 +1,32 @@
+"""The tags that show a version's result to people. The gate reads none of them."""
+
+import math
+
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.schema import tags
+from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.versions.description import refresh_description
+
+
+def display_tags(decision: Decision) -> dict[str, str]:
+    shown = {
+        tags.score_tag(name): f"{finding.score:.4f}"
+        for name, finding in decision.findings.items()
+        if math.isfinite(finding.score)
+    }
+    if decision.record:
+        shown[tags.ENCODER] = decision.record.pinned_encoder
+    if decision.blocking:
+        shown[tags.BLOCKING] = ",".join(decision.blocking)
+    return {**shown, tags.VERDICT: decision.verdict}
+
+
+def refresh_display_tags(registry: Registry, version: Version, decision: Decision) -> None:
+    wanted = display_tags(decision)
+    for key in version.tags.keys() - wanted.keys():
+        if key == tags.BLOCKING or tags.is_under(key, tags.SCORE):
+            registry.client.delete_model_version_tag(version.model, version.number, key)
+    for key, value in wanted.items():
+        if version.tags.get(key) != value:
+            registry.client.set_model_version_tag(version.model, version.number, key, value)
+    refresh_description(registry, version, decision)

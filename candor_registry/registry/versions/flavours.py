@@ -1,0 +1,95 @@
+"""A version that a team logged itself, as an encoder. Its code runs only when it embeds."""
+
+import importlib
+import shutil
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import mlflow
+
+from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, Library
+from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.encoders.source import EncoderSource, from_folder, from_hub
+from candor_registry.errors import InputError, format_list
+
+_PREPROCESSING = ("image_size", "mean", "std")
+
+
+def foreign_encoder(
+    uri: str, folder: Path, flavours: dict[str, Any], digest: str, settings: EncoderSettings
+) -> EncoderSource:
+    """``folder`` is a scratch copy of the version's files, and ``digest`` theirs."""
+    if "transformers" in flavours:
+        return _transformers(uri, folder, flavours["transformers"], settings)
+    library: Library
+    given = settings.changed().keys()
+    if "pytorch" in flavours:
+        library, load, useless = "pytorch", _load_module, given & {"timm_args", "trust_remote_code"}
+        if absent := [key for key in _PREPROCESSING if key not in given]:
+            raise InputError(
+                f"{uri} is a pytorch model, which does not say how to prepare an image. In "
+                f"candor.yaml, give this candidate the {format_list(absent)} "
+                "that it was trained with."
+            )
+    elif "python_function" in flavours:
+        library, load, useless = "pyfunc", _load_pyfunc, set(given)
+    else:
+        raise InputError(
+            f"{uri} cannot be scored in place: its files hold no MLflow model of the pytorch, "
+            "transformers or pyfunc flavour. Log it as one of those."
+        )
+    if useless:
+        raise InputError(f"{uri} is a {library} model. Remove {format_list(sorted(useless))}.")
+    restore = partial(_with_own_code, load, folder, flavours)
+    return EncoderSource(uri, digest, False, folder, (), library, settings, restore=restore)
+
+
+def _transformers(
+    uri: str, folder: Path, flavour: dict[str, Any], settings: EncoderSettings
+) -> EncoderSource:
+    """The flavour's pipeline would give a head's output, so its checkpoint is loaded instead."""
+    if "peft_adaptor" in flavour:
+        raise InputError(
+            f"{uri} is a PEFT adapter. Merge it with `merge_and_unload()`, and log the result."
+        )
+    if "model_binary" not in flavour:
+        repository = flavour.get("source_model_name")
+        revision = flavour.get("source_model_revision")
+        if not revision or flavour.get("image_processor_name", repository) != repository:
+            raise InputError(f"{uri} holds no weights. Log it with save_pretrained=True.")
+        return from_hub(str(repository), revision, settings)
+    checkpoint = folder / "model"
+    for component in ("feature_extractor", "processor", "image_processor"):
+        saved = folder / "components" / component
+        for file in [*(saved / name for name in PROCESSOR_CONFIGS), *saved.glob("*.py")]:
+            if file.is_file():
+                shutil.copyfile(file, checkpoint / file.name)
+    return from_folder(uri, checkpoint, settings)
+
+
+def _load_module(folder: Path) -> Any:
+    import torch
+
+    # A module saved on a GPU must load on a machine without one.
+    return mlflow.pytorch.load_model(str(folder), map_location=torch.device("cpu"))
+
+
+def _load_pyfunc(folder: Path) -> Any:
+    return mlflow.pyfunc.load_model(str(folder))
+
+
+def _with_own_code(load: Callable[[Path], Any], folder: Path, flavours: dict[str, Any]) -> Any:
+    """Versions tend to name their modules alike, and Python would reuse the first one's."""
+    names = {
+        path.stem
+        for flavour in flavours.values()
+        if isinstance(flavour, dict) and flavour.get("code")
+        for path in (folder / flavour["code"]).glob("*")
+    }
+    for module in [name for name in sys.modules if name.partition(".")[0] in names]:
+        del sys.modules[module]
+    importlib.invalidate_caches()
+    return load(folder)

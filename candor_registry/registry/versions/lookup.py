@@ -1,0 +1,209 @@
+"""Find the version that a candidate already is."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mlflow.exceptions import MlflowException
+
+from candor_registry._utils.digests import files_digest
+from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError, validated
+from candor_registry.data.images.pixels import Decoding
+from candor_registry.encoders.settings import Candidate, EncoderSettings
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import CandorError, InputError
+from candor_registry.gate.decision import Decision, decide
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Files, Record, TrainingCheck
+from candor_registry.gate.signing.trust import Trust
+from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.connection import files_are_gone
+from candor_registry.registry.versions.flavours import foreign_encoder
+from candor_registry.registry.versions.model_files import (
+    decoding_in,
+    download,
+    flavours_in,
+    folder_digest,
+    our_encoder_in,
+    scratch_folder,
+)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class VerifiedVersion:
+    """A version whose files were just read and found to hold the encoder that is scored."""
+
+    version: Version
+    files: Files
+
+
+def last_record(version_tags: Mapping[str, str]) -> Record | None:
+    """Unverified, so never a ground to pass."""
+    try:
+        return Record.parse(version_tags.get(tags.RECORD, ""))
+    except NewerFormatError as error:
+        # It must not be overwritten, and what it says of training patients must not be missed.
+        raise NewerFormatError(f"A later release scored this model. {error}") from error
+    except BadDocumentError:
+        return None
+
+
+def preview_decision(
+    policy: Policy, record: Record, existing: VerifiedVersion | None, trust: Trust
+) -> Decision:
+    """The decision that logging this record leads to."""
+    if existing is None:
+        return decide(policy, record)
+    waivers, notes = existing.version.waivers(trust)
+    decision = decide(
+        policy,
+        record.model_copy(update={"files": existing.files}),
+        waivers,
+        location=existing.files.location,
+    )
+    return replace(decision, notes=(*notes, *decision.notes))
+
+
+def _records(
+    registry: Registry, model: str, revision: str | None = None
+) -> Iterator[tuple[str, Record]]:
+    """Each scored version's number and record, newest first."""
+    if registry.find_model(model) is not None:
+        for found in reversed(registry.search_versions(model, revision)):
+            if record := last_record(found.tags):
+                yield str(found.version), record
+
+
+def versions_holding(
+    registry: Registry,
+    model: str,
+    revision: str | None,
+    settings: Mapping[str, object],
+    also: Sequence[str] = (),
+) -> list[Version]:
+    """Going by their records. Two runs at once can each make one."""
+    numbers = {
+        number
+        for number, record in _records(registry, model, revision)
+        if (record.revision, record.settings) == (revision, settings)
+    }
+    return [registry.version(model, number) for number in sorted({*numbers, *also}, key=int)]
+
+
+def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
+    folder = download(version, scratch)
+    return folder, Files(location=version.location, digest=folder_digest(folder))
+
+
+def open_version(
+    version: Version, scratch: Path, candidate: Candidate, decoding: Decoding
+) -> tuple[EncoderSource, VerifiedVersion]:
+    record = last_record(version.tags)
+    folder, files = _fetch(version, scratch)
+    source = our_encoder_in(folder)
+    if source is None:
+        settings = candidate.settings
+        if not candidate.gives_settings and record:
+            settings = validated(EncoderSettings, record.settings, record.kind)
+        source = foreign_encoder(version.uri, folder, flavours_in(folder), files.digest, settings)
+    elif candidate.gives_settings and candidate.settings != source.settings:
+        raise InputError(
+            f"{version.uri} holds its own settings, so remove these. For a version with others, "
+            f"evaluate {source.name} with them."
+        )
+    elif decoding_in(folder) != decoding:
+        raise InputError(
+            f"{version.uri} decodes images with another data.frame or data.bits than this config, "
+            f"so these scores would not be its own. Evaluate {source.name} for a new version."
+        )
+    return source, VerifiedVersion(version, files)
+
+
+def find_existing(
+    registry: Registry,
+    model: str,
+    source: EncoderSource,
+    decoding: Decoding,
+    *,
+    with_weights: bool = False,
+) -> VerifiedVersion | None:
+    """The newest version that holds this encoder. No version's code is run to find out.
+
+    Tags only say where to look. Anyone can copy them, so the files decide.
+    """
+    for number, record in _records(registry, model, source.revision):
+        if (record.revision, record.settings) != (source.revision, source.settings.changed()):
+            continue
+        version = registry.version(model, number)
+        if not record.is_for(version.location):
+            continue
+        with scratch_folder() as scratch:
+            try:
+                folder, files = _fetch(version, scratch)
+                held = our_encoder_in(folder) if decoding_in(folder) == decoding else None
+            except (CandorError, MlflowException, OSError) as error:
+                # After a passing fault, a second version would be a duplicate.
+                if not (isinstance(error, CandorError) or files_are_gone(error)):
+                    raise
+                logger.warning("%s is not reused: its files are missing or damaged.", version.uri)
+                continue
+        if files != record.files:
+            logger.warning("%s is not reused: its files changed after it was scored.", version.uri)
+        elif held and not (with_weights and held.needs_hub) and _is_same(held, source):
+            return VerifiedVersion(version, files)
+    return None
+
+
+def _is_same(held: EncoderSource, source: EncoderSource) -> bool:
+    if held.copy_digest and held.copy_digest != files_digest(source.folder, source.files):
+        return False
+    return replace(held, copy_digest=None).vectors_key == source.vectors_key
+
+
+def with_history(
+    registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
+) -> Record:
+    """What this run was not told stays as an earlier one recorded it."""
+    earlier = last_record(existing.version.tags) if existing else None
+    training = record.training or _earlier_training_check(registry, model, record, existing)
+    name = record.name or (earlier.name if earlier else None)
+    return record.model_copy(update={"training": training, "name": name})
+
+
+def _earlier_training_check(
+    registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
+) -> TrainingCheck | None:
+    """What is known of these weights' training patients, so that omitting the list hides nothing.
+
+    Other settings make another version, but of an encoder that remembers the same patients.
+    """
+    own = existing.version.number if existing else None
+    checks = [
+        earlier.training
+        for number, earlier in _records(registry, model)
+        if earlier.training and (number == own or earlier.revision == record.revision)
+    ]
+    if existing:
+        copies = existing.version.copy_records(registry.trust)
+        checks += [copy.training for copy in copies if copy.training]
+    return max(checks, key=lambda check: (check.data == record.data, check.overlap), default=None)
+
+
+def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[str]:
+    """The versions of the same weights whose records lack the overlap that this one has.
+
+    Those with the same settings too are left out: the gate blocks them as duplicates.
+    """
+    if not (record.training and record.training.overlap):
+        return []
+    return [
+        number
+        for number, other in _records(registry, model)
+        if other.revision == record.revision
+        and other.settings != record.settings
+        and not (other.training and other.training.overlap)
+    ]

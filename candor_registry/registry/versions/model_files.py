@@ -1,0 +1,111 @@
+"""A version's files: writing an encoder as an MLflow model, and reading any version's back."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version as installed_version
+from pathlib import Path
+from typing import Any
+
+import mlflow
+import yaml
+
+from candor_registry._utils.digests import files_digest, files_under
+from candor_registry.data.images.pixels import Decoding
+from candor_registry.data.images.stored_decoding import read_decoding, write_decoding
+from candor_registry.encoders.package import read_package, write_package
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.registry.client import Version
+
+# Logged models name this module, so it can never move.
+_LOADER = "candor_mlflow.encoder_model"
+_PACKAGE = "data/encoder"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="candor-") as folder:
+        yield Path(folder)
+
+
+def save_model(
+    source: EncoderSource, folder: Path, run_id: str, model_id: str, *, store_weights: bool = False
+) -> None:
+    """Adds no code and no pickle to what the checkpoint has."""
+    import numpy as np
+    from mlflow.models import Model, ModelSignature
+    from mlflow.types import ColSpec, Schema, TensorSpec
+
+    signature = ModelSignature(
+        inputs=Schema([ColSpec("string", "path")]),
+        outputs=Schema([TensorSpec(np.dtype(np.float32), (-1, -1))]),
+    )
+    requirements = [
+        f"{name}=={installed_version(name).partition('+')[0]}"
+        for name in ("candor-registry", "torch", "torchvision", "pillow", source.distribution)
+    ]
+    with scratch_folder() as scratch, warnings.catch_warnings():
+        # An example would be a patient's image.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        package = scratch / Path(_PACKAGE).name
+        write_package(source, package, store_weights=store_weights)
+        mlflow.pyfunc.save_model(
+            path=str(folder),
+            loader_module=_LOADER,
+            data_path=str(package),
+            mlflow_model=Model(run_id=run_id, model_id=model_id),
+            signature=signature,
+            pip_requirements=requirements,
+        )
+
+
+def save_decoding(decoding: Decoding, folder: Path) -> None:
+    write_decoding(decoding, folder / _PACKAGE)
+
+
+def decoding_in(folder: Path) -> Decoding:
+    return read_decoding(folder / _PACKAGE)
+
+
+def folder_digest(folder: Path) -> str:
+    # Loading a model from a local store leaves these beside its files.
+    return files_digest(
+        folder,
+        (
+            name
+            for name in files_under(folder)
+            if name != "registered_model_meta" and "__pycache__" not in name.split("/")
+        ),
+    )
+
+
+def download(version: Version, scratch: Path) -> Path:
+    """The folder that holds its files, also where they are a single file."""
+    found = Path(
+        mlflow.artifacts.download_artifacts(artifact_uri=version.location, dst_path=str(scratch))
+    )
+    return found if found.is_dir() else scratch
+
+
+def current_digest(version: Version) -> str:
+    with scratch_folder() as scratch:
+        return folder_digest(download(version, scratch))
+
+
+def flavours_in(folder: Path) -> dict[str, Any]:
+    """Empty if the folder is not an MLflow model."""
+    try:
+        return dict(yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"])
+    except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def our_encoder_in(folder: Path) -> EncoderSource | None:
+    """The encoder that we logged, provided that loading these files runs nothing else."""
+    flavours = flavours_in(folder)
+    pyfunc = flavours.get("python_function")
+    if len(flavours) != 1 or not isinstance(pyfunc, dict) or pyfunc.get("code"):
+        return None
+    ours = (pyfunc.get("loader_module"), pyfunc.get("data")) == (_LOADER, _PACKAGE)
+    return read_package(folder / _PACKAGE) if ours else None

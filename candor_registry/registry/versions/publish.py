@@ -1,0 +1,156 @@
+"""Log a scored candidate: its run and, for an encoder, its version."""
+
+import re
+from dataclasses import dataclass
+
+from mlflow.entities import LoggedModelOutput, Run
+
+from candor_registry.data.dataset import Dataset
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import format_list
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.messages import policy_notices
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Files, Record
+from candor_registry.gate.signing.trust import Signer
+from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.tracking import runs
+from candor_registry.registry.versions.conflicts import ConflictMonitor
+from candor_registry.registry.versions.description import refresh_description
+from candor_registry.registry.versions.display_tags import display_tags, refresh_display_tags
+from candor_registry.registry.versions.lookup import (
+    VerifiedVersion,
+    preview_decision,
+    versions_holding,
+    with_history,
+)
+from candor_registry.registry.versions.model_files import (
+    folder_digest,
+    save_decoding,
+    save_model,
+    scratch_folder,
+)
+from candor_registry.registry.versions.record_updates import overruled, record_text, renew_record
+from candor_registry.results import CandidateResult, Outcome
+
+
+@dataclass(frozen=True)
+class Publisher:
+    registry: Registry
+    signer: Signer
+    model: str
+    policy: Policy
+    dataset: Dataset
+    watch: ConflictMonitor
+    store_weights: bool = False
+
+    def publish(
+        self, record: Record, source: EncoderSource | None, existing: VerifiedVersion | None
+    ) -> Outcome:
+        client = self.registry.client
+        version = None
+        if existing:
+            version, decision = renew_record(self.watch, self.signer, self.policy, record, existing)
+            if decision.block_reason and decision.block_reason.kind == "superseded":
+                return Outcome(CandidateResult.of(decision, self.model, version.number), decision)
+            refresh_display_tags(self.registry, version, decision)
+        else:
+            known = with_history(self.registry, self.model, record, None) if source else record
+            decision = preview_decision(self.policy, known, None, self.registry.trust)
+        admitted = decision.passed or self.policy.rule.admit == "any"
+        with runs.candidate_run(client, self.model, record, version) as run:
+            if version:
+                runs.log_scores(client, run, decision, self.dataset, version.source)
+            elif source and admitted:
+                version = self._create_version(run, source, decision)
+            else:
+                runs.log_scores(client, run, decision, self.dataset, None)
+            if version:
+                decision = self._settle(version, decision)
+            number = version.number if version else None
+            result = CandidateResult.of(decision, self.model, number, run.info.run_id)
+            result.notes.extend(self._notes(source, version))
+            if existing:
+                result.notes.extend(self._comparison_notes(existing.version, run))
+            runs.log_result(
+                client, run, result, [*policy_notices(self.policy), *self.dataset.notes]
+            )
+        return Outcome(result, decision)
+
+    def _settle(self, version: Version, decision: Decision) -> Decision:
+        """A concurrent run may have made a duplicate, or changed the policy."""
+        registry, record = self.registry, decision.record
+        assert record is not None
+        # Only with a readable record does a version know its copies.
+        version = registry.version(self.model, version.number)
+        if version.copies:
+            for each in versions_holding(registry, self.model, record.revision, record.settings):
+                stored = registry.judge(each)
+                if each.number == version.number:
+                    version = each
+                elif each.tags.get(tags.VERDICT, stored.verdict) != stored.verdict:
+                    refresh_display_tags(registry, each, stored)
+        if decision.passed and not (stored := registry.judge(version)).passed:
+            refresh_display_tags(registry, registry.version(self.model, version.number), stored)
+            return overruled(decision, stored)
+        return decision
+
+    def _notes(self, source: EncoderSource | None, version: Version | None) -> list[str]:
+        if source is None:
+            return ["Logged as a run only: embeddings and modules in memory never become versions."]
+        if version is None:
+            return [f"Logged as a run only: {self.model} admits passing versions alone."]
+        return []
+
+    def _comparison_notes(self, version: Version, run: Run) -> list[str]:
+        """MLflow compares versions by the metrics of their source runs."""
+        if version.run_id != run.info.run_id:
+            return [
+                f"{version.uri} has no source run, so MLflow's version comparison cannot show its "
+                "scores. They are in its tags and in a run of their own."
+            ]
+        sharing = [
+            str(other.version)
+            for other in self.registry.search_versions(self.model)
+            if other.run_id == version.run_id and str(other.version) != version.number
+        ]
+        if not sharing:
+            return []
+        return [
+            f"{version.uri} shares its source run with version {format_list(sharing)}, so MLflow's "
+            "version comparison shows the latest scores for all. Their tags hold their own."
+        ]
+
+    def _create_version(self, run: Run, source: EncoderSource, decision: Decision) -> Version:
+        client, run_id, record = self.registry.client, run.info.run_id, decision.record
+        assert record is not None
+        logged = client.create_logged_model(
+            run.info.experiment_id,
+            name=re.sub(r"[^\w-]+", "_", source.name.rpartition("/")[2]) or "encoder",
+            source_run_id=run_id,
+            params=runs.params_of(record),
+            model_type="encoder",
+        )
+        with scratch_folder() as scratch:
+            folder = scratch / "model"
+            save_model(source, folder, run_id, logged.model_id, store_weights=self.store_weights)
+            save_decoding(self.dataset.settings.decoding, folder)
+            digest = folder_digest(folder)
+            client.log_model_artifacts(logged.model_id, str(folder))
+        client.finalize_logged_model(logged.model_id, "READY")
+        client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
+        runs.log_scores(client, run, decision, self.dataset, logged.model_uri)
+        files = Files(location=logged.artifact_location, digest=digest)
+        text = record_text(self.signer, record.model_copy(update={"files": files}))
+        # One write makes the version with its record, so there is never half of one.
+        created = client.create_model_version(
+            self.model,
+            logged.model_uri,
+            run_id=run_id,
+            model_id=logged.model_id,
+            tags={**display_tags(decision), tags.RECORD: text},
+        )
+        version = self.registry.located(created, ())
+        refresh_description(self.registry, version, decision)
+        return version

@@ -1,0 +1,53 @@
+"""Which versions `register --rescore` scores again."""
+
+import logging
+
+from candor_registry.gate.decision import decide
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.signing.trust import Trust
+from candor_registry.gate.stored import judge
+from candor_registry.registry.client import Version
+from candor_registry.registry.versions.integrity import digest_if_there
+
+logger = logging.getLogger(__name__)
+
+
+def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust: Trust) -> bool:
+    decision = judge(policy, version, trust)
+    if decision.block_reason is None:
+        return False
+    # Unverified, so that records from before the keys count too.
+    record = version.record(Trust())
+    held = bool(version.aliases or version.promotions(decision))
+    if not isinstance(record, Record):
+        if held:
+            _pass_over(version, "has never been scored")
+        return False
+    if not (held or passed_before or _passes_on_its_own_data(version, policy, record)):
+        return False
+    # Scoring a version can run its code, so its files must be those that someone chose to score.
+    digest = digest_if_there(version)
+    if record.files and (record.files.location, record.files.digest) == (version.location, digest):
+        return True
+    _pass_over(version, "no longer has the files that were scored")
+    return False
+
+
+def _pass_over(version: Version, why: str) -> None:
+    logger.warning("%s %s, so it is left alone. `evaluate` can score it.", version.uri, why)
+
+
+def _passes_on_its_own_data(version: Version, policy: Policy, record: Record) -> bool:
+    """Finds the versions that passed even when the policy was changed by an earlier command."""
+    as_scored = policy.model_copy(
+        update={
+            "data": policy.data.model_copy(update={"fingerprint": record.data}),
+            "findings": {
+                name: finding.model_copy(update={"labels": record.findings[name].labels})
+                for name, finding in policy.findings.items()
+                if name in record.findings
+            },
+        }
+    )
+    return decide(as_scored, record, version.waivers(Trust())[0], location=version.location).passed

@@ -1,0 +1,72 @@
+"""A result in the forms that GitHub Actions reads: annotations, step outputs and a summary."""
+
+import json
+import math
+from collections.abc import Iterator
+
+from candor_registry.errors import printable
+from candor_registry.report.ci.markdown import markdown_text
+from candor_registry.report.terminal.evaluation import candidate_name, summary
+from candor_registry.results import CandidateResult, Result
+
+# GitHub drops a step's whole summary if it is over 1 MiB.
+_SUMMARY_BYTES = 900_000
+
+
+def _command(level: str, title: str, lines: list[str]) -> str:
+    def encoded(text: str, special: str) -> str:
+        return "".join(f"%{ord(each):02X}" if each in special else each for each in printable(text))
+
+    heading, message = encoded(title, "%\n:,"), encoded("\n".join(lines), "%\n")
+    return f"::{level} title={heading}::{message}"
+
+
+def annotations(result: Result) -> Iterator[str]:
+    """One for each candidate, since GitHub shows only ten of a level."""
+    if result.alarms:
+        yield _command("error", "CANDOR alarm", result.alarms)
+    level = "warning" if result.verdict == "pass" else "error"
+    for each in result.candidates:
+        title = f"CANDOR {each.verdict}: {candidate_name(each)}"
+        if each.error:
+            yield _command("error", title, [each.error.message])
+        elif each.verdict != "pass":
+            yield _command(level, title, [*each.reasons, *each.next_steps])
+        elif each.waivers:
+            yield _command("warning", title, each.notes)
+    if result.error:
+        yield _command("error", "CANDOR error", [result.error.message])
+    elif result.verdict == "blocked" and all(each.verdict == "pass" for each in result.candidates):
+        yield _command("error", "CANDOR blocked", [summary(result), *result.notes])
+
+
+def _mean(candidate: CandidateResult) -> float:
+    scores = [finding.score for finding in candidate.findings.values() if finding.gated]
+    return sum(scores) / len(scores) if scores and all(map(math.isfinite, scores)) else math.inf
+
+
+def _model_uri(result: Result) -> str:
+    """The alias's holder, or else the best passing version. Nothing unless the run passed."""
+    passing = [each for each in result.candidates if each.verdict == "pass" and each.version]
+    best = result.promotion or min(passing, key=_mean, default=None)
+    if result.verdict != "pass" or best is None or best.version is None:
+        return ""
+    return f"models:/{best.model}/{best.version}"
+
+
+def step_outputs(result: Result) -> str:
+    blocking = dict.fromkeys(name for each in result.candidates for name in each.blocking)
+    values = {
+        "verdict": result.verdict,
+        "blocking": json.dumps(list(blocking)),
+        "model-uri": printable(_model_uri(result).replace("\n", "?")),
+        "promoted": json.dumps(bool(result.promotion and result.promotion.outcome == "promoted")),
+    }
+    return "".join(f"{name}={value}\n" for name, value in values.items())
+
+
+def step_summary(result: Result) -> str:
+    text = markdown_text(result).encode()
+    if len(text) > _SUMMARY_BYTES:
+        text = text[:_SUMMARY_BYTES].rpartition(b"\n")[0] + b"\n\nCut short: see the log.\n"
+    return text.decode() + "\n"

@@ -1,0 +1,97 @@
+"""A result as JUnit XML: a test case per candidate and finding.
+
+It holds a failure or an error exactly when the command's exit code is not 0.
+"""
+
+from xml.etree import ElementTree as Xml
+
+from candor_registry.errors import printable
+from candor_registry.gate.decision import FindingResult
+from candor_registry.report.terminal.console import number
+from candor_registry.report.terminal.evaluation import candidate_name, summary
+from candor_registry.results import CandidateResult, Result
+
+_COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def _add(parent: Xml.Element, tag: str, text: str = "", **attributes: str) -> Xml.Element:
+    # XML has no way to write most control characters.
+    element = Xml.SubElement(parent, tag, {k: printable(v) for k, v in attributes.items()})
+    element.text = printable(text) or None
+    return element
+
+
+def _case(
+    suite: Xml.Element, name: str, outcome: str | None, message: str = "", text: str = ""
+) -> Xml.Element:
+    case = _add(suite, "testcase", name=name, classname=suite.attrib["name"], time="0")
+    if outcome:
+        # Some viewers show only the message, and some only the text.
+        _add(case, outcome, f"{message}\n{text}".strip(), message=message)
+    return case
+
+
+def _figures(finding: FindingResult) -> str:
+    return (
+        f"{finding.status}: score {number(finding.score)} ({number(finding.lower)} to "
+        f"{number(finding.upper)}), on {finding.positive_patients:,} positive and "
+        f"{finding.negative_patients:,} negative patients"
+    )
+
+
+def _fill(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -> None:
+    # Under `--require any`, a blocked candidate does not fail the run.
+    blocked = "skipped" if run_passed else "failure"
+    advice = "\n".join([*candidate.next_steps, *candidate.notes])
+    # A reason stands for each blocking finding, unless a server or a stale record refused it.
+    reasons = dict(zip(candidate.blocking, candidate.reasons, strict=False))
+    for name, finding in candidate.findings.items():
+        if finding.blocks:
+            case = _case(suite, name, blocked, reasons.get(name, _figures(finding)), advice)
+        elif finding.status == "supported":
+            case = _case(suite, name, None)
+        else:
+            why = "Waived" if finding.waived else "Not gated"
+            case = _case(suite, name, "skipped", f"{why}, and {_figures(finding)}.")
+        _add(case, "system-out", _figures(finding))
+    if candidate.error:
+        _case(suite, "evaluation", "error", candidate.error.message)
+    elif candidate.verdict != "pass" and not any(f.blocks for f in candidate.findings.values()):
+        for name in (
+            candidate.blocking if candidate.blocking and not candidate.findings else ["gate"]
+        ):
+            _case(suite, name, blocked, " ".join(candidate.reasons), advice)
+    elif not candidate.findings:
+        _case(suite, "gate", "skipped", " ".join(candidate.notes))
+
+
+def _count(element: Xml.Element) -> None:
+    element.set("tests", str(len(element.findall(".//testcase"))))
+    for attribute, tag in _COUNTS.items():
+        element.set(attribute, str(len(element.findall(f".//{tag}"))))
+
+
+def junit_text(result: Result) -> str:
+    root = Xml.Element("testsuites", name="candor-registry")
+    taken: list[str] = []
+    for candidate in result.candidates:
+        # Viewers merge the cases of suites that share a name.
+        name = candidate_name(candidate)
+        taken.append(name)
+        name += f" ({taken.count(name)})" if taken.count(name) > 1 else ""
+        _fill(_add(root, "testsuite", name=name), candidate, run_passed=result.verdict == "pass")
+    is_red = root.findall(".//failure") or root.findall(".//error")
+    if result.error or (result.verdict != "pass" and not is_red):
+        message = result.error.message if result.error else summary(result)
+        outcome = "error" if result.verdict == "error" else "failure"
+        suite = _add(root, "testsuite", name="candor-registry")
+        _case(suite, "verdict", outcome, message, "\n".join(result.notes))
+    if result.alarms:
+        suite = _add(root, "testsuite", name="candor-registry alarms")
+        for alarm in result.alarms:
+            _case(suite, alarm, "skipped" if result.verdict == "pass" else "failure", alarm)
+    for element in (root, *root):
+        _count(element)
+    Xml.indent(root)
+    body = Xml.tostring(root, encoding="us-ascii", xml_declaration=False).decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'

@@ -1,0 +1,89 @@
+"""A result as Markdown, for a step summary or a comment on a pull request."""
+
+import re
+from collections.abc import Iterator
+
+from candor_registry.errors import printable
+from candor_registry.gate.decision import FindingResult
+from candor_registry.report.terminal.console import number
+from candor_registry.report.terminal.evaluation import (
+    candidate_name,
+    footnotes,
+    promotion_line,
+    status_text,
+    summary,
+)
+from candor_registry.results import CandidateResult, Result
+
+_MARKS = {"pass": "✅", "blocked": "⛔", "error": "⚠️"}
+_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+# Markup, maths, emoji codes, bare links, and what would start a list.
+_ACTIVE = re.compile(r"[\\`*_\[\]|~$#@&<>]|:(?=\S)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?= )", re.I)
+_CODE = re.compile(r"(`[^`<>]+`)")
+_HEAD = (
+    "| Finding | Score | Lower | Upper | Patients +/- | Gated | Status |\n"
+    "|---|--:|--:|--:|--:|---|---|"
+)
+
+
+def escaped(text: str) -> str:
+    """On one line, with nothing that Markdown would act on."""
+    line = printable(" ".join(text.split()))
+    return _ACTIVE.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), line)
+
+
+def _sentence(text: str) -> str:
+    """Keeps the `code` in our own messages, inside which nothing is markup."""
+    parts = _CODE.split(printable(" ".join(text.split())))
+    return "".join(
+        part if index % 2 else re.sub(r"\S(.*\S)?", lambda words: escaped(words[0]), part)
+        for index, part in enumerate(parts)
+    )
+
+
+def _row(name: str, finding: FindingResult) -> str:
+    status = status_text(finding)
+    cells = [
+        escaped(name),
+        *map(number, (finding.score, finding.lower, finding.upper)),
+        f"{finding.positive_patients:,}/{finding.negative_patients:,}",
+        "yes" if finding.gated else "no",
+        f"**{status}**" if finding.blocks else status,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def _bullets(lines: list[str]) -> str:
+    return "\n".join(f"- {_sentence(line)}" for line in lines)
+
+
+def _candidate(candidate: CandidateResult) -> Iterator[str]:
+    name = escaped(candidate_name(candidate))
+    yield f"### {_MARKS[candidate.verdict]} {name}: {candidate.verdict}"
+    details = [
+        candidate.revision and f"revision {candidate.revision[:7]}",
+        candidate.version and f"{candidate.model} version {candidate.version}",
+        candidate.licence and f"licence {candidate.licence}",
+    ]
+    yield escaped(", ".join(filter(None, details)))
+    failure = [candidate.error.message] if candidate.error else []
+    steps = [f"Next: {' '.join(candidate.next_steps)}"] if candidate.next_steps else []
+    yield _bullets([*failure, *candidate.reasons, *steps, *candidate.notes])
+    if candidate.findings:
+        yield "\n".join([_HEAD, *(_row(*item) for item in candidate.findings.items())])
+
+
+def markdown_text(result: Result) -> str:
+    blocks = [f"## {_MARKS[result.verdict]} CANDOR gate: {result.verdict}"]
+    if result.error:
+        blocks += map(_sentence, result.error.message.splitlines())
+    if result.candidates:
+        blocks.append(_sentence(summary(result)))
+    if result.promotion:
+        blocks.append(escaped(promotion_line(result.promotion)))
+    blocks += (f"> 🚨 **{_sentence(alarm)}**" for alarm in result.alarms)
+    for candidate in result.candidates:
+        blocks += _candidate(candidate)
+    if notes := footnotes(result):
+        blocks += ["### Notes", _bullets(notes)]
+    return "\n\n".join(filter(None, blocks)) + "\n"

@@ -1,0 +1,66 @@
+"""An evaluation or a gate check as one page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from candor_registry._utils.best_effort import best_effort
+from candor_registry.errors import format_list
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.report import scales
+from candor_registry.report.html.rendering import render
+from candor_registry.report.terminal import evaluation
+from candor_registry.results import Result
+
+if TYPE_CHECKING:
+    from candor_registry.data.dataset import Dataset
+    from candor_registry.report.evidence import Evidence
+
+NO_REPORT = "<!DOCTYPE html><title>CANDOR</title><p>This run's report could not be made.</p>\n"
+"""Needs no template, so that it can replace an earlier pass whatever has failed."""
+
+
+@dataclass(frozen=True)
+class DataParts:
+    """What only a command that read the data can show."""
+
+    policy: Policy
+    dataset: "Dataset"
+    evidence: Sequence["Evidence | None"]
+    """For each candidate."""
+    config: str
+    software: str
+    pictures: Mapping[int, str | None]
+    """Data URIs by image. Empty unless they were asked for."""
+
+
+def _blocking_all(result: Result) -> list[str]:
+    """The findings at which every candidate fails, which points to the data."""
+    lists = [each.blocking if each.findings else [] for each in result.candidates] or [[]]
+    return [name for name in lists[0] if all(name in others for others in lists)]
+
+
+def report_page(result: Result, data: DataParts | None = None) -> str:
+    findings = [each for candidate in result.candidates for each in candidate.findings.items()]
+    return render(
+        "report.html" if result.candidates else "no_verdict.html",
+        result=result,
+        data=data,
+        summary=evaluation.summary(result) if result.candidates else "",
+        promotion=result.promotion and evaluation.promotion_line(result.promotion),
+        names=[evaluation.candidate_name(candidate) for candidate in result.candidates],
+        left_out=evaluation.left_out(result),
+        blocks_all=format_list(_blocking_all(result), 6),
+        gated={name: finding.gated for name, finding in findings},
+        axis=scales.Axis.over(finding for _, finding in findings),
+        shade=scales.shade,
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def html_text(result: Result) -> str:
+    """The page of any result, without the parts that need the data."""
+    with best_effort("make the report"):
+        return report_page(result)
+    return NO_REPORT

@@ -1,0 +1,42 @@
+"""Pages that stand alone: no script, no request, and users' text stays text."""
+
+import math
+import re
+from functools import cache
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from candor_registry.errors import pluralise
+
+
+def _number(value: float | None) -> str:
+    return f"{value:.3f}" if value is not None and math.isfinite(value) else "\N{EN DASH}"
+
+
+def _prose(text: str) -> Markup:
+    """A message, with the keys and commands that it quotes set as code."""
+    return Markup(re.sub(r"`([\w :./@-]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("candor_registry.report.html"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=_number, prose=_prose, pluralise=pluralise, thousands="{:,}".format
+    )
+    return environment
+
+
+def render(template_name: str, **context: Any) -> str:
+    """A template in ``templates/``. Pages extend ``base.html`` and fill `title` and `body`."""
+    page = _environment().get_template(template_name).render(**context)
+    # A file name that is not valid Unicode must not keep the page from being saved.
+    return page.encode(errors="replace").decode()

@@ -1,0 +1,125 @@
+"""A diagnosis on the terminal: per candidate, the headline numbers and then a reading of each."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+
+from candor_registry.diagnostics.results import Diagnosed, DiagnosedCandidate, Explained
+from candor_registry.diagnostics.trends import Trends
+from candor_registry.errors import format_list
+from candor_registry.report.terminal.console import number, print_table, say
+
+
+def _beside(value: float, other: float) -> str:
+    return f"{value:.2f} ({other:.2f})" if math.isfinite(value) else "-"
+
+
+def _of_the_score(explained: Explained) -> dict[str, str]:
+    found = explained.diagnosis
+    return {
+        "Finding": explained.name,
+        ">Score": number(explained.finding.score),
+        ">No rules": number(found.shortcuts.value),
+        ">Random weights": number(found.random_weights_score.value),
+        ">Unbalanced (chance)": _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
+    }
+
+
+def _of_heads(explained: Explained) -> dict[str, str]:
+    found = explained.diagnosis
+    return {
+        "Finding": explained.name,
+        ">AUROC": number(found.probe_auroc.value),
+        ">Margin cap": number(found.margin_cap.value),
+        ">All miss (shuffled)": _beside(found.selection.value, found.selection.shuffled),
+        ">Selector misses": number(found.selection.selector.miss_rate),
+    }
+
+
+def _of_erasure(explained: Explained) -> dict[str, str]:
+    erasure = explained.diagnosis.erasure_retention
+    return {
+        "Finding": explained.name,
+        ">Erased images": f"{erasure.images:,}" if erasure.images else "-",
+        ">Retention": number(erasure.value),
+        ">Minus the control's": number(erasure.difference),
+    }
+
+
+def _print_filled(console: Console, rows: Sequence[dict[str, str]]) -> None:
+    """Without the rows and columns that hold no number."""
+    if rows := [row for row in rows if any(cell != "-" for cell in list(row.values())[1:])]:
+        headers = [header for header in rows[0] if any(row[header] != "-" for row in rows)]
+        print_table(console, headers, ([row[header] for header in headers] for row in rows))
+        say(console)
+
+
+def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
+    say(console, f"{candidate.label}  [{candidate.result.verdict}]", "bold")
+    for row_of in (_of_the_score, _of_heads, _of_erasure):
+        _print_filled(console, [row_of(each) for each in candidate.explained])
+    for each in candidate.explained:
+        blocks = ", blocks" if each.finding.blocks else ""
+        say(
+            console,
+            f"{each.name} ({each.finding.status}{blocks})",
+            "bold red" if blocks else "bold",
+        )
+        for line in each.reading:
+            say(console, f"  {line}")
+    say(console)
+    for analysis, reason, findings in candidate.gaps():
+        say(
+            console,
+            f"No {analysis}{f' for {format_list(findings, 4)}' if findings else ''}. {reason}",
+            "dim",
+        )
+    for note in candidate.result.notes:
+        say(console, note, "dim")
+    say(console)
+
+
+def trend_lines(trends: Trends) -> Iterator[str]:
+    means = ", ".join(f"{name} {mean:.3f}" for name, mean in trends.objective.means.items())
+    for name, found, measured in (
+        ("parameter count", trends.parameters, f"rank correlation {trends.parameters.value:+.2f}"),
+        ("release date", trends.released, f"rank correlation {trends.released.value:+.2f}"),
+        ("objective", trends.objective, means),
+    ):
+        if found.reason:
+            yield f"Mean score by {name}: no number. {found.reason}"
+        else:
+            test = f"p = {found.p_value:.3f}, {found.count} encoders"
+            yield f"Mean score by {name}: {measured} ({test})."
+
+
+def _print_comparison(console: Console, diagnosed: Diagnosed) -> None:
+    candidates = [each for each in diagnosed.candidates if each.diagnoses]
+    if len(candidates) < 2:
+        say(console, "With one candidate there is nothing to compare across candidates.", "dim")
+        return
+    say(console, "Across candidates: their linear heads", "bold")
+    panels = {
+        name: each.selection.across_candidates for name, each in candidates[0].diagnoses.items()
+    }
+    rows = [
+        [name, _beside(each.value, each.shuffled), *map(number, vars(each.selector).values())]
+        for name, each in panels.items()
+    ]
+    headers = ("Finding", ">All miss (shuffled)", ">Selector misses", ">Its false alarms")
+    print_table(console, headers, rows)
+    say(console, "\n".join(["", *trend_lines(diagnosed.across_candidates), ""]))
+
+
+def print_diagnosis(console: Console, diagnosed: Diagnosed) -> None:
+    for candidate in diagnosed.candidates:
+        if candidate.diagnoses:
+            _print_candidate(console, candidate)
+    _print_comparison(console, diagnosed)
+    legend = "Scores: 0 is perfect and 0.5 is chance. The margin cap is a loose upper bound."
+    say(console, "\n".join([legend, *diagnosed.overall.notes]), "dim")
+    say(
+        console,
+        f"`evaluate` would say: {diagnosed.overall.verdict}. A diagnosis changes no verdict.",
+    )

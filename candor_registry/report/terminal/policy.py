@@ -1,0 +1,81 @@
+"""A policy on the terminal: what `register` prints."""
+
+import math
+
+from rich.console import Console
+
+from candor_registry.errors import bulleted, pluralise
+from candor_registry.gate.messages import policy_notices
+from candor_registry.gate.schema.policy import Policy, PolicyFinding
+from candor_registry.report.terminal.console import print_table, say
+from candor_registry.results import Registration
+
+_GATED = {
+    None: "no",
+    "rare": "yes: rare",
+    "set": "yes: gate is true",
+    "kept": "yes: it was before",
+    "none_rare": "yes: none is rare",
+}
+
+
+def data_line(policy: Policy) -> str:
+    data = policy.data
+    patients = [pluralise(data.patients, "patient")] if data.patients else []
+    return ", ".join([pluralise(data.images, "image"), *patients, pluralise(data.sites, "site")])
+
+
+def finding_cells(name: str, finding: PolicyFinding) -> list[str]:
+    prevalence = "-" if math.isnan(finding.prevalence) else f"{finding.prevalence:.1%}"
+    return [name, f"{finding.positives:,}", prevalence, _GATED[finding.gated_because]]
+
+
+FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
+
+
+def print_registration(console: Console, registration: Registration) -> None:
+    policy, rule = registration.policy, registration.policy.rule
+    limits = {">Max score": {name: f"{policy.max_score(name):g}" for name in policy.findings}}
+    rates = {name: policy.max_positive_rate(name) for name in policy.findings}
+    if any(rates.values()):
+        limits[">Max positive rate"] = {
+            n: f"{rate:g}" if rate else "-" for n, rate in rates.items()
+        }
+    rows = (
+        [*finding_cells(name, finding), *(column[name] for column in limits.values())]
+        for name, finding in policy.findings.items()
+    )
+    print_table(console, (*FINDING_HEADERS, *limits), rows)
+    say(console, f"\nData: {data_line(policy)}; fingerprint {policy.data.fingerprint}.")
+    say(
+        console,
+        f"Rule: confidence {rule.confidence:g}, at least {rule.min_patients} patients a label, "
+        f"admit {rule.admit}; free aliases: {', '.join(rule.free_aliases) or 'none'}.",
+    )
+    say(console, "\n".join([*policy_notices(policy), ""]), "dim")
+    if registration.changes:
+        say(console, bulleted("Changes:", registration.changes) + "\n")
+    if registration.versions:
+        print_table(
+            console,
+            (">Version", "Encoder", "Holds", "Before", "After", "Why"),
+            (
+                [v.version, v.encoder or "-", " ".join(v.holds), v.before, v.after, *v.reasons[:1]]
+                for v in registration.versions
+            ),
+        )
+        say(console)
+    for version in registration.versions:
+        if version.holds and version.after != "pass":
+            say(
+                console,
+                f"Version {version.version} holds {', '.join(version.holds)} but does not pass "
+                "this policy. Score it again, or promote another.",
+                "bold yellow",
+            )
+    ending = {
+        "registered": f"Policy {policy.serial} of {policy.model} is in force.",
+        "unchanged": f"Policy {policy.serial} of {policy.model} is in force, and is unchanged.",
+        "would_register": "Dry run: nothing was written to MLflow.",
+    }
+    say(console, ending[registration.outcome], "bold")

@@ -1,1 +1,0 @@
-"""The steps of an evaluation, which `pipeline` puts in order."""

@@ -1,1 +1,0 @@
-"""What the commands besides `evaluate` do with data, without any printing."""

@@ -1,0 +1,97 @@
+"""The policy that a config and its data amount to, given the one before it."""
+
+import logging
+
+import numpy as np
+
+from candor_registry.config import Config, FindingSettings
+from candor_registry.data.dataset import Dataset
+from candor_registry.data.labels.discovery import discover_findings
+from candor_registry.data.settings import ALL_FINDINGS
+from candor_registry.data.tables.row_selection import filtered, open_table
+from candor_registry.errors import DataError, format_list
+from candor_registry.gate.gating import choose_gated
+from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
+from candor_registry.metric.score import prevalence_of
+
+logger = logging.getLogger(__name__)
+
+
+def _with_all_findings(config: Config) -> Config:
+    """Replace `all` by what the table yields. Its settings are those findings' defaults."""
+    every = config.findings.get(ALL_FINDINGS)
+    if every is None or every.values:
+        return config
+    table = filtered(open_table(config.data), config.data.where)
+    found = discover_findings(table, config.data, every.column)
+    if not found:
+        raise DataError(
+            f"`{ALL_FINDINGS}` finds no finding in {table.file}. If a column holds classes or "
+            f"lists, name it: `findings: {{{ALL_FINDINGS}: {{column: NAME}}}}`."
+        )
+    logger.info("`%s` stands for %s.", ALL_FINDINGS, format_list(list(found), 30))
+    named = {
+        name.casefold(): (name, each) for name, each in config.findings.items() if each is not every
+    }
+    defaults = {key: value for key, value in every.given().items() if key != "column"}
+    findings = {}
+    for name, source in found.items():
+        spelling, own = named.pop(name.casefold(), (name, FindingSettings()))
+        definition = {} if own.column or own.values else source.given()
+        findings[spelling] = FindingSettings(**(defaults | definition | own.given()))
+    return config.model_copy(update={"findings": findings | dict(named.values())})
+
+
+def complete_config(config: Config, previous: Policy | None) -> Config:
+    """Spell out `all`, and take the findings and rule that are not given from the policy."""
+    config = _with_all_findings(config)
+    if previous is None:
+        return config
+    inherited = {
+        name: FindingSettings(**finding.model_dump(include=set(FindingSettings.model_fields)))
+        for name, finding in previous.findings.items()
+    }
+    spelling = {name.casefold(): name for name in inherited}
+    findings = {}
+    for name, settings in config.findings.items():
+        known = spelling.get(name.casefold())
+        given = settings.given()
+        if given.keys() & {"column", "values"}:  # these two make one definition
+            given |= {"column": settings.column, "values": settings.values}
+        findings[known or name] = inherited[known].model_copy(update=given) if known else settings
+    rule = previous.rule.model_copy(update=config.gate.given())
+    return config.model_copy(update={"findings": findings or inherited, "gate": rule})
+
+
+def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
+    """``config`` must have been `complete_config`."""
+    gating = choose_gated(
+        {name: finding.gate for name, finding in config.findings.items()},
+        {name: prevalence_of(labels) for name, labels in dataset.labels.items()},
+        config.gate.rare_below,
+        previous.gated if previous else (),
+    )
+    findings = {
+        name: PolicyFinding(
+            **settings.model_dump(),
+            gated_because=gating.get(name),
+            labels=dataset.label_digests[name],
+            positives=int(np.count_nonzero(dataset.labels[name] == 1)),
+            negatives=int(np.count_nonzero(dataset.labels[name] == 0)),
+        )
+        for name, settings in config.findings.items()
+    }
+    data = PolicyData(
+        fingerprint=dataset.fingerprint,
+        images=len(dataset),
+        patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
+        sites=int(dataset.sites.max()) + 1,
+        settings=dataset.settings.described(),
+    )
+    return Policy(
+        model=config.model or "",
+        serial=previous.serial + 1 if previous else 1,
+        data=data,
+        findings=findings,
+        rule=config.gate,
+    )

@@ -1,0 +1,153 @@
+"""Put a policy on a registered model, and keep its versions usable."""
+
+import logging
+from dataclasses import dataclass, replace
+
+from candor_registry._utils.progress import ProgressTracker
+from candor_registry.config import Config, Device
+from candor_registry.data.dataset import load_dataset
+from candor_registry.encoders.settings import Candidate
+from candor_registry.errors import InputError
+from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
+from candor_registry.gate.schema.policy import Policy, Rule
+from candor_registry.gate.signing.trust import TRUSTED_KEYS, Signer, Trust
+from candor_registry.gate.stored import judge
+from candor_registry.registry.client import Model, Registry, Version, open_registry
+from candor_registry.registry.policies import write_policy
+from candor_registry.registry.versions.display_tags import refresh_display_tags
+from candor_registry.registry.versions.rescoring import needs_rescoring
+from candor_registry.results import Failure, Registration, VersionChange
+from candor_registry.workflows.evaluate import Options, run
+from candor_registry.workflows.policy_draft import complete_config, draft_policy
+
+logger = logging.getLogger(__name__)
+
+# How a model is used, as opposed to what passes: `--from` leaves these to the model itself.
+_OWN_RULES = {"admit", "free_aliases"}
+
+
+@dataclass(frozen=True)
+class RegisterOptions:
+    track: ProgressTracker
+    origin: str | None = None
+    rescore: bool = False
+    dry_run: bool = False
+    device: Device = "auto"
+
+
+def register(config: Config, options: RegisterOptions) -> tuple[Registration, list[Failure]]:
+    """With the failures of versions that could not be scored again."""
+    if config.model is None:
+        raise InputError("No model is named. Add --model NAME, or `model` in candor.yaml.")
+    if options.rescore and config.data.labels is None:
+        raise InputError("--rescore needs the data. Add --labels FILE, or a candor.yaml.")
+    with open_registry() as registry:
+        signer = Signer() if options.dry_run else Signer.from_environment()
+        if not options.dry_run:
+            signer.check(Policy.kind, registry.trust)
+        if options.rescore:
+            _check_trusts_as_the_server(registry)
+        model = registry.find_model(config.model)
+        previous, in_force = _stored_policy(model, registry.trust)
+        if options.origin is None:
+            full = complete_config(config, previous)
+            dataset = load_dataset(full.data, full.findings, track=options.track)
+            policy = draft_policy(full, dataset, previous)
+        else:
+            policy = _borrowed(registry, options.origin, config, previous)
+
+        registration = Registration(
+            policy,
+            "would_register" if options.dry_run else "registered",
+            changes(previous, policy) if previous else [],
+            versions=[],
+        )
+        if model and previous and in_force and _says_the_same(previous, policy, model, signer):
+            registration = replace(registration, policy=previous, outcome="unchanged")
+        elif not options.dry_run:
+            write_policy(registry, signer, policy, model)
+        if model is None:
+            return registration, []
+        versions, failures = _follow_up(registry, model, registration.policy, config, options)
+        return replace(registration, versions=versions), failures
+
+
+def _check_trusts_as_the_server(registry: Registry) -> None:
+    """Or a record that the server refuses would look current here, and be left as it is."""
+    status = registry.status_if_readable()
+    trusted = {key.id for key in registry.trust.keys}
+    if status and status.keys and not (trusted and trusted <= status.keys.keys()):
+        raise InputError(
+            f"--rescore must know which records the server trusts. Set {TRUSTED_KEYS} to a copy "
+            "of the server's file."
+        )
+
+
+def _stored_policy(model: Model | None, trust: Trust) -> tuple[Policy | None, bool]:
+    """And whether it is in force: one that is not trusted can still be built on and replaced."""
+    if model is None:
+        return None, False
+    try:
+        return model.policy(trust), True
+    except NewerFormatError:
+        raise
+    except BadDocumentError as error:
+        logger.warning("%s It is being replaced: check the new one below.", error)
+    try:
+        return model.policy(Trust()), False
+    except BadDocumentError:
+        return None, False
+
+
+def _borrowed(registry: Registry, origin: str, config: Config, previous: Policy | None) -> Policy:
+    if origin == config.model:
+        raise InputError(f"--from names {origin} itself. Name the model to set with --model.")
+    policy = registry.model(origin).policy(registry.trust)
+    if policy is None:
+        raise InputError(f"{origin} has no policy to copy. Register it first.")
+    own = (previous.rule.model_dump() if previous else {}) | config.gate.given()
+    rule = policy.rule.model_copy(update={key: own[key] for key in own.keys() & _OWN_RULES})
+    serial = previous.serial + 1 if previous else 1
+    return policy.model_copy(update={"model": config.model, "serial": serial, "rule": rule})
+
+
+def _says_the_same(previous: Policy, policy: Policy, model: Model, signer: Signer) -> bool:
+    same = previous.fields() == policy.fields() | {"serial": previous.serial}
+    return same and signer.has_signed(str(tags.policy_text(model.tags)))
+
+
+def _follow_up(
+    registry: Registry, model: Model, policy: Policy, config: Config, options: RegisterOptions
+) -> tuple[list[VersionChange], list[Failure]]:
+    """``model`` is as it was before ``policy`` was written."""
+    # The aliases are read anew: one may have been set while the data was read.
+    trust, versions = registry.trust, registry.versions(registry.model(model.name))
+    before = {version.number: judge(model, version, trust) for version in versions}
+    failures: list[Failure] = []
+    if options.rescore:
+        due = [v for v in versions if needs_rescoring(v, policy, before[v.number].passed, trust)]
+        if due and options.dry_run:
+            logger.info("--rescore would score %s.", ", ".join(version.uri for version in due))
+        elif due:
+            failures = _rescore(due, config, options)
+            versions = [registry.version(model.name, number) for number in before]
+    effects = []
+    for version in versions:
+        after = judge(policy, version, trust)
+        if not options.dry_run and tags.VERDICT in version.tags:
+            refresh_display_tags(registry, version, after)
+        holds = version.promotions(after, newest=version is versions[-1])
+        effects.append(VersionChange.of(version.number, holds, before[version.number], after))
+    return effects, failures
+
+
+def _rescore(versions: list[Version], config: Config, options: RegisterOptions) -> list[Failure]:
+    # A list of training patients is taken only from an entry for that very version.
+    configured = {candidate.encoder: candidate for candidate in config.candidates}
+    candidates = tuple(configured.get(v.uri) or Candidate(encoder=v.uri) for v in versions)
+    # The findings and the rule come from the policy that was just written.
+    config = config.model_copy(update={"candidates": candidates, "findings": {}, "gate": Rule()})
+    result = run(config, Options(device=options.device, require_policy=True, track=options.track))
+    return [candidate.error for candidate in result.candidates if candidate.error]

@@ -1,0 +1,84 @@
+"""Sign stored documents again with a new key."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from candor_registry.errors import InputError
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.documents import BadDocumentError, Document
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer
+from candor_registry.registry.client import Model, Registry
+from candor_registry.registry.policies import write_policy
+
+
+@dataclass(frozen=True)
+class Resigned:
+    what: str
+    outcome: Literal["signed", "current", "needs_admin", "unverified"]
+    detail: str = ""
+
+
+def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
+    """Only what a trusted key vouches for is signed again."""
+    signer = Signer.from_environment()
+    if signer.key is None or not registry.trust.keys:
+        raise InputError(
+            f"resign needs the new key in {SIGNING_KEY}, and both the old and the new public keys "
+            f"in {TRUSTED_KEYS}."
+        )
+    signer.check(Record.kind, registry.trust)
+    for model in registry.governed_models(names):
+        if model.has_policy:
+            yield _resign_policy(registry, signer, model)
+        for found in registry.search_versions(model.name):
+            for key, text in sorted(found.tags.items()):
+                if key == tags.RECORD or tags.is_under(key, tags.WAIVER):
+                    yield _resign_tag(registry, signer, model, str(found.version), key, text)
+
+
+def _reason_to_skip(
+    registry: Registry, signer: Signer, what: str, kind: str, text: str
+) -> Resigned | None:
+    if signer.has_signed(text):
+        return Resigned(what, "current")
+    try:
+        signer.check(kind, registry.trust)
+    except InputError:
+        return Resigned(what, "needs_admin")
+    return None
+
+
+def _resign_policy(registry: Registry, signer: Signer, model: Model) -> Resigned:
+    what = f"the policy of {model.name}"
+    try:
+        policy = model.policy(registry.trust)
+    except BadDocumentError as error:
+        return Resigned(what, "unverified", str(error))
+    assert policy is not None
+    text = str(tags.policy_text(model.tags))
+    if skipped := _reason_to_skip(registry, signer, what, Policy.kind, text):
+        return skipped
+    write_policy(registry, signer, policy.model_copy(update={"serial": policy.serial + 1}), model)
+    return Resigned(what, "signed")
+
+
+def _resign_tag(
+    registry: Registry, signer: Signer, model: Model, number: str, key: str, text: str
+) -> Resigned:
+    kind: type[Document] = Record if key == tags.RECORD else Waiver
+    what = f"{key} of {model.name} version {number}"
+    try:
+        document = registry.trust.open(kind, text)
+    except BadDocumentError as error:
+        return Resigned(what, "unverified", str(error))
+    files = getattr(document, "files", None)
+    if files is None or files.location != registry.version(model.name, number).location:
+        return Resigned(what, "unverified", f"The {kind.kind} is for other files.")
+    if skipped := _reason_to_skip(registry, signer, what, kind.kind, text):
+        return skipped
+    registry.client.set_model_version_tag(model.name, number, key, signer.dump(document))
+    return Resigned(what, "signed")

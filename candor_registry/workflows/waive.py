@@ -1,0 +1,64 @@
+"""Write waivers to a version."""
+
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+
+from candor_registry.errors import InputError, did_you_mean
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Files, Record
+from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.signing.trust import Signer
+from candor_registry.gate.stored import check_not_newer
+from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.versions.display_tags import refresh_display_tags
+from candor_registry.registry.versions.model_files import current_digest
+from candor_registry.registry.versions.promotion import gate_result
+from candor_registry.results import Result
+
+_MAX_REASON_LENGTH = 1000
+
+
+def waive(
+    registry: Registry, version: Version, findings: Sequence[str], reason: str, until: date
+) -> Result:
+    """Without findings, the whole version is waived. Returns its verdict afterwards."""
+    now, reason = datetime.now(UTC), " ".join(reason.split())
+    if not 0 < len(reason) <= _MAX_REASON_LENGTH:
+        raise InputError(f"--reason must say why, in at most {_MAX_REASON_LENGTH:,} characters.")
+    if until < now.date():
+        raise InputError(f"--until {until} has passed: today is {now.date()} in UTC.")
+    signer = Signer.from_environment()
+    signer.check(Waiver.kind, registry.trust)
+    policy = registry.model(version.model).policy(registry.trust)
+    if policy is None:
+        raise InputError(f"{version.model} has no policy, so there is nothing to waive.")
+    subjects: list[str | None] = [_finding_in(policy, name) for name in findings] or [None]
+    for subject in subjects:
+        check_not_newer(Waiver, version.tags.get(tags.waiver_tag(subject)))
+
+    files = Files(location=version.location, digest=current_digest(version))
+    record = version.record(registry.trust)
+    scored = record.files if isinstance(record, Record) else None
+    if scored and scored.location == files.location and scored != files:
+        raise InputError(
+            f"The files of {version.uri} changed after it was scored, so a waiver would be void. "
+            "Restore them, or score the version again."
+        )
+    for subject in subjects:
+        waiver = Waiver(finding=subject, reason=reason, until=until, files=files, issued_at=now)
+        registry.client.set_model_version_tag(
+            version.model, version.number, tags.waiver_tag(subject), signer.dump(waiver)
+        )
+    version = registry.version(version.model, version.number)
+    decision = registry.judge(version)
+    refresh_display_tags(registry, version, decision)
+    return gate_result(registry, version, decision)
+
+
+def _finding_in(policy: Policy, name: str) -> str:
+    for known in policy.findings:
+        if known.casefold() == name.strip().casefold():
+            return known
+    hint = did_you_mean(name, policy.findings) or f" It gates: {', '.join(policy.gated)}."
+    raise InputError(f"The policy has no finding {name!r}.{hint}")

@@ -1,0 +1,126 @@
+"""The examples run as written. Tiny encoders stand in for the Hub's, and the study for the data."""
+
+import re
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import click
+import pytest
+from torchvision.transforms import ToTensor
+
+from candor_registry.cli.main import cli as program
+from candor_registry.cli.main import run
+from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED
+from tests import samples
+from tests.docs.blocks import PAGES, is_synopsis, mentions, steps
+
+pytestmark = pytest.mark.xdist_group("docs")
+
+MODEL = "chest-encoder"
+HUB_NAMES = ["timm/resnet18.a1_in1k", "facebook/dinov2-small"]
+# Only parsed: they wait, or have slow tests of their own.
+NOT_RUN = {"server", "demo", "ray"}
+
+
+def commands(page):
+    return [step for step in steps(page) if isinstance(step, list)]
+
+
+def runnable(page):
+    return [
+        step
+        for step in steps(page)
+        if isinstance(step, str) or not (is_synopsis(step) or NOT_RUN & set(step))
+    ]
+
+
+def values_of(*flags):
+    """What any page gives these flags."""
+    words = [word for page in PAGES for each in runnable(page) for word in each]
+    return sorted({words[place + 1] for place, word in enumerate(words) if word in flags} - {"all"})
+
+
+def command_of(arguments):
+    command, arguments = program, list(arguments)
+    while isinstance(command, click.Group) and arguments and not arguments[0].startswith("-"):
+        assert arguments[0] in command.commands, f"There is no command {arguments[0]}."
+        command = command.commands[arguments.pop(0)]
+    return command, arguments
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_flags_exist(page):
+    for each in [*commands(page), *mentions(page)]:
+        command, arguments = command_of(each)
+        real = {flag for one in command.get_params(click.Context(command)) for flag in one.opts}
+        if command.name != "server":  # it passes the rest on to MLflow
+            assert set(re.findall(r"(?<![\w-])--[\w-]+", " ".join(arguments))) <= real, each
+    for each in commands(page):
+        if not is_synopsis(each) and not {"--help", "--version"} & set(each):
+            command, arguments = command_of(each)
+            command.make_context(command.name, arguments)
+
+
+@pytest.fixture(scope="module")
+def hub(encoders):
+    def fetch(repository, revision, *, code=False):
+        folder = encoders.sharp if repository.startswith("timm/") else encoders.keen
+        return folder, sorted(file.name for file in folder.iterdir())
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("candor_registry.encoders.hub.fetch", fetch)
+        patch.setattr("candor_registry.encoders.hub.check_access", lambda *_: None)
+        yield
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, hub, encoders, empty_database):
+    """What the pages take for granted: labels, a config, result files and three versions."""
+    folder = tmp_path_factory.mktemp("project")
+    study = samples.Study(folder)
+    shutil.copy(folder / study.table.path[0], folder / "images/0001.png")
+    findings = {"Hernia", "Edema", "Pneumothorax", *values_of("--finding", "--only")}
+    columns = dict.fromkeys(sorted(findings), study.table.Red)
+    study.save(study.table[["path", "patient_id"]].assign(view="PA", **columns))
+    study.configure(model=MODEL, findings=["Hernia", "Edema"], candidates=HUB_NAMES[:1])
+    shutil.copy(empty_database, folder / "mlflow.db")
+    with pytest.MonkeyPatch.context() as patch, chdir(folder):
+        patch.setenv("CANDOR_CACHE_DIR", str(folder / "cache"))
+        patch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
+        patch.setenv("MLFLOW_REGISTRY_URI", f"sqlite:///{folder}/mlflow.db")
+        for arguments, code in [
+            ([str(encoders.blind), "--json", "a.json"], EXIT_BLOCKED),
+            ([*HUB_NAMES, "--promote", "champion", "--json", "b.json"], EXIT_PASSED),
+        ]:
+            assert run(["evaluate", *arguments]) == code
+    return study
+
+
+@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+def test_the_examples_run(page, project, empty_database, tmp_path, monkeypatch, capsys):
+    shutil.copytree(project.folder, tmp_path, dirs_exist_ok=True)
+    for labels in map(Path, values_of("--labels", "init")):
+        if not labels.exists():
+            shutil.copytree("images", labels.parent / "images", dirs_exist_ok=True)
+            shutil.copy("labels.csv", labels)
+    first = runnable(page)[0]
+    if isinstance(first, list) and {"--labels", "init"} & set(first):  # it starts from nothing
+        Path("candor.yaml").unlink()
+        shutil.copy(empty_database, "mlflow.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    given = {"table": project.table, "module": samples.tiny_timm(1), "transform": ToTensor()}
+
+    for step in runnable(page):
+        if isinstance(step, str):
+            exec(compile(step, page.name, "exec"), given)
+        else:
+            assert run(step) in (EXIT_PASSED, EXIT_BLOCKED), f"{step}\n{capsys.readouterr().err}"
+
+
+def test_the_examples_are_found():
+    found = [step for page in PAGES for step in runnable(page)]
+
+    assert {"evaluate", "diagnose", "register"} <= {s[0] for s in found if isinstance(s, list)}
+    assert any(isinstance(step, str) for step in found)

@@ -1,0 +1,105 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from candor_registry.embedding.embedder import Embedder
+from candor_registry.embedding.executors import ray_cluster, ray_session
+
+ray = pytest.importorskip("ray")
+
+CLUSTER = """
+import sys
+from candor_registry.embedding.executors.ray_session import start_private_cluster
+print(start_private_cluster(num_cpus=1).address_info["gcs_address"], flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.slow
+def test_a_local_cluster_equals_the_local_result_though_a_worker_is_killed(
+    study, files, source, encoders, embed, monkeypatch
+):
+    study.grow(300)
+    monkeypatch.setattr(ray_session, "usable_cores", lambda: 2)
+    monkeypatch.setattr(ray_cluster, "CORES_PER_ACTOR", 1)
+    handles, killed, submit = set(), [], ray_cluster._Actor.submit
+
+    def watched(self, orders):
+        handles.add(self._handle)
+        if not killed:
+            killed.append(ray.get(self._handle.__ray_call__.remote(lambda _: os.getpid())))
+            answer = submit(self, orders)
+            os.kill(killed[0], signal.SIGKILL)
+            return answer
+        return submit(self, orders)
+
+    monkeypatch.setattr(ray_cluster._Actor, "submit", watched)
+    sources = [source(), source(encoders.keen)]
+    with closing(ray_cluster.RayCluster("auto")) as local:
+        embedder = Embedder(files(), upcoming=sources, cluster=local)
+        spread = [embedder.embed(each) for each in sources]
+        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
+        assert "dashboard" not in ray._private.worker._global_node.all_processes
+
+    assert (len(handles), len(killed), ray.is_initialized()) == (2, 1, False)
+    assert embed()[1] == embed(encoders.keen)[1] == 0
+    monkeypatch.setenv("CANDOR_CACHE_DIR", "local")
+    for found, each in zip(spread, sources, strict=True):
+        expected = Embedder(files(), "cpu").embed(each)
+        np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-5)
+        assert found.parameters == expected.parameters
+
+
+@pytest.mark.slow
+def test_an_existing_cluster_gives_the_same_scores(cli, study, encoders, decoded, monkeypatch):
+    study.configure(model=None)
+    command = ["evaluate", encoders.sharp, "--json", "-"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd="/", **pipes) as head:
+        monkeypatch.setenv("RAY_ADDRESS", head.stdout.readline().strip())
+        assert "has no GPU" in cli(*command, "--engine", "ray", "--device", "cuda", expect=2).err
+        spread = cli(*command, "--engine", "ray")
+        assert head.poll() is None
+
+    assert "Embedding on 1 Ray actor: 96/96" in spread.err
+    assert decoded == []
+    monkeypatch.setenv("CANDOR_CACHE_DIR", "local")
+    for name, finding in cli(*command).json["candidates"][0]["findings"].items():
+        found = spread.json["candidates"][0]["findings"][name]
+        assert found["score"] == pytest.approx(finding["score"], abs=1e-6)
+
+
+def test_a_dead_address_is_named_and_a_warm_cache_needs_none(cli, study, encoders, monkeypatch):
+    study.configure(model=None)
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{unused.getsockname()[1]}")
+
+        failed = cli("evaluate", encoders.sharp, "--engine", "ray", expect=3)
+        cli("evaluate", encoders.sharp)
+        cli("evaluate", encoders.sharp, "--engine", "ray")
+
+    assert "cannot be reached at RAY_ADDRESS" in failed.err
+
+
+def test_a_worker_with_another_release_is_refused(source, monkeypatch):
+    from candor_registry import CandorError
+    from candor_registry.embedding.executors.ray_actor import SerializedEncoder
+
+    serialized_encoder = SerializedEncoder.of(source())
+    monkeypatch.setattr("candor_registry.embedding.cache.store.version", lambda name: "0.0")
+
+    with pytest.raises(CandorError, match="another release of timm"):
+        serialized_encoder.load("cpu")
+
+
+def test_without_the_extra(cli, study, encoders, monkeypatch):
+    monkeypatch.setattr("candor_registry.embedding.executors.engines.find_spec", lambda name: None)
+
+    assert "[ray]" in cli("evaluate", encoders.sharp, "--engine", "ray", expect=2).err

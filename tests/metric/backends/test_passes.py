@@ -1,0 +1,115 @@
+"""The compiled pass and the torch pass give what float64 gives."""
+
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from candor_registry import CandorError
+from candor_registry.metric import discordance
+from candor_registry.metric.backends import torch_pass
+from candor_registry.metric.discordance import discordances
+
+
+def awkward_study(seed, count=500, findings=37):
+    """Unknown labels, repeat visits, copies, and findings whose small side is either label."""
+    rng = np.random.default_rng(seed)
+    labels = (rng.random((findings, count)) < rng.choice([0.03, 0.5, 0.9], (findings, 1))) * 1.0
+    points = rng.normal(size=(count, rng.choice([2, 24, 700])))
+    points[:, 0] += rng.choice([0, 30]) * labels[0]
+    points[:40] = points[40:80] + rng.choice([0, 1e-7]) * points[80:120]
+    labels[rng.random(labels.shape) < 0.1] = np.nan
+    return points, labels, rng.integers(0, count // 3, count), rng.integers(0, 2, count)
+
+
+@pytest.fixture
+def left_to_float64(monkeypatch):
+    counts, precise = [], discordance.precise_discordance
+
+    def counting(space, sides, queries):
+        counts.append(len(queries))
+        return precise(space, sides, queries)
+
+    monkeypatch.setattr(discordance, "precise_discordance", counting)
+    return counts
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_every_image_agrees_with_float64(float32_pass, seed, left_to_float64):
+    study = awkward_study(seed)
+
+    found = discordances(*study, float32_pass)
+
+    assert sum(left_to_float64) < 250
+    np.testing.assert_allclose(found, discordances(*study), atol=1e-10)
+
+
+def test_a_large_site_takes_the_compiled_pass(left_to_float64):
+    rng = np.random.default_rng(0)
+    labels = (rng.random((14, 4000)) < 0.02) * 1.0
+
+    found = discordances(rng.normal(size=(4000, 64)), labels, np.arange(4000), np.zeros(4000, int))
+
+    assert left_to_float64 == []
+    assert (found[labels == 1].mean() + found[labels == 0].mean()) / 2 == pytest.approx(
+        0.5, abs=0.03
+    )
+
+
+def test_a_small_one_does_not_load_numba():
+    script = (
+        "import sys, numpy, candor_registry\n"
+        "candor_registry.candor_score(numpy.random.rand(600, 8), numpy.arange(600) % 2)\n"
+        "sys.exit('numba' in sys.modules or 'torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, request):
+    seen, addmm = set(), torch.addmm
+    backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
+    for backend in backends:
+        request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
+        backend.fp32_precision = "tf32"
+
+    def watched(*arguments, **options):
+        seen.update(backend.fp32_precision for backend in backends)
+        return addmm(*arguments, **options)
+
+    monkeypatch.setattr(torch, "addmm", watched)
+    discordances(*awkward_study(0, findings=2), torch_pass.torch_pass([torch.device("cpu")]))
+
+    assert seen == {"ieee"}
+    assert {backend.fp32_precision for backend in backends} == {"tf32"}
+
+
+def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
+    addmm = torch.addmm
+    monkeypatch.setattr(
+        torch, "addmm", lambda c, a, b, **k: addmm(c, a.half().float(), b.half().float(), **k)
+    )
+
+    with pytest.raises(CandorError, match="less than float32"):
+        discordances(*awkward_study(0, findings=2), torch_pass.torch_pass([torch.device("cpu")]))
+
+
+@pytest.mark.parametrize("room", [0, 40])
+def test_blocks_shrink_when_memory_runs_out(monkeypatch, room):
+    study, addmm = awkward_study(1, 700, 3), torch.addmm
+
+    def cramped(norms, queries, bank, **options):
+        if len(queries) > room and len(bank.T) > 256:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return addmm(norms, queries, bank, **options)
+
+    monkeypatch.setattr(torch, "addmm", cramped)
+    on_cpu = torch_pass.torch_pass([torch.device("cpu")])
+
+    if room:
+        np.testing.assert_allclose(discordances(*study, on_cpu), discordances(*study), atol=1e-10)
+    else:
+        with pytest.raises(CandorError, match="even for one image"):
+            discordances(*study, on_cpu)
