@@ -7,6 +7,7 @@ PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 export MLFLOW_DISABLE_TELEMETRY := true
 export DO_NOT_TRACK := 1
+export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow bench lint format setup

@@ -1,6 +1,7 @@
 import os
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", GX_ANALYTICS_ENABLED="false")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
 # On GitHub, the commands under test would write to the job's own summary and outputs.
 os.environ.update(GITHUB_ACTIONS="false", GITHUB_OUTPUT="", GITHUB_STEP_SUMMARY="")
@@ -16,6 +17,8 @@ from dataclasses import dataclass
 import pytest
 
 from candor_registry.cli.main import run
+from candor_registry.cli.output import Output
+from candor_registry.notices import Notice
 from tests import samples
 
 gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
@@ -42,13 +45,22 @@ def without_mps():
 
 @dataclass
 class Finished:
+    """What one command gave. `notices` are its `Result`'s: the run's, then each candidate's."""
+
     code: int
     out: str
     err: str
+    notices: list[Notice]
 
     @property
     def json(self):
         return json.loads(self.out)
+
+    def notice(self, code):
+        """Return the only notice with this code."""
+        found = [each for each in self.notices if each.code == code]
+        assert len(found) == 1, f"{len(found)} of {code} in {[n.code for n in self.notices]}"
+        return found[0]
 
 
 @pytest.fixture
@@ -57,7 +69,17 @@ def cli(capsys):
 
     def invoke(*arguments, expect=0):
         capsys.readouterr()
-        finished = Finished(run([str(each) for each in arguments]), *capsys.readouterr())
+        notes, report = [], Output.report
+
+        def record(output, result, *args, **kwargs):
+            notes.extend(note for each in (result, *result.candidates) for note in each.notes)
+            return report(output, result, *args, **kwargs)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Output, "report", record)
+            code = run([str(each) for each in arguments])
+        notices = [note for note in notes if isinstance(note, Notice)]
+        finished = Finished(code, *capsys.readouterr(), notices)
         assert finished.code == expect, finished.out + finished.err
         assert "Traceback" not in finished.err
         return finished
