@@ -1,5 +1,7 @@
-"""Check the label table with Great Expectations."""
+"""Run checks on the label table with Great Expectations, and summarise their results."""
 
+import hashlib
+import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,6 +10,10 @@ import pandas as pd
 
 # For each expectation, Great Expectations does some work on every column of the frame.
 _CHECKS_PER_FRAME = 20
+# An expectation costs over 10 ms even on a tiny table, so a process that loads a table again,
+# such as a training loop, reuses the results that passed. Those hold counts, and no cell.
+_passed: dict[bytes, Any] = {}
+_MAX_PASSED = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,22 +23,27 @@ class Check:
     name: str
     values: Any
     expectation: Literal["filled", "unique", "in_set", "unlike"]
-    complaint: Callable[[list[int]], str]
+    describe_failure: Callable[[list[int]], str]
     against: Sequence[object] = ()
     """The allowed values, or the forbidden patterns."""
+
+    def digest(self) -> bytes:
+        """Return a digest of everything that decides the check's result."""
+        inputs = self.name, self.expectation, self.against, self.values
+        return hashlib.sha256(pickle.dumps(inputs)).digest()
 
 
 @dataclass(frozen=True)
 class CheckResult:
-    """One expectation's outcome."""
+    """The outcome of one check. ``problem`` is the message for the user, or None if it passed."""
 
     name: str
     result: Any
-    """Great Expectations' own, which holds cells. Never log it."""
+    """Great Expectations' own result, which can hold cells. Never log it."""
     problem: str | None
 
     def counts(self) -> dict[str, Any]:
-        """No cell, path or patient id, so that it can be logged."""
+        """Return the outcome without any cell, path or patient id, so that it can be logged."""
         found = self.result.result
         return {
             "check": self.name,
@@ -46,31 +57,27 @@ class CheckResult:
         }
 
 
-def summarise_checks(finished: Sequence[CheckResult]) -> dict[str, Any]:
+def summarise_checks(results: Sequence[CheckResult]) -> dict[str, Any]:
+    """Build the document about the checks that is logged with a run."""
     import great_expectations as gx
 
     return {
         "schema": 1,
         "great_expectations": gx.__version__,
-        "success": not any(each.problem for each in finished),
-        "results": [each.counts() for each in finished],
+        "success": not any(each.problem for each in results),
+        "results": [each.counts() for each in results],
     }
 
 
 def validate_frame(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any]:
-    """One result for each expectation, in their order."""
+    """Run expectations on a data frame, and return one result for each, in their order."""
     # Imported late: it takes seconds, and a wrong column name should be reported at once.
     import great_expectations as gx
     from great_expectations.data_context.types.base import ProgressBarsConfig
 
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    batch = (
-        context.data_sources.add_pandas("labels")
-        .add_dataframe_asset("labels")
-        .add_batch_definition_whole_dataframe("labels")
-        .get_batch({"dataframe": frame})
-    )
+    batch = context.data_sources.add_pandas("labels").read_dataframe(frame, asset_name="labels")
     for place, expectation in enumerate(expectations):
         expectation.meta = {"place": place}
     suite = gx.ExpectationSuite("labels")
@@ -81,20 +88,28 @@ def validate_frame(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any
 
 
 def run_checks(checks: Sequence[Check]) -> list[CheckResult]:
-    results = []
-    for start in range(0, len(checks), _CHECKS_PER_FRAME):
-        part = checks[start : start + _CHECKS_PER_FRAME]
+    """Run the checks, and return one result for each, in their order."""
+    digests = {check: check.digest() for check in checks}
+    results = {check: _passed.get(digest) for check, digest in digests.items()}
+    pending = [check for check in checks if results[check] is None]
+    for start in range(0, len(pending), _CHECKS_PER_FRAME):
+        part = pending[start : start + _CHECKS_PER_FRAME]
         frame = pd.DataFrame({c.name: pd.Series(c.values, dtype=c.values.dtype) for c in part})
-        results += validate_frame(frame, [_expectation(check) for check in part])
-    finished = []
-    for check, result in zip(checks, results, strict=True):
-        if "unexpected_count" not in result.result:
-            raise RuntimeError(f"Great Expectations could not run the check {check.name!r}")
-        problem = None
-        if not result.success:
-            problem = check.complaint(result.result["unexpected_index_list"])
-        finished.append(CheckResult(check.name, result, problem))
-    return finished
+        found = validate_frame(frame, [_expectation(check) for check in part])
+        for check, result in zip(part, found, strict=True):
+            results[check] = result
+            if result.success and len(_passed) < _MAX_PASSED:
+                _passed[digests[check]] = result
+    return [_outcome(check, results[check]) for check in checks]
+
+
+def _outcome(check: Check, result: Any) -> CheckResult:
+    if "unexpected_count" not in result.result:
+        raise RuntimeError(f"Great Expectations could not run the check {check.name!r}")
+    if result.success:
+        return CheckResult(check.name, result, None)
+    problem = check.describe_failure(result.result["unexpected_index_list"])
+    return CheckResult(check.name, result, problem)
 
 
 def _expectation(check: Check) -> Any:
