@@ -1,8 +1,6 @@
-"""The policy that a config and its data amount to, given the one before it."""
+"""Draft a model's next policy from a config, its data and the policy before it."""
 
 import logging
-
-import numpy as np
 
 from candor_registry.config import Config, FindingSettings
 from candor_registry.data.dataset import Dataset
@@ -10,15 +8,14 @@ from candor_registry.data.labels.discovery import discover_findings
 from candor_registry.data.settings import ALL_FINDINGS
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.errors import DataError, format_list
-from candor_registry.gate.gating import choose_gated
-from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
-from candor_registry.metric.score import prevalence_of
+from candor_registry.gate.builders import build_policy
+from candor_registry.gate.schema.policy import Policy, PolicyData
 
 logger = logging.getLogger(__name__)
 
 
 def _with_all_findings(config: Config) -> Config:
-    """Replace `all` by what the table yields. Its settings are those findings' defaults."""
+    """Replace `all` by the findings that the table holds, with its settings as their defaults."""
     every = config.findings.get(ALL_FINDINGS)
     if every is None or every.values:
         return config
@@ -64,23 +61,7 @@ def complete_config(config: Config, previous: Policy | None) -> Config:
 
 
 def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
-    """``config`` must have been `complete_config`."""
-    gating = choose_gated(
-        {name: finding.gate for name, finding in config.findings.items()},
-        {name: prevalence_of(labels) for name, labels in dataset.labels.items()},
-        config.gate.rare_below,
-        previous.gated if previous else (),
-    )
-    findings = {
-        name: PolicyFinding(
-            **settings.model_dump(),
-            gated_because=gating.get(name),
-            labels=dataset.label_digests[name],
-            positives=int(np.count_nonzero(dataset.labels[name] == 1)),
-            negatives=int(np.count_nonzero(dataset.labels[name] == 0)),
-        )
-        for name, settings in config.findings.items()
-    }
+    """Build the policy for this data, from a config that `complete_config` returned."""
     data = PolicyData(
         fingerprint=dataset.fingerprint,
         images=len(dataset),
@@ -88,10 +69,12 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         sites=int(dataset.sites.max()) + 1,
         settings=dataset.settings.described(),
     )
-    return Policy(
+    return build_policy(
+        config.findings,
+        dataset.labels,
+        data,
+        config.gate,
         model=config.model or "",
-        serial=previous.serial + 1 if previous else 1,
-        data=data,
-        findings=findings,
-        rule=config.gate,
+        label_digests=dataset.label_digests,
+        previous=previous,
     )

@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,14 @@ from candor_registry.config import Config
 from candor_registry.data.labels import headers
 from candor_registry.data.settings import NONE
 from candor_registry.errors import InputError, did_you_mean
+from candor_registry.gate.builders import build_policy, build_record
 from candor_registry.gate.decision import Decision, decide
-from candor_registry.gate.gating import choose_gated
 from candor_registry.gate.messages import policy_notices
-from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
-from candor_registry.gate.schema.record import FindingRecord, Record
+from candor_registry.gate.schema.policy import PolicyData
 from candor_registry.gate.schema.run_metrics import run_metrics
+from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.api import candor_scores
-from candor_registry.metric.bounds import METRIC_VERSION
-from candor_registry.metric.score import Score
+from candor_registry.metric.inputs import as_labels
 from candor_registry.results import CandidateResult, Result
 
 logger = logging.getLogger(__name__)
@@ -35,6 +33,7 @@ _KEYS = ("findings", "patient", "site", "gate")
 def evaluate_table(
     dataset: Any, model: Any, predictions: str | None, settings: Mapping[str, Any], run_id: str
 ) -> dict[str, float]:
+    """Score and judge the embeddings, log the result to the run, and return its metrics."""
     table = pd.DataFrame(dataset.features_data).reset_index(drop=True)
     findings = settings.get("findings")
     if dataset.has_targets:
@@ -62,8 +61,17 @@ def evaluate_table(
     scores = candor_scores(
         _as_matrix(embeddings), labels, patients=patients, sites=_sites(site_columns)
     )
-    decision = _decide(config, scores, len(table), patients)
-    return _log(decision, run_id)
+    data = PolicyData(
+        fingerprint=None,
+        images=len(table),
+        patients=None if patients is None else patients.nunique(),
+        sites=max(score.sites + score.sites_left_out for score in scores.values()),
+        settings={},
+    )
+    checked = {name: as_labels(column, len(table)) for name, column in labels.items()}
+    policy = build_policy(config.findings, checked, data, config.gate)
+    record = build_record("the evaluated model", EncoderIdentity(None, {}), scores)
+    return _log(decide(policy, record), run_id)
 
 
 def _parse(settings: Mapping[str, Any]) -> Config:
@@ -101,57 +109,16 @@ def _patients(table: pd.DataFrame, name: str | None) -> "pd.Series[Any] | None":
 
 
 def _sites(columns: list["pd.Series[Any]"]) -> Any:
-    """One number per combination, and NaN where a part is missing."""
+    """Number the combinations of the columns' values, with NaN where one is missing."""
     return columns[0].groupby(columns).ngroup() if columns else None
 
 
 def _as_matrix(embeddings: Any) -> Any:
-    """A column of vectors as a matrix. Anything else is left for the metric to check."""
+    """Turn a column of vectors into rows, and leave anything else for the metric to check."""
     if isinstance(embeddings, pd.DataFrame) and embeddings.shape[1] == 1:
         embeddings = embeddings.iloc[:, 0]
     is_column = isinstance(embeddings, pd.Series | np.ndarray) and embeddings.ndim == 1
     return list(embeddings) if is_column else embeddings
-
-
-def _decide(
-    config: Config, scores: dict[str, Score], images: int, patients: "pd.Series[Any] | None"
-) -> Decision:
-    gated = choose_gated(
-        {name: finding.gate for name, finding in config.findings.items()},
-        {name: score.prevalence for name, score in scores.items()},
-        config.gate.rare_below,
-    )
-    findings = {
-        name: PolicyFinding(
-            max_score=config.findings[name].max_score,
-            max_positive_rate=config.findings[name].max_positive_rate,
-            gated_because=gated.get(name),
-            labels="",
-            positives=score.positives,
-            negatives=score.negatives,
-        )
-        for name, score in scores.items()
-    }
-    data = PolicyData(
-        fingerprint=None,
-        images=images,
-        patients=None if patients is None else patients.nunique(),
-        sites=max(score.sites + score.sites_left_out for score in scores.values()),
-        settings={},
-    )
-    record = Record(
-        encoder="the evaluated model",
-        revision=None,
-        settings={},
-        files=None,
-        data=None,
-        metric=METRIC_VERSION,
-        scored_at=datetime.now(UTC),
-        findings={name: FindingRecord.of(score, labels="") for name, score in scores.items()},
-    )
-    return decide(
-        Policy(model="", serial=1, data=data, findings=findings, rule=config.gate), record
-    )
 
 
 def _log(decision: Decision, run_id: str) -> dict[str, float]:

@@ -1,0 +1,103 @@
+"""Build a policy from labels and a record from scores, for the commands and MLflow's evaluator."""
+
+import math
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+
+from candor_registry._utils.settings import Settings
+from candor_registry.errors import InputError
+from candor_registry.gate.schema.policy import GatedBecause, Policy, PolicyData, PolicyFinding, Rule
+from candor_registry.gate.schema.record import FindingRecord, Record, TrainingCheck
+from candor_registry.identity import EncoderIdentity
+from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.metric.inputs import Floats
+from candor_registry.metric.score import Score
+
+
+def build_policy(
+    settings: Mapping[str, Settings],
+    labels: Mapping[str, Floats],
+    data: PolicyData,
+    rule: Rule,
+    *,
+    model: str = "",
+    label_digests: Mapping[str, str] | None = None,
+    previous: Policy | None = None,
+) -> Policy:
+    """Build the policy that follows ``previous``, and choose which findings it gates.
+
+    ``settings`` holds each finding's section of the config, and ``labels`` its 1, 0 or NaN per
+    image. A policy that is never stored needs no ``model`` and no ``label_digests``.
+    """
+    findings = {
+        name: PolicyFinding(
+            **own.model_dump(),
+            gated_because=None,
+            labels=label_digests[name] if label_digests else "",
+            positives=int((labels[name] == 1).sum()),
+            negatives=int((labels[name] == 0).sum()),
+        )
+        for name, own in settings.items()
+    }
+    gated = _choose_gated(findings, rule.rare_below, previous.gated if previous else ())
+    for name, because in gated.items():
+        findings[name] = findings[name].model_copy(update={"gated_because": because})
+    serial = previous.serial + 1 if previous else 1
+    return Policy(model=model, serial=serial, data=data, findings=findings, rule=rule)
+
+
+def _choose_gated(
+    findings: Mapping[str, PolicyFinding], rare_below: float, gated_before: Collection[str]
+) -> dict[str, GatedBecause]:
+    """Return the findings to gate, each with the reason why."""
+    gated: dict[str, GatedBecause] = {name: "set" for name, each in findings.items() if each.gate}
+    undecided = [name for name, each in findings.items() if each.gate is None]
+    for name in undecided:
+        if math.isnan(findings[name].prevalence) or findings[name].prevalence < rare_below:
+            gated[name] = "rare"
+    if not gated and not undecided:
+        raise InputError(
+            "Every finding has `gate: false`, so the gate has nothing to check. Gate at least one."
+        )
+    if not gated:
+        return dict.fromkeys(undecided, "none_rare")
+    # Growing data never ungates a finding.
+    for name in undecided:
+        if name in gated_before:
+            gated.setdefault(name, "kept")
+    return gated
+
+
+def build_record(
+    encoder: str,
+    identity: EncoderIdentity,
+    scores: Mapping[str, Score],
+    *,
+    data: str | None = None,
+    label_digests: Mapping[str, str] | None = None,
+    training: TrainingCheck | None = None,
+    name: str | None = None,
+    licence: str | None = None,
+    parameters: int | None = None,
+) -> Record:
+    """Build the record of scores that were just computed, and belong to no version yet.
+
+    ``data`` is the data's fingerprint. It and ``label_digests`` must equal the policy's.
+    """
+    return Record(
+        encoder=encoder,
+        revision=identity.weights,
+        settings=dict(identity.settings),
+        files=None,
+        data=data,
+        metric=METRIC_VERSION,
+        scored_at=datetime.now(UTC),
+        findings={
+            finding: FindingRecord.of(score, label_digests[finding] if label_digests else "")
+            for finding, score in scores.items()
+        },
+        training=training,
+        name=name,
+        licence=licence,
+        parameters=parameters,
+    )
