@@ -11,10 +11,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 import gc
 import json
 import shutil
+import sqlite3
 import sys
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
+from sqlalchemy import Engine, event
 
 from candor_registry.cli.main import run
 from candor_registry.cli.output import Output
@@ -22,6 +25,36 @@ from candor_registry.notices import Notice
 from tests import samples
 
 gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
+
+_MODULES_PER_FREEZE = 200
+_frozen_modules = 0
+_sqlite_dialect = None
+_compiled_sql = {}
+
+
+def pytest_runtest_setup():
+    """Keep what libraries made on import out of the collection that precedes each model's load."""
+    global _frozen_modules
+    if len(sys.modules) > _frozen_modules + _MODULES_PER_FREEZE:
+        _frozen_modules = len(sys.modules)
+        gc.collect()
+        gc.freeze()
+
+
+@event.listens_for(Engine, "connect")
+def _do_not_wait_for_the_disk(connection, _):
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
+@event.listens_for(Engine, "engine_connect")
+def _compile_each_query_once(connection):
+    """Each test's registry has a new engine, which would compile MLflow's queries again."""
+    global _sqlite_dialect
+    if connection.dialect.name == "sqlite":
+        # The dialect object is part of the cache's key.
+        connection.dialect = _sqlite_dialect = _sqlite_dialect or connection.dialect
+        connection.execution_options(compiled_cache=_compiled_sql)
 
 
 @pytest.fixture(autouse=True)
@@ -100,8 +133,11 @@ def study(tmp_path):
 
 @pytest.fixture(scope="session")
 def empty_database(tmp_path_factory):
+    from mlflow.store.db import utils
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+    # Every new store would load all of MLflow's migration scripts to learn this one name.
+    utils._get_latest_schema_revision = cache(utils._get_latest_schema_revision)
     folder = tmp_path_factory.mktemp("empty")
     SqlAlchemyStore(f"sqlite:///{folder}/mlflow.db", str(folder / "artifacts")).engine.dispose()
     return folder / "mlflow.db"

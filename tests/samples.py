@@ -1,6 +1,8 @@
 """Small synthetic data and tiny real encoders."""
 
+import io
 import shutil
+from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -43,6 +45,15 @@ def write_encoders(folder):
     return SimpleNamespace(**{n: save_timm(model, folder / n) for n, model in models.items()})
 
 
+@cache
+def _png(seed, red, blue):
+    noise = np.random.default_rng(seed).integers(0, 40, (24, 24, 3))
+    pixels = noise + np.array([60 + 140 * red, 100, 60 + 60 * blue])
+    content = io.BytesIO()
+    Image.fromarray(pixels.astype(np.uint8)).save(content, "PNG")
+    return content.getvalue()
+
+
 class Study:
     """Red is rare and shows, Blue is common and shows, and Hidden is common and does not."""
 
@@ -58,10 +69,8 @@ class Study:
         rows = []
         for index in range(len(self.table), len(self.table) + count):
             red, blue, hidden = index % 12 == 0, index % 5 < 2, index % 7 < 2
-            noise = np.random.default_rng(index).integers(0, 40, (24, 24, 3))
-            pixels = noise + np.array([60 + 140 * red, 100, 60 + 60 * blue])
             path = f"images/{index:03}.png"
-            Image.fromarray(pixels.astype(np.uint8)).save(self.folder / path)
+            (self.folder / path).write_bytes(_png(index, red, blue))
             rows.append((path, f"secret{index // 2:03}", int(red), int(blue), int(hidden)))
         added = pd.DataFrame(rows, columns=["path", "patient_id", "Red", "Blue", "Hidden"])
         self.save(pd.concat([self.table, added], ignore_index=True))
