@@ -4,11 +4,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
+from functools import cached_property
 from typing import Literal
 
 from candor_registry.errors import format_list, pluralise
+from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.record import FindingRecord, Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.metric.bounds import METRIC_VERSION, bounds
 from candor_registry.metric.sample_size import positive_patients_needed
@@ -26,7 +28,16 @@ def _exceeds(rate: float, limit: float | None) -> bool:
 
 @dataclass(frozen=True)
 class FindingResult:
-    """One finding's score under the rule. An undefined number is NaN."""
+    """One finding's score, from 0 (perfect) over 1/2 (chance), and its status under the rule.
+
+    ``lower`` and ``upper`` are one-sided bounds, and an undefined number is NaN. The counts cover
+    the sites that count, and ``prevalence`` all labelled images. ``status`` is the first of these:
+
+    - ``too_few``: either label has under ``min_patients`` patients.
+    - ``failed``: the score reaches ``max_score``, or the positive rate ``max_positive_rate``.
+    - ``unproven``: the upper bound reaches ``max_score``.
+    - ``supported``: the only status with which a ``gated`` finding passes unless ``waived``.
+    """
 
     score: float
     lower: float
@@ -46,7 +57,7 @@ class FindingResult:
     waived: bool
     max_positive_rate: float | None = None
     positive_patients_needed: int | None = None
-    """A rough estimate, in all, for an unproven finding."""
+    """For an unproven finding, a rough estimate of the total that would prove it."""
 
     @property
     def exceeds_positive_rate(self) -> bool:
@@ -77,21 +88,42 @@ class BlockReason:
 
 @dataclass(frozen=True)
 class Decision:
+    """A version's verdict, with all that it rests on.
+
+    It passes when there is a ``policy`` and nothing is `blocking`. ``results`` has an entry for
+    each scope of the policy, unless a ``block_reason`` says why the ``record`` cannot be judged.
+    ``waivers`` are those in force, and ``notes`` name the others.
+    """
+
     policy: Policy | None
     record: Record | None = None
-    findings: Mapping[str, FindingResult] = field(default_factory=dict)
+    results: Mapping[Scope, FindingResult] = field(default_factory=dict)
     block_reason: BlockReason | None = None
     waivers: tuple[Waiver, ...] = ()
-    """Those in force."""
     notes: tuple[Notice, ...] = ()
+
+    @cached_property
+    def findings(self) -> Mapping[str, FindingResult]:
+        """Each finding's result on all rows."""
+        return {key.finding: each for key, each in self.results.items() if key.subgroup is None}
+
+    @property
+    def blocking_results(self) -> dict[Scope, FindingResult]:
+        return {scope: result for scope, result in self.results.items() if result.blocks}
 
     @property
     def blocking(self) -> list[str]:
+        """The findings that block in any scope. With a ``block_reason``, all gated ones do."""
         if self.policy is None or self.wholly_waived:
             return []
         if self.block_reason:
             return self.policy.gated
-        return [name for name, finding in self.findings.items() if finding.blocks]
+        return list(dict.fromkeys(scope.finding for scope in self.blocking_results))
+
+    @property
+    def has_overlap(self) -> bool:
+        """Whether the encoder was trained on patients of the policy's data."""
+        return self.block_reason is not None and self.block_reason.kind == "overlap"
 
     @property
     def wholly_waived(self) -> bool:
@@ -111,7 +143,7 @@ class Decision:
 
     @property
     def mean_score(self) -> float:
-        """Over gated findings; NaN if any of them is undefined."""
+        """The mean score of the gated findings, or NaN if any of them is undefined."""
         scores = self.gated_scores
         return sum(scores) / len(scores) if scores else math.nan
 
@@ -127,8 +159,13 @@ def decide(
 ) -> Decision:
     """Judge a record, or the lack of a usable one, under a policy.
 
-    ``location`` is where the version's files are stored, and ``files_digest`` what they hold now,
-    if the caller has read them.
+    Args:
+        policy: The findings, their data and the rule.
+        record: The scores, or why there are none. Scores of other files or other data block.
+        waivers: The version's waivers. One that expired, or is for other files, gives a notice.
+        location: Where the version's files are stored. None for scores without a version.
+        files_digest: What those files hold now, if the caller has read them.
+        today: The day in UTC by which waivers expire.
     """
     today = today or datetime.now(UTC).date()
     usable = record if isinstance(record, Record) else None
@@ -136,15 +173,7 @@ def decide(
     if usable and (problem := _other_files(usable, location, files_digest)):
         usable, block_reason = None, BlockReason("bad_record", problem)
     if usable:
-        block_reason = _training_block(usable)
-        # An overlap with the policy's patients holds whichever findings were scored.
-        overlaps = (
-            block_reason
-            and block_reason.kind == "overlap"
-            and usable.data == policy.data.fingerprint
-        )
-        if not overlaps and (problem := _staleness(policy, usable)):
-            block_reason = BlockReason("stale", problem)
+        block_reason = _record_block(policy, usable)
 
     digest = files_digest or (usable.files.digest if usable and usable.files else None)
     in_force, notes = [], []
@@ -158,14 +187,13 @@ def decide(
         else:
             in_force.append(waiver)
 
-    findings = {}
+    results = {}
     if usable and not block_reason:
-        waived = {waiver.finding for waiver in in_force}
-        findings = {
-            name: _judge_finding(name, policy, usable, waived=bool(waived & {name, None}))
-            for name in policy.findings
-        }
-    return Decision(policy, usable, findings, block_reason, tuple(in_force), tuple(notes))
+        scores = usable.by_scope()
+        for scope in policy.scopes:
+            waived = any(waiver.covers(scope) for waiver in in_force)
+            results[scope] = _apply_rule(policy, scope, scores[scope], waived)
+    return Decision(policy, usable, results, block_reason, tuple(in_force), tuple(notes))
 
 
 def _other_files(record: Record, location: str | None, files_digest: str | None) -> str | None:
@@ -184,7 +212,8 @@ def _staleness(policy: Policy, record: Record) -> str | None:
         )
     if record.data != policy.data.fingerprint:
         return "It was scored on other data than the policy's."
-    if missing := [name for name in policy.findings if name not in record.findings]:
+    scores = record.by_scope()
+    if missing := [scope.finding for scope in policy.scopes if scope not in scores]:
         return f"It has no score for {format_list(missing)}."
     relabelled = [
         name
@@ -194,25 +223,27 @@ def _staleness(policy: Policy, record: Record) -> str | None:
     return f"It was scored on other labels for {format_list(relabelled)}." if relabelled else None
 
 
-def _training_block(record: Record) -> BlockReason | None:
-    """An encoder can pass by remembering patients, so then its scores say nothing."""
-    if record.training is None:
-        return None
-    if record.training.data != record.data:
-        return BlockReason(
-            "unchecked", "Its training patients were compared with other data than the policy's."
-        )
-    if overlap := record.training.overlap:
+def _record_block(policy: Policy, record: Record) -> BlockReason | None:
+    """Return why the scores say nothing here: they are stale, or may come from memory."""
+    training = record.training
+    # An overlap with the policy's patients holds whichever findings were scored.
+    if training and training.overlap and training.data == record.data == policy.data.fingerprint:
         return BlockReason(
             "overlap",
-            f"It was trained on {pluralise(overlap, 'patient')} of the evaluation data, "
+            f"It was trained on {pluralise(training.overlap, 'patient')} of the evaluation data, "
             "so its scores may come from memory.",
+        )
+    if problem := _staleness(policy, record):
+        return BlockReason("stale", problem)
+    if training and training.data != record.data:
+        return BlockReason(
+            "unchecked", "Its training patients were compared with other data than the policy's."
         )
     return None
 
 
-def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -> FindingResult:
-    scored, limit = record.findings[name], policy.max_score(name)
+def _apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool) -> FindingResult:
+    name, limit = scope.finding, policy.max_score(scope.finding)
     score, se, positive_rate, negative_rate = (
         math.nan if value is None else value
         for value in (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
@@ -239,13 +270,8 @@ def _judge_finding(name: str, policy: Policy, record: Record, *, waived: bool) -
         upper=upper,
         positive_rate=positive_rate,
         negative_rate=negative_rate,
-        positives=scored.positives,
-        negatives=scored.negatives,
-        positive_patients=scored.positive_patients,
-        negative_patients=scored.negative_patients,
+        **scored.model_dump(exclude={"labels", "score", "se", "positive_rate", "negative_rate"}),
         prevalence=policy.findings[name].prevalence,
-        sites_left_out=scored.sites_left_out,
-        positives_left_out=scored.positives_left_out,
         max_score=limit,
         gated=policy.findings[name].gated,
         status=status,

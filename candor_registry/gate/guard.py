@@ -1,75 +1,92 @@
-"""Which registry writes are refused, and in what words. The MLflow plugin asks here.
-
-Each check compares the state before a write with the state after it. So it does not matter how
-the write was spelt, or which spellings the database takes to be the same.
-"""
+"""Which registry writes are refused, and in what words. The MLflow plugin asks here."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from typing import TypeVar
 
+from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.errors import CandorError
-from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.documents import (
-    SIGNATURE_FIELD,
-    BadDocumentError,
-    NewerFormatError,
-)
+from candor_registry.gate.schema.documents import SIGNATURE_FIELD
 from candor_registry.gate.schema.policy import Rule
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import Trust
-from candor_registry.gate.stored import StoredModel, StoredVersion, check_not_newer, judge
+from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 
 # The web UI shows a refusal in a small dialog.
 _REASONS_SHOWN = 3
 _PROMPT_TAG = "mlflow.prompt.is_prompt"
 
+T = TypeVar("T")
+
 
 class ForbiddenWriteError(CandorError):
+    """The guard refuses a write. The message is shown to whoever tried it."""
+
     def __init__(self, message: str) -> None:
         super().__init__(REFUSAL_MARK + message)
 
 
-def _blocked(what: str, decision: Decision, model: str, number: str | None) -> ForbiddenWriteError:
-    why = reasons(decision)
-    if len(why) > _REASONS_SHOWN:
-        why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
-    steps = next_steps(decision, model, number)
-    if decision.findings:
-        steps.append("For an exception, use `candor-registry waive`.")
-    return ForbiddenWriteError(" ".join([f"{what}.", *why, *decision.notes[:1], *steps]))
+def _read_earlier(read: Callable[[], T]) -> T | None:
+    """Read what a write replaces: None if it is damaged, and a refusal if its format is newer."""
+    try:
+        return read()
+    except NewerFormatError as error:
+        raise ForbiddenWriteError(str(error)) from error
+    except BadDocumentError:
+        return None
 
 
 def _check_not_hidden(model: StoredModel, stored: StoredModel | StoredVersion) -> None:
-    """MLflow's searches leave prompts out, so `audit` would not see it."""
+    """Refuse the mark of a prompt, which hides it from MLflow's searches and so from `audit`."""
     marks = (value for key, value in stored.tags.items() if key.strip().casefold() == _PROMPT_TAG)
     if model.has_policy and any(mark.casefold() != "false" for mark in marks):
         raise ForbiddenWriteError(f"{model.name} has a policy, so it cannot be marked as a prompt.")
 
 
 class Guard:
+    """The server's checks. Each ``check_`` method raises `ForbiddenWriteError` to refuse a write.
+
+    Only a passing version is promoted, and only a later, trusted policy or record replaces one.
+    Tags are compared before and after the write, so it does not matter how the write was spelt,
+    or which spellings the database takes to be the same.
+    """
+
     def __init__(self, trust: Trust) -> None:
         self.trust = trust
 
     def _rule(self, model: StoredModel) -> Rule | None:
-        """None where the policy cannot be used: then nothing is free and nothing is admitted."""
+        """Return the rule, or None for a bad policy: then nothing is free or admitted unjudged."""
         try:
             policy = model.policy(self.trust)
         except BadDocumentError:
             return None
         return policy.rule if policy else Rule()
 
+    def _require_pass(
+        self, model: StoredModel, version: StoredVersion, number: str | None, refusal: str
+    ) -> None:
+        decision = judge(model, version, self.trust)
+        if decision.passed:
+            return
+        why = reasons(decision)
+        if len(why) > _REASONS_SHOWN:
+            why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
+        steps = next_steps(decision, model.name, number)
+        if decision.results:
+            steps.append("For an exception, use `candor-registry waive`.")
+        raise ForbiddenWriteError(" ".join([f"{refusal}.", *why, *decision.notes[:1], *steps]))
+
     def check_promotion(
         self, model: StoredModel, version: StoredVersion, number: str, action: str
     ) -> None:
+        """Refuse the ``action``, such as "move to Staging", unless the version passes."""
         if model.is_governed(self.trust):
-            decision = judge(model, version, self.trust)
-            if not decision.passed:
-                what = f"{model.name} version {number} cannot {action}"
-                raise _blocked(what, decision, model.name, number)
+            refusal = f"{model.name} version {number} cannot {action}"
+            self._require_pass(model, version, number, refusal)
 
     def check_alias(
         self, model: StoredModel, version: StoredVersion, number: str, alias: str
@@ -79,15 +96,14 @@ class Guard:
             self.check_promotion(model, version, number, f"become @{alias}")
 
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:
+        """Refuse a copy that does not pass here, and any such version under `admit: passing`."""
         if not model.is_governed(self.trust):
             return
         _check_not_hidden(model, version)
         rule = self._rule(model)
         if copy or rule is None or rule.admit == "passing":
-            decision = judge(model, version, self.trust)
-            if not decision.passed:
-                what = f"{model.name} takes this version only if it passes there"
-                raise _blocked(what, decision, model.name, None)
+            refusal = f"{model.name} takes this version only if it passes there"
+            self._require_pass(model, version, None, refusal)
         elif tags.RECORD in version.tags:
             self._open_record(version)
 
@@ -107,8 +123,12 @@ class Guard:
             )
 
     def check_model_tags(self, before: StoredModel, after: StoredModel) -> None:
+        """Refuse any change to the policy, except to a later one that is trusted."""
         _check_not_hidden(after, after)
-        _check_newer_policy_is_kept(before, after)
+        # A policy in a newer format keeps every tag that could be a part of it.
+        changed = before.tags.items() - after.tags.items()
+        if any(tags.is_under(key, tags.POLICY) for key, _ in changed):
+            _read_earlier(lambda: before.policy(Trust()))
         if _policy_state(before.tags) == _policy_state(after.tags):
             return
         advice = "Change a policy with `candor-registry register`."
@@ -118,11 +138,8 @@ class Guard:
             raise ForbiddenWriteError(f"{after.name} keeps its policy. {error} {advice}") from error
         if policy is None:
             raise ForbiddenWriteError(f"The policy of {after.name} cannot be deleted. {advice}")
-        try:
-            # Unverified: a policy from before the keys, or from a retired key, still sets the bar.
-            previous = before.policy(Trust())
-        except BadDocumentError:
-            return
+        # Unverified: a policy from before the keys, or from a retired key, still sets the bar.
+        previous = _read_earlier(lambda: before.policy(Trust()))
         if previous and policy.serial <= previous.serial:
             raise ForbiddenWriteError(
                 f"{after.name} has policy {previous.serial}, and only a later one can replace it. "
@@ -132,6 +149,7 @@ class Guard:
     def check_version_tags(
         self, model: StoredModel, before: StoredVersion, after: StoredVersion
     ) -> None:
+        """Refuse a record or waiver that is untrusted or for other files, and an older record."""
         if not model.is_governed(self.trust):
             return
         _check_not_hidden(model, after)
@@ -139,16 +157,19 @@ class Guard:
             self._check_record(before, after)
         for key, text in after.tags.items():
             if tags.is_under(key, tags.WAIVER) and before.tags.get(key) != text:
-                advice = "Write a waiver with `candor-registry waive` and an admin key."
-                try:
-                    check_not_newer(Waiver, before.tags.get(key))
-                    waiver = after.waiver(key, self.trust)
-                except NewerFormatError as error:
-                    raise ForbiddenWriteError(str(error)) from error
-                except BadDocumentError as error:
-                    raise ForbiddenWriteError(f"{error} {advice}") from error
-                if waiver.files.location != after.location:
-                    raise ForbiddenWriteError(f"The waiver is for other files. {advice}")
+                self._check_waiver(before, after, key)
+
+    def _check_waiver(self, before: StoredVersion, after: StoredVersion, key: str) -> None:
+        advice = "Write a waiver with `candor-registry waive` and an admin key."
+        _read_earlier(lambda: Waiver.parse(before.tags.get(key, "")))
+        try:
+            waiver = after.waiver(key, self.trust)
+        except NewerFormatError as error:
+            raise ForbiddenWriteError(str(error)) from error
+        except BadDocumentError as error:
+            raise ForbiddenWriteError(f"{error} {advice}") from error
+        if waiver.files.location != after.location:
+            raise ForbiddenWriteError(f"The waiver is for other files. {advice}")
 
     def _open_record(self, version: StoredVersion) -> Record:
         advice = "Write a record with `candor-registry evaluate`" + (
@@ -165,7 +186,10 @@ class Guard:
         return record
 
     def _check_record(self, before: StoredVersion, after: StoredVersion) -> None:
-        previous = self._record_to_beat(before)
+        text = before.tags.get(tags.RECORD, "")
+        previous = _read_earlier(lambda: Record.parse(text))
+        if previous and self.trust.keys and SIGNATURE_FIELD not in json.loads(text):
+            previous = None  # anyone could have written it, with any date
         if tags.RECORD not in after.tags:
             if previous and self.trust.keys:
                 raise ForbiddenWriteError(
@@ -184,31 +208,9 @@ class Guard:
                 "leaves out. Score it again with `candor-registry evaluate`."
             )
 
-    def _record_to_beat(self, version: StoredVersion) -> Record | None:
-        text = version.tags.get(tags.RECORD, "")
-        try:
-            record = Record.parse(text)
-        except NewerFormatError as error:
-            raise ForbiddenWriteError(str(error)) from error
-        except BadDocumentError:
-            return None
-        return record if SIGNATURE_FIELD in json.loads(text) or not self.trust.keys else None
-
-
-def _check_newer_policy_is_kept(before: StoredModel, after: StoredModel) -> None:
-    """With every tag that could be a part of it, since this release cannot tell which are."""
-    changed = before.tags.items() - after.tags.items()
-    try:
-        if any(tags.is_under(key, tags.POLICY) for key, _ in changed):
-            before.policy(Trust())
-    except NewerFormatError as error:
-        raise ForbiddenWriteError(str(error)) from error
-    except BadDocumentError:
-        pass
-
 
 def _policy_state(model_tags: Mapping[str, str]) -> tuple[str | None, str | None]:
-    """Unchanged by a write to any tag that is not part of the policy in force."""
+    """Return a value that changes only with the tags that make up the policy in force."""
     text = None
     with suppress(BadDocumentError):
         text = tags.policy_text(model_tags)

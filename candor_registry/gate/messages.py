@@ -15,7 +15,7 @@ def _limit(finding: FindingResult) -> str:
     return "chance (0.5)" if finding.max_score == 0.5 else f"the limit ({finding.max_score:g})"
 
 
-def finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
+def _finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
     if finding.status == "too_few":
         return (
             f"{name} has {finding.positive_patients} positive and {finding.negative_patients} "
@@ -36,19 +36,19 @@ def finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
 
 
 def reasons(decision: Decision) -> list[str]:
-    """Why it is blocked, a sentence each. Empty for a pass."""
+    """Return why a version is blocked, a sentence for each cause. A pass has none."""
     if decision.passed:
         return []
     if decision.block_reason or decision.policy is None:
         return [decision.block_reason.reason] if decision.block_reason else []
     return [
-        finding_reason(name, decision.findings[name], decision.policy.rule.min_patients)
-        for name in decision.blocking
+        _finding_reason(scope.finding, result, decision.policy.rule.min_patients)
+        for scope, result in decision.blocking_results.items()
     ]
 
 
 def next_steps(decision: Decision, model: str | None, version: str | None) -> list[str]:
-    """What would get a blocked version through."""
+    """Return what would get a blocked version through, a sentence for each step."""
     if decision.passed:
         return []
     if decision.block_reason:
@@ -57,23 +57,25 @@ def next_steps(decision: Decision, model: str | None, version: str | None) -> li
         if decision.policy is None:
             model_flag = shlex.quote(model or "NAME")
             return [f"Set a policy with `candor-registry register --model {model_flag}`."]
-        if decision.block_reason.kind == "overlap":
+        if decision.has_overlap:
             return ["Train it without them, or take them out of the data and `register` again."]
         if decision.record and decision.record.training:
             return ["Evaluate it again, with its `training_patients` in candor.yaml."]
         uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
         return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
 
+    blocking = decision.blocking_results.items()
+
     def having(*statuses: str) -> list[str]:
-        return [name for name in decision.blocking if decision.findings[name].status in statuses]
+        return [scope.finding for scope, result in blocking if result.status in statuses]
 
     steps = []
     if thin := having("too_few", "unproven"):
         steps.append(f"Label more patients for {format_list(thin, 4)}.")
     estimates = [
-        f"{finding.positive_patients_needed:,} for {name} (now {finding.positive_patients:,})"
-        for name in decision.blocking
-        if (finding := decision.findings[name]).positive_patients_needed
+        f"{needed:,} for {scope.finding} (now {result.positive_patients:,})"
+        for scope, result in blocking
+        if (needed := result.positive_patients_needed)
     ]
     if estimates:
         steps.append(f"Positive patients needed, as a rough estimate: {format_list(estimates, 4)}.")

@@ -6,7 +6,7 @@ from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
 
 
 def changes(old: Policy, new: Policy) -> list[str]:
-    """Empty when both judge alike. A renamed column with the same content is no change."""
+    """List the differences that bear on a verdict. A renamed column, for one, is no change."""
     data = list(_data_changes(old.data, new.data))
     findings = [
         f"finding {name}: {'added' if name in new.findings else 'removed'}"

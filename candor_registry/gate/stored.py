@@ -1,9 +1,11 @@
-"""From the tags that a registry holds to the decision."""
+"""Read the policy, record and waivers from a registry's tags, and judge the version."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import groupby
+from operator import attrgetter
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.gate.decision import BlockReason, Decision, decide
@@ -19,12 +21,12 @@ from candor_registry.notices import Notice
 
 @lru_cache(maxsize=256)
 def _open_record(trust: Trust, text: str) -> Record:
-    """Each verdict reads every related record, which a server would verify again and again."""
+    """Verify and read a record once, since each verdict reads all the related records again."""
     return trust.open(Record, text)
 
 
 def check_not_newer(document: type[Document], text: str | None) -> None:
-    """Raises `NewerFormatError` if a later release wrote it, so that it is not overwritten."""
+    """Raise `NewerFormatError` if a later release wrote it, so that it is not overwritten."""
     try:
         document.parse(text or "")
     except NewerFormatError:
@@ -35,6 +37,8 @@ def check_not_newer(document: type[Document], text: str | None) -> None:
 
 @dataclass(frozen=True)
 class StoredModel:
+    """A registered model, as far as the gate reads it."""
+
     name: str
     tags: Mapping[str, str]
 
@@ -43,11 +47,11 @@ class StoredModel:
         return tags.POLICY in self.tags
 
     def is_governed(self, trust: Trust) -> bool:
-        """Whether the gate has a say. Other models behave as in stock MLflow."""
+        """Return whether the gate has a say. Other models behave as in stock MLflow."""
         return self.has_policy or trust.protects(self.name)
 
     def policy(self, trust: Trust) -> Policy | None:
-        """The policy in force. Raises `BadDocumentError` if there is one that cannot be used."""
+        """Return the policy in force. Raise `BadDocumentError` for one that cannot be used."""
         text = tags.policy_text(self.tags)
         if text is None:
             return None
@@ -59,28 +63,28 @@ class StoredModel:
 
 @dataclass(frozen=True)
 class StoredVersion:
+    """A model version, as far as the gate reads it."""
+
     location: str
     """Where the files are stored: the resolved location, not the ``source`` text."""
     tags: Mapping[str, str]
-    copies: tuple[str, ...] = field(default=(), kw_only=True)
-    """The records of other versions that may have the same files or the same encoder."""
+    related_records: tuple[str, ...] = field(default=(), kw_only=True)
+    """The unverified record tags that `with_relatives` found on other versions."""
 
     def copy_records(self, trust: Trust) -> list[Record]:
-        """Those of `copies` that are trusted, and are for these files or a duplicate of them."""
-        records = []
-        for text in self.copies:
+        """Return the trusted records of its copies and duplicates, as if for its own files."""
+        own, records = self.record(Trust()), []
+        for text in self.related_records:
             with suppress(BadDocumentError):
-                records.append(_open_record(trust, text))
-        own = self.record(Trust()) if records else None
-        duplicates = [
-            record.model_copy(update={"files": own.files})
-            for record in records
-            if isinstance(own, Record) and own.identity.same_encoder(record.identity)
-            if not record.is_for(self.location)
-        ]
-        return [record for record in (*records, *duplicates) if record.is_for(self.location)]
+                other = _open_record(trust, text)
+                if other.is_for(self.location):
+                    records.append(other)
+                elif isinstance(own, Record) and own.identity.same_encoder(other.identity):
+                    records.append(other.model_copy(update={"files": own.files}))
+        return [record for record in records if record.is_for(self.location)]
 
     def record(self, trust: Trust) -> Record | BlockReason:
+        """Return its record, or the reason why it has none that can be used."""
         if tags.RECORD not in self.tags:
             return BlockReason("unscored", "It has not been scored.")
         try:
@@ -91,6 +95,7 @@ class StoredVersion:
             return BlockReason("bad_record", str(error))
 
     def waiver(self, key: str, trust: Trust) -> Waiver:
+        """Return the waiver in this tag. Raise `BadDocumentError` if it cannot be used."""
         waiver = trust.open(Waiver, self.tags[key])
         # Or a lost name would waive the whole version. Some databases match keys without case.
         if tags.waiver_tag(waiver.finding).casefold() != key.casefold():
@@ -98,15 +103,14 @@ class StoredVersion:
         return waiver
 
     def waivers(self, trust: Trust) -> tuple[list[Waiver], list[Notice]]:
-        """The readable waivers, and a note on each other one."""
+        """Return the waivers that can be used, and a notice for each other one."""
         waivers, notes = [], []
         for key in sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER)):
             try:
                 waivers.append(self.waiver(key, trust))
             except BadDocumentError as error:
-                notes.append(
-                    Notice("waiver_unreadable", f"{error} Its tag, {key}, is ignored.", key)
-                )
+                text = f"{error} Its tag, {key}, is ignored."
+                notes.append(Notice("waiver_unreadable", text, key))
         return waivers, notes
 
 
@@ -117,7 +121,14 @@ def judge(
     *,
     files_digest: str | None = None,
 ) -> Decision:
-    """A version's verdict under a model's stored policy, or under a given one."""
+    """Judge a stored version. A damaged or untrusted document blocks it, and raises no error.
+
+    Args:
+        model: The model whose policy applies, or a policy to use in its place.
+        version: The version. Its ``related_records`` can block it, but never let it pass.
+        trust: The keys that must have signed each document.
+        files_digest: What the version's files hold now, if the caller has read them.
+    """
     try:
         policy = model if isinstance(model, Policy) else model.policy(trust)
     except NewerFormatError as error:
@@ -128,59 +139,63 @@ def judge(
         return Decision(None, block_reason=BlockReason("no_policy", "The model has no policy."))
     waivers, notes = version.waivers(trust)
     decide_on = partial(
-        decide,
-        policy,
-        waivers=waivers,
-        location=version.location,
-        files_digest=files_digest,
+        decide, policy, waivers=waivers, location=version.location, files_digest=files_digest
     )
     decision = decide_on(version.record(trust))
-    if decision.passed and (block_reason := _block_in_copies(decision, version, trust, decide_on)):
-        decision = replace(decision, findings={}, block_reason=block_reason)
+    if decision.passed:
+        block = _unreadable_relative(version) or _superseded(
+            decision.record, version.copy_records(trust), decide_on
+        )
+        if block:
+            decision = replace(decision, results={}, block_reason=block)
     return replace(decision, notes=(*notes, *decision.notes))
 
 
-def _block_in_copies(
-    decision: Decision,
-    version: StoredVersion,
-    trust: Trust,
-    decide_on: Callable[[Record], Decision],
-) -> BlockReason | None:
+def _unreadable_relative(version: StoredVersion) -> BlockReason | None:
+    """Block where a related record cannot be read, since it may hold failing scores."""
+    reason = "A related version has a record that may block this one."
     try:
-        for text in version.copies:
+        for text in version.related_records:
             _open_record(Trust(), text)
+    except NewerFormatError as error:
+        return BlockReason("newer_format", f"{reason} {error}")
     except BadDocumentError as error:
-        reason = f"A related version has a record that may block this one. {error}"
-        if isinstance(error, NewerFormatError):
-            return BlockReason("newer_format", reason)
         repair = "`candor-registry compare --model` names that version: evaluate it again first."
-        return BlockReason("superseded", f"{reason} {repair}")
-    if later := _later_verdict(decision, version.copy_records(trust), decide_on):
-        own, other = decision.record, later.record
-        which = "a newer" if own and other and other.scored_at > own.scored_at else "a"
-        reason = f"Its encoder has {which} record on another version. {reasons(later)[0]}"
-        return BlockReason("superseded", reason)
+        return BlockReason("superseded", f"{reason} {error} {repair}")
     return None
 
 
-def _later_verdict(
-    decision: Decision, others: list[Record], decide_on: Callable[[Record], Decision]
-) -> Decision | None:
-    """A block by the newest record of the same files. An old pass must not live on in a copy."""
-    own = decision.record
-    checked = [each for each in others if own and each.training and each.data == own.data]
-    if own and own.training is None and checked:
-        # A run that was given no training patients does not clear an overlap, even a later run.
-        latest = decide_on(max(checked, key=lambda record: record.scored_at))
-        if latest.block_reason and latest.block_reason.kind == "overlap" and not latest.passed:
-            return latest
-    for other in sorted(others, key=lambda record: record.scored_at, reverse=True):
-        if own is None or other.scored_at <= own.scored_at:
-            break
-        later = decide_on(other)
+def _superseded(
+    own: Record | None, others: list[Record], decide_on: Callable[[Record], Decision]
+) -> BlockReason | None:
+    """Block where a copy's or a duplicate's record does, so that an old pass does not live on."""
+    if own is None:
+        return None
+
+    def has_overlap(other: Record) -> bool:
+        return decide_on(other).has_overlap
+
+    def bears_on_own(other: Record) -> bool:
         # Scores on other data, or with other settings, say nothing about this record's.
-        comparable = later.block_reason is None and other.settings == own.settings
-        overlaps = later.block_reason is not None and later.block_reason.kind == "overlap"
-        if comparable or overlaps:
-            return None if later.passed else later
+        comparable = other.settings == own.settings and not decide_on(other).block_reason
+        return comparable or has_overlap(other)
+
+    # A run that was given no training patients does not clear an overlap, even a later run.
+    checked = [each for each in others if each.training and each.data == own.data]
+    overlaps = [] if own.training else list(filter(has_overlap, _newest(checked)))
+    newer = [each for each in others if each.scored_at > own.scored_at]
+    for other in (*overlaps, *_newest(newer, bears_on_own)):
+        if why := reasons(decide_on(other)):
+            which = "a newer" if other in newer else "a"
+            reason = f"Its encoder has {which} record on another version. {why[0]}"
+            return BlockReason("superseded", reason)
     return None
+
+
+def _newest(records: list[Record], counts: Callable[[Record], bool] = bool) -> list[Record]:
+    """Return the newest record that counts, or several if concurrent runs gave them one time."""
+    time = attrgetter("scored_at")
+    for _, tied in groupby(sorted(records, key=time, reverse=True), time):
+        if found := list(filter(counts, tied)):
+            return found
+    return []

@@ -13,9 +13,9 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry.errors import InputError
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.names import PROMOTED_STAGES, parse_version_uri
-from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.server_status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
@@ -24,12 +24,15 @@ from candor_registry.registry.connection import Connection, connect, is_missing
 
 @dataclass(frozen=True)
 class Model(StoredModel):
+    """A registered model. ``aliases`` maps each alias to its version's number."""
+
     aliases: Mapping[str, str]
-    """From each alias to its version's number."""
 
 
 @dataclass(frozen=True)
 class Version(StoredVersion):
+    """A model version as the client reads it."""
+
     model: str
     number: str
     source: str
@@ -42,7 +45,7 @@ class Version(StoredVersion):
         return f"models:/{self.model}/{self.number}"
 
     def promotions(self, decision: Decision, *, newest: bool = False) -> list[str]:
-        """What it holds that only a passing version may get."""
+        """Return the aliases and the stage that it holds, and only a passing version may get."""
         rule = decision.policy.rule if decision.policy else None
         held = [f"@{alias}" for alias in self.aliases if not (rule and rule.is_free(alias))]
         if self.stage in PROMOTED_STAGES:
@@ -60,6 +63,8 @@ def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 
 class Registry:
+    """Reads MLflow's model registry, and judges versions by the keys that it trusts."""
+
     def __init__(self, connection: Connection, trust: Trust) -> None:
         self.connection = connection
         self.trust = trust
@@ -90,7 +95,7 @@ class Registry:
         return model
 
     def governed_models(self, names: Sequence[str]) -> list[Model]:
-        """The named models, or all that the gate has a say in. There must be one."""
+        """Return the named models, or all that the gate has a say in. Having none is an error."""
         if status := self.status_if_readable():
             self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
@@ -107,7 +112,7 @@ class Registry:
         return models
 
     def server_status(self) -> ServerStatus | None:
-        """None where the registry does not enforce the gate."""
+        """Return the status of the server's gate, or None where it does not enforce one."""
         try:
             if self.connection.exists:
                 self.client.get_registered_model(STATUS_MODEL)
@@ -118,7 +123,7 @@ class Registry:
         return None
 
     def status_if_readable(self) -> ServerStatus | None:
-        """An account that may read only some models may not read the status."""
+        """Return `server_status`, or None to an account that may read only some models."""
         try:
             return self.server_status()
         except MlflowException as error:
@@ -136,6 +141,7 @@ class Registry:
         return self.located(found, tuple(found.aliases))
 
     def located(self, found: ModelVersion, aliases: tuple[str, ...]) -> Version:
+        """Return MLflow's version with the location of its files and its relatives' records."""
         version = Version(
             location=self.client.get_model_version_download_uri(found.name, str(found.version)),
             tags=found.tags,
@@ -146,25 +152,20 @@ class Registry:
             stage=found.current_stage,
             aliases=aliases,
         )
-        return replace(version, copies=self._related_records(version))
+        return with_relatives(version, version.model, self)
 
-    def _related_records(self, version: Version) -> tuple[str, ...]:
-        """Those of its copies, and of duplicates beside any of them."""
-        own = version.record(Trust())
-        if not isinstance(own, Record):
-            return ()
-        related = self._sharing_run(version)
-        if own.revision:
-            for model in {version.model, *(each.name for each in related)}:
-                related += self.search_versions(model, own.revision)
-        texts = {each.tags[tags.RECORD] for each in related if tags.RECORD in each.tags}
-        return tuple(texts - {version.tags[tags.RECORD]})
+    def records_of_copies(self, version: Version) -> list[tuple[str, str | None]]:
+        return [(each.name, each.tags.get(tags.RECORD)) for each in self._sharing_run(version)]
+
+    def records_of_weights(self, model: str, weights: str) -> list[str | None]:
+        return [each.tags.get(tags.RECORD) for each in self.search_versions(model, weights)]
 
     def _sharing_run(self, version: Version) -> list[ModelVersion]:
-        """Copies share their source run. Only models with a policy have their records guarded."""
+        """Find possible copies by their source run, since MLflow cannot search by location."""
         if not re.fullmatch(r"\w+", version.run_id or ""):
             return []
         search = partial(self.client.search_model_versions, f"run_id = '{version.run_id}'")
+        # Only models with a policy have their records guarded.
         return [
             other
             for other in _all_pages(search)
@@ -173,10 +174,12 @@ class Registry:
         ]
 
     def copies(self, version: Version) -> list[Version]:
+        """Return the other versions with the same files, in the models that have a policy."""
         found = (self.version(each.name, str(each.version)) for each in self._sharing_run(version))
         return [each for each in found if each.location == version.location]
 
     def resolve(self, uri: str) -> Version:
+        """Return the version that a ``models:/`` URI names by number, alias, stage or "latest"."""
         match = parse_version_uri(uri)
         model = self.model(match["name"])
         if alias := match["alias"]:
@@ -197,7 +200,7 @@ class Registry:
         return self.version(model.name, number)
 
     def search_versions(self, model: str, revision: str | None = None) -> list[ModelVersion]:
-        """Oldest first, without aliases or locations. A ``revision`` only narrows the search."""
+        """Return the versions, oldest first, without aliases. ``revision`` is only a prefilter."""
         # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
         pattern = re.sub(r"[^\w .-]", "_", model)
         query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
@@ -215,12 +218,13 @@ class Registry:
         ]
 
     def judge(self, version: Version) -> Decision:
-        """Under the policy that its model has at this moment."""
+        """Judge a version under the policy that its model has at this moment."""
         return judge(self.model(version.model), version, self.trust)
 
 
 @contextmanager
 def open_registry() -> Iterator[Registry]:
+    """Connect to the registry that the environment names, with the keys that it trusts."""
     trust = Trust.from_environment()
     with connect() as connection:
         yield Registry(connection, trust)

@@ -6,7 +6,7 @@ SCHEME_PREFIX = "candor+"
 
 
 def guarded_store(store_uri: str) -> Any:
-    """MLflow passes the URI by this name."""
+    """Build the store for a ``candor+`` URI, which MLflow passes by this parameter's name."""
     from mlflow.telemetry import set_telemetry_client
 
     from candor_mlflow.store import build_store

@@ -8,6 +8,8 @@ from candor_registry._utils.environment import switch_off_telemetry
 
 
 class CandorEvaluator(ModelEvaluator):
+    """Scores a model of the type "encoder" with CANDOR, and logs the gate's verdict."""
+
     def __init__(self) -> None:
         switch_off_telemetry()  # MLflow starts the run, and reports it, before it calls `evaluate`
 

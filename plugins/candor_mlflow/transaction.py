@@ -1,11 +1,15 @@
-"""A SQL registry store in which a check and the write that it allows are one transaction."""
+"""A SQL registry store in which a check and the write that it allows are one transaction.
+
+Only this module uses MLflow's private names and its tables.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import replace
 from typing import Any
+from urllib.parse import urlparse
 
+from mlflow.store.artifact.utils.models import _parse_model_uri
 from mlflow.store.model_registry.dbmodels.models import (
     SqlModelVersion,
     SqlModelVersionTag,
@@ -16,84 +20,76 @@ from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy.orm import Session
 
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.record import Record
-from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion
 
 
+def copied_from(source: str) -> tuple[str, str | None] | None:
+    """Return the model and the version that a new version's source names, if it is a copy."""
+    parsed = _parse_model_uri(source) if urlparse(source).scheme == "models" else None
+    return (parsed.name, parsed.version) if parsed and parsed.name is not None else None
+
+
 class TransactionalStore(SqlAlchemyStore):
+    """MLflow's store, with the reads that the gate needs. Call them inside `transaction`."""
+
     def __init__(self, db_uri: str, read_db_uri: str | None = None) -> None:
-        self._open: ContextVar[Session | None] = ContextVar("candor_session", default=None)
+        self._session: ContextVar[Session | None] = ContextVar("candor_session", default=None)
         super().__init__(db_uri, read_db_uri=read_db_uri)
         self._new_session = self.ManagedSessionMaker
         self.ManagedSessionMaker = self._joined_session
 
     @contextmanager
     def _joined_session(self, read_only: bool = True) -> Iterator[Session]:
-        """MLflow's own methods join the open transaction, so none of it reads a replica."""
-        if (session := self._open.get()) is None:
+        """Give MLflow's own methods the open transaction, so that none of it reads a replica."""
+        if (session := self._session.get()) is None:
             with self._new_session(read_only=read_only) as session:
                 yield session
         else:
             yield session
             session.flush()
 
+    def _rows(self, table: type, *conditions: Any) -> Any:
+        return self._get_query(self._session.get(), table).filter(*conditions)
+
     @contextmanager
-    def _transaction(self, name: str) -> Iterator[Session]:
-        """Holds the model's lock. An exception undoes every write made inside."""
+    def transaction(self, name: str) -> Iterator[None]:
+        """Hold the model's lock. An exception undoes every write made inside."""
         with self._new_session(read_only=False) as session:
-            token = self._open.set(session)
+            token = self._session.set(session)
             try:
                 # A write that changes nothing locks on every database; FOR UPDATE does not.
-                self._get_query(session, SqlRegisteredModel).filter(
-                    SqlRegisteredModel.name == name
-                ).update(
-                    {SqlRegisteredModel.creation_time: SqlRegisteredModel.creation_time},
-                    synchronize_session=False,
-                )
-                yield session
+                model = self._rows(SqlRegisteredModel, SqlRegisteredModel.name == name)
+                created = SqlRegisteredModel.creation_time
+                model.update({created: created}, synchronize_session=False)
+                yield
             finally:
-                self._open.reset(token)
+                self._session.reset(token)
 
-    def _stored_model(self, session: Session, name: str) -> StoredModel:
+    def stored_model(self, name: str) -> StoredModel:
+        """Return the model under its stored name, which a database may match without case."""
         tag = SqlRegisteredModelTag
-        rows = self._get_query(session, tag).filter(tag.name == name)
-        found = rows.with_entities(tag.name, tag.key, tag.value).all()
-        # The name as stored, which a database that ignores case may spell otherwise.
-        stored_name = found[0].name if found else self._get_registered_model(session, name).name
-        return StoredModel(stored_name, {row.key: row.value or "" for row in found})
+        rows = self._rows(tag, tag.name == name).with_entities(tag.name, tag.key, tag.value).all()
+        named = rows[0] if rows else self._get_registered_model(self._session.get(), name)
+        return StoredModel(named.name, {row.key: row.value or "" for row in rows})
 
-    def _stored_version(
-        self, session: Session, name: str, version: Any
-    ) -> tuple[StoredVersion, str]:
-        """With its number as stored: "01" and "+1" both find version 1."""
-        row = self._get_sql_model_version(session, name, version)
+    def stored_version(self, name: str, version: Any) -> tuple[StoredVersion, str]:
+        """Return the version and its number as stored: "01" and "+1" both find version 1."""
+        row = self._get_sql_model_version(self._session.get(), name, version)
         tag = SqlModelVersionTag
-        rows = self._get_query(session, tag).filter(tag.name == name, tag.version == row.version)
+        rows = self._rows(tag, tag.name == name, tag.version == row.version)
         found = {key: value or "" for key, value in rows.with_entities(tag.key, tag.value)}
         return StoredVersion(row.storage_location or row.source, found), str(row.version)
 
-    def _version_to_judge(
-        self, session: Session, name: str, version: Any
-    ) -> tuple[StoredVersion, str]:
-        """With the records of its copies, and of duplicates beside them. Deleted ones too."""
-        stored, number = self._stored_version(session, name, version)
-        own = stored.record(Trust())
-        if not isinstance(own, Record):
-            return stored, number
+    def records_of_copies(self, version: StoredVersion) -> list[tuple[str, str]]:
+        """Find copies by where their files are stored, in any model, deleted ones too."""
         tag = SqlModelVersionTag
-        records = self._get_query(session, tag).filter(tag.key == tags.RECORD)
-        copies = (
-            records.join(tag.model_version)
-            .filter(SqlModelVersion.storage_location == stored.location)
-            .with_entities(tag.name, tag.value)
-            .all()
-        )
-        others = {copy.value or "" for copy in copies}
-        if own.revision:
-            duplicates = records.filter(
-                tag.name.in_({name, *(copy.name for copy in copies)}),
-                tag.value.contains(own.revision, autoescape=True),
-            )
-            others.update(text for (text,) in duplicates.with_entities(tag.value))
-        return replace(stored, copies=tuple(others - {stored.tags[tags.RECORD]})), number
+        records = self._rows(tag, tag.key == tags.RECORD).join(tag.model_version)
+        copies = records.filter(SqlModelVersion.storage_location == version.location)
+        return [(name, text or "") for name, text in copies.with_entities(tag.name, tag.value)]
+
+    def records_of_weights(self, model: str, weights: str) -> list[str]:
+        """Find the model's records that mention the weights, those of deleted versions too."""
+        tag = SqlModelVersionTag
+        records = self._rows(tag, tag.key == tags.RECORD, tag.name == model)
+        mentioning = records.filter(tag.value.contains(weights, autoescape=True))
+        return [text for (text,) in mentioning.with_entities(tag.value)]

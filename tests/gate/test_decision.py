@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from candor_registry.gate.decision import decide
 from candor_registry.gate.messages import decision_notices, reasons
 from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.record import Files
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
@@ -60,8 +62,8 @@ def test_an_ungated_finding_does_not_block_but_is_named():
 
     assert decision.passed
     assert decision.mean_score == 0.3
-    assert "A (failed)" in decision_notices(decision)[0]
-    assert "gate: true" in decision_notices(decision)[0]
+    (notice,) = decision_notices(decision)
+    assert (notice.code, notice.values) == ("ungated_weak", {"findings": {"A": "failed"}})
 
 
 @pytest.mark.parametrize(
@@ -88,22 +90,60 @@ def test_changed_files_block_once_they_are_read():
 
 
 @pytest.mark.parametrize(
-    ("given", "passes"),
+    ("given", "passes", "code"),
     [
-        (waiver("A"), True),
-        (waiver(None), True),
-        (waiver("A", until=date(2030, 1, 1)), True),
-        (waiver("A", until=date(2029, 12, 31)), False),
-        (waiver("B"), False),
-        (waiver("A", files=Files(location="s3://bucket/two", digest="d1")), False),
-        (waiver(None, files=Files(location=FILES.location, digest="d2")), False),
+        (waiver("A"), True, "waived"),
+        (waiver(None), True, "waived"),
+        (waiver("A", until=date(2030, 1, 1)), True, "waived"),
+        (waiver("A", until=date(2029, 12, 31)), False, "waiver_expired"),
+        (waiver("B"), False, "waived"),
+        (waiver("A", files=Files(location="s3://bucket/two", digest="d1")), False, "waiver_void"),
+        (waiver(None, files=Files(location=FILES.location, digest="d2")), False, "waiver_void"),
     ],
 )
-def test_waivers(given, passes):
+def test_waivers(given, passes, code):
     decision = decided(policy(), record(FAILING), [given], today=date(2030, 1, 1))
 
-    assert decision.passed == passes
-    assert len(decision_notices(decision)) == 1
+    assert decision.verdict == ("pass" if passes else "blocked")
+    assert [(each.code, each.subject) for each in decision_notices(decision)] == [
+        (code, given.finding)
+    ]
+
+
+def test_a_result_in_a_subgroup_blocks_its_finding_but_is_not_its_score():
+    passing, failing = decided(policy(), record()), decided(policy(), record(FAILING))
+    subgroups = {Scope("A", name): failing.findings["A"] for name in ("sex=F", "age<40")}
+
+    decision = replace(passing, results={**passing.results, **subgroups})
+
+    assert (decision.passed, decision.blocking) == (False, ["A"])
+    assert decision.blocking_results == subgroups
+    assert decision.findings == passing.findings
+
+
+def test_a_findings_waiver_does_not_cover_its_subgroups():
+    scopes = [Scope("A"), Scope("A", "sex=F"), Scope("B")]
+
+    assert [waiver("A").covers(scope) for scope in scopes] == [True, False, False]
+    assert all(waiver(None).covers(scope) for scope in scopes)
+
+
+@pytest.mark.parametrize(
+    ("fields", "kind"),
+    [
+        ({"training": {"overlap": 0, "data": "data1"}}, None),
+        ({"training": {"overlap": 1, "data": "data1"}}, "overlap"),
+        ({"training": {"overlap": 1, "data": "data1"}, "findings": {"B": {}}}, "overlap"),
+        ({"training": {"overlap": 1, "data": "data0"}, "data": "data0"}, "stale"),
+        ({"training": {"overlap": 0, "data": "data0"}}, "unchecked"),
+        ({"training": {"overlap": 1, "data": "data0"}}, "unchecked"),
+    ],
+)
+def test_training_patients(fields, kind):
+    decision = decided(policy(), record(**fields), [waiver("A")])
+
+    assert (decision.block_reason and decision.block_reason.kind) == kind
+    assert decision.passed == (kind is None)
 
 
 def stored_verdict(policy_text, record_text):

@@ -6,6 +6,8 @@ import pytest
 from tests.plugins import servers
 from tests.plugins.team import ADMIN, CI, Team, write_trusted_keys
 
+PROTECTED = "prod-*, other"
+
 
 @pytest.fixture(scope="session")
 def keyed_servers(tmp_path_factory, empty_database):
@@ -28,7 +30,7 @@ def keyed_servers(tmp_path_factory, empty_database):
                 command,
                 folder,
                 CANDOR_TRUSTED_KEYS=write_trusted_keys(folder / "trusted", ADMIN, CI),
-                CANDOR_PROTECTED_MODELS="prod-*, other",
+                CANDOR_PROTECTED_MODELS=PROTECTED,
             )
             started[database] = stack.enter_context(server)
         return started[database]
@@ -37,13 +39,32 @@ def keyed_servers(tmp_path_factory, empty_database):
         yield address_of
 
 
-@pytest.fixture(
-    params=[
-        pytest.param(name, marks=pytest.mark.xdist_group(name)) for name in ("sqlite", "postgresql")
-    ]
-)
-def team(request, keyed_servers, monkeypatch):
-    """Works against a real server that trusts the ADMIN and CI keys."""
-    address = keyed_servers(request.param)
+@pytest.fixture
+def keyed(client, tmp_path, monkeypatch):
+    """Works against the guarded store in this process, which trusts the ADMIN and CI keys."""
+    from mlflow.server import app, handlers
+
+    uri = f"candor+{client.tracking_uri}"
+    monkeypatch.setenv("MLFLOW_REGISTRY_URI", uri)
+    with monkeypatch.context() as server_only:
+        keys = write_trusted_keys(tmp_path / "trusted", ADMIN, CI)
+        server_only.setenv("CANDOR_TRUSTED_KEYS", keys)
+        server_only.setenv("CANDOR_PROTECTED_MODELS", PROTECTED)
+        team = Team(client.tracking_uri, uri, app=app)
+        store = team.client._get_registry_client().store  # MLflow keeps it for later clients
+    monkeypatch.setattr(handlers, "_model_registry_store", store)
+    return team
+
+
+def on_server(database):
+    return pytest.param(database, marks=[pytest.mark.slow, pytest.mark.xdist_group(database)])
+
+
+@pytest.fixture(params=["in process", on_server("sqlite"), on_server("postgresql")])
+def team(request, monkeypatch):
+    """Works against each guarded store that trusts the ADMIN and CI keys."""
+    if request.param == "in process":
+        return request.getfixturevalue("keyed")
+    address = request.getfixturevalue("keyed_servers")(request.param)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", address)
     return Team(address)

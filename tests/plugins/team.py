@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 import requests
@@ -44,8 +45,9 @@ def waiver_text(location, finding="A", *, signer=ADMIN, **fields):
 
 
 class Team:
-    def __init__(self, address, registry=None):
-        self.address = address
+    def __init__(self, address, registry=None, *, app=None):
+        """``app`` is MLflow's Flask app, to send HTTP requests to without a server."""
+        self.address, self.app = address, app
         self.client = MlflowClient(address, registry or address)
 
     def model(self, prefix="m", *, governed=True, **rule):
@@ -67,8 +69,11 @@ class Team:
         return str(self.client.create_model_version(name, location, tags=record).version), location
 
     def http(self, method, route, **body):
-        url = f"{self.address}/api/2.0/mlflow/{route}"
-        return requests.request(method, url, json=body, timeout=30)
+        path = f"/api/2.0/mlflow/{route}"
+        if self.app is None:
+            return requests.request(method, self.address + path, json=body, timeout=30)
+        answer = self.app.test_client().open(path, method=method, json=body)
+        return SimpleNamespace(status_code=answer.status_code, json=answer.get_json)
 
     def assert_unpromotable(self, name, number, match=""):
         """By alias, by stage and by copy, with the stock client and with plain HTTP."""
@@ -80,7 +85,7 @@ class Team:
             self.client.transition_model_version_stage(name, number, "Production")
         with refused(match):
             self.client.copy_model_version(uri, target)
-        if self.address.startswith("http"):
+        if self.app or self.address.startswith("http"):
             version = {"name": name, "version": f"0{number}"}
             for response in (
                 self.http("POST", "registered-models/alias", alias="Prod", **version),

@@ -1,3 +1,6 @@
+import json
+from pathlib import Path
+
 import mlflow
 import numpy as np
 import pandas as pd
@@ -35,6 +38,18 @@ def test_a_table_that_holds_embeddings(table, client):
     assert result.metrics["candor_upper/Red"] == pytest.approx(expected.upper)
     assert result.metrics["candor_worst"] == result.metrics["candor/Red"]
     assert client.get_run(result.run_id).data.metrics == result.metrics
+
+
+def test_prevalence_covers_the_sites_that_are_left_out(table, client):
+    positives = table.index[table.Red == 1]
+    site = table.index.isin(positives[:2])  # too small to count
+
+    result = evaluated(table.assign(site=site), CONFIG | {"site": "site"}, predictions="embedding")
+
+    file = client.download_artifacts(result.run_id, "candor/result.json", ".")
+    red = json.loads(Path(file).read_text())["candidates"][0]["findings"]["Red"]
+    assert (red["positives"], red["positives_left_out"]) == (len(positives) - 2, 2)
+    assert red["prevalence"] == pytest.approx(table.Red.mean())
 
 
 def test_a_registered_encoder_scores_as_it_did_on_the_command_line(cli, table, encoders):

@@ -60,6 +60,7 @@ def test_a_store_that_refuses_or_never_answers_at_the_start(
     assert "MLFLOW_HTTP_REQUEST_TIMEOUT" in silent
 
 
+@pytest.mark.slow
 def test_an_upload_may_take_longer_than_the_first_answer(
     cli, study, encoders, proxy, model, monkeypatch
 ):
@@ -77,6 +78,7 @@ def test_an_upload_may_take_longer_than_the_first_answer(
     assert len(delayed) == 1
 
 
+@pytest.mark.slow
 def test_a_server_that_fails_half_way(cli, study, encoders, proxy, model, monkeypatch):
     cli("evaluate", encoders.sharp, "--model", model, "--promote", "champion")
     others = [str(encoders.keen), str(encoders.blind)]
@@ -112,6 +114,7 @@ def test_a_server_that_fails_half_way(cli, study, encoders, proxy, model, monkey
     assert (verdicts(model), champion(model)) == (["blocked", "pass", "blocked"], "2")
 
 
+@pytest.mark.slow
 def test_a_promotion_whose_outcome_is_unknown_says_so(cli, study, encoders, proxy, model):
     def go_after_the_alias(method, path):
         if method == "POST" and path.endswith("/alias"):

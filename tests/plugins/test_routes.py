@@ -1,4 +1,4 @@
-"""Every way to promote, against a real server."""
+"""Every way to promote, against the guarded store in this process and against real servers."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -64,7 +64,17 @@ def test_a_copy_must_pass_the_policy_of_its_new_model_too(team):
 
     with refused("no better than the limit"):
         team.client.copy_model_version(f"models:/{name}/{number}", strict)
-    assert team.client.copy_model_version(f"models:/{name}/{number}", team.model()).version == "1"
+    copy = team.client.copy_model_version(f"models:/{name}/{number}", team.model())
+    assert int(copy.version) == 1
+
+
+def test_a_blocked_version_may_be_copied_within_its_model_and_stays_blocked(team):
+    name = team.model()
+    number, _ = team.version(name, FAILING)
+
+    copy = team.client.copy_model_version(f"models:/{name}/{number}", name)
+
+    team.assert_unpromotable(name, copy.version, "A scores 0.610")
 
 
 def test_admit_passing_makes_latest_safe(team):
@@ -103,6 +113,7 @@ def test_of_racing_records_the_newest_stays(team):
     assert team.client.get_model_version(name, number).tags[tags.RECORD] == records[0]
 
 
+@pytest.mark.slow
 @pytest.mark.xdist_group("postgresql")
 @pytest.mark.parametrize("team", ["postgresql"], indirect=True)  # SQLite ignores a tag's length
 def test_two_hundred_findings_and_an_update_that_is_cut_off(

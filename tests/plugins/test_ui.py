@@ -6,11 +6,12 @@ from playwright.sync_api import expect
 from tests.plugins.browser import metric_by_run_name, page_at, set_alias, watch
 from tests.plugins.team import ADMIN, FAILING, Team
 
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("sqlite")]
+
 SCRIPT = "<script>alert(1)</script>|=1+1"
 MARKUP = "1. **a** _b_ [c](http://127.0.0.1/d) www.e.test `f` :tada: @g \\ &amp; <img src=h>"
 
 
-@pytest.mark.xdist_group("sqlite")
 def test_the_alias_dialog_shows_the_refusal(keyed_servers):
     team = Team(keyed_servers("sqlite"))
     name = team.model()
@@ -24,7 +25,6 @@ def test_the_alias_dialog_shows_the_refusal(keyed_servers):
     assert team.client.get_registered_model(name).aliases == {}
 
 
-@pytest.mark.xdist_group("sqlite")
 def test_mlflow_compares_the_candidates_and_shows_the_report(
     keyed_servers, cli, study, encoders, monkeypatch
 ):

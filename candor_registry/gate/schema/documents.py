@@ -1,6 +1,6 @@
 """Policies, records and waivers as versioned JSON."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -16,6 +16,13 @@ SIGNATURE_FIELD = "signature"
 Count = Annotated[int, Field(ge=0, le=10**12)]
 
 
+class Scope(NamedTuple):
+    """What the gate judges: a finding in one subgroup of the rows, or in all of them (None)."""
+
+    finding: str
+    subgroup: str | None = None
+
+
 class StrictModel(BaseModel):
     """Plain, immutable data. An unknown field might tighten the gate, so it is refused."""
 
@@ -23,6 +30,8 @@ class StrictModel(BaseModel):
 
 
 class Document(StrictModel):
+    """What is stored as JSON with a format number, and may be signed."""
+
     kind: ClassVar[str]
     newest_schema: ClassVar[int] = SCHEMA
 
@@ -36,5 +45,5 @@ class Document(StrictModel):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Read without checking the signature."""
+        """Read a document without checking its signature."""
         return cls.from_fields(parse_json(text, cls.kind, cls.newest_schema))

@@ -25,7 +25,7 @@ def check_alias(alias: str) -> None:
 
 
 def parse_version_uri(uri: str) -> re.Match[str]:
-    """With the groups ``name``, and ``number`` or ``alias``."""
+    """Match a version's URI, with the groups ``name``, and ``number`` or ``alias``."""
     match = _VERSION_URI.fullmatch(uri)
     if match is None:
         raise InputError(

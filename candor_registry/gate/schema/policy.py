@@ -7,7 +7,7 @@ from pydantic import Field, field_validator
 
 from candor_registry._utils.settings import Settings, Texts
 from candor_registry._utils.stored_json import BadDocumentError
-from candor_registry.gate.schema.documents import POLICY_SCHEMA, Count, Document, StrictModel
+from candor_registry.gate.schema.documents import POLICY_SCHEMA, Count, Document, Scope, StrictModel
 
 # Above 1/2, an encoder that knows nothing would pass.
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]
@@ -17,7 +17,17 @@ _LIMITS = {"max_score", "confidence", "min_patients", "admit"}
 
 
 class Rule(Settings):
-    """The config's ``gate`` section."""
+    """When a finding passes, and what a blocked version may not do: the config's ``gate``.
+
+    Attributes:
+        rare_below: A finding is gated when its prevalence is under this.
+        max_score: The score's upper bound must be under this. 0.5 is chance.
+        max_positive_rate: If set, the discordance of the positives must be under this too.
+        confidence: The level of the one-sided upper bound.
+        min_patients: How many positive patients a finding needs, and how many negative ones.
+        free_aliases: The aliases that a blocked version may hold.
+        admit: With "passing", the server does not let a blocked version be created.
+    """
 
     rare_below: float = Field(0.10, ge=0, le=1)
     max_score: MaxScore = 0.5
@@ -32,6 +42,8 @@ class Rule(Settings):
 
 
 class PolicyFinding(StrictModel):
+    """A finding's settings in the config, its labels, and why it is gated (None: it is not)."""
+
     column: str | None = None
     values: tuple[str, ...] | None = None
     gate: bool | None = None
@@ -54,6 +66,8 @@ class PolicyFinding(StrictModel):
 
 
 class PolicyData(StrictModel):
+    """The evaluation data that a policy is fixed to."""
+
     fingerprint: str | None
     """Covers the images, patients and sites. None only in drafts made without the images."""
     images: Count
@@ -65,6 +79,11 @@ class PolicyData(StrictModel):
 
 
 class Policy(Document):
+    """What a ``model``'s versions must pass: the ``findings``, their ``data`` and the ``rule``.
+
+    It is stored in the model's tags. Only a policy with a higher ``serial`` may replace it.
+    """
+
     kind = "policy"
     newest_schema = POLICY_SCHEMA
 
@@ -83,7 +102,7 @@ class Policy(Document):
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
-        """A config may leave a limit out. In a stored policy, a default would loosen it."""
+        """Read a stored policy, and refuse one that lacks a limit: a default could loosen it."""
         policy = super().from_fields(fields)
         lost = sorted(_LIMITS - policy.rule.model_fields_set)
         if any("max_score" not in each.model_fields_set for each in policy.findings.values()):
@@ -101,6 +120,10 @@ class Policy(Document):
         return [name for name, finding in self.findings.items() if finding.gated]
 
     @property
+    def scopes(self) -> list[Scope]:
+        return [Scope(name) for name in self.findings]
+
+    @property
     def none_is_rare(self) -> bool:
         return any(finding.gated_because == "none_rare" for finding in self.findings.values())
 
@@ -111,7 +134,7 @@ class Policy(Document):
         return self.findings[finding].max_positive_rate or self.rule.max_positive_rate
 
     def fields(self) -> dict[str, Any]:
-        """In the oldest format that can hold it, so that older servers read all they can obey."""
+        """Return its JSON in the oldest format that fits, which older servers can still obey."""
         fields = super().fields()
         for part in (fields["rule"], *fields["findings"].values()):
             if part["max_positive_rate"] is None:

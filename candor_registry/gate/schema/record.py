@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AwareDatetime, Field, JsonValue
 
 from candor_registry._utils.stored_json import BadDocumentError
-from candor_registry.gate.schema.documents import Count, Document, StrictModel
+from candor_registry.gate.schema.documents import Count, Document, Scope, StrictModel
 from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.bounds import METRIC_VERSION
 
@@ -21,7 +21,7 @@ _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class FindingRecord(StrictModel):
-    """Holds no bounds: the decision works them out under today's rule. None is undefined."""
+    """A finding's stored score; None is undefined. Its bounds follow from the current rule."""
 
     labels: str
     score: Rate | None
@@ -46,7 +46,7 @@ class FindingRecord(StrictModel):
 
     @property
     def adds_up(self) -> bool:
-        """As every real score does, so that one changed digit shows without a signature."""
+        """Whether its numbers agree, so that one changed digit shows without a signature."""
         if self.positive_patients > self.positives or self.negative_patients > self.negatives:
             return False
         if self.score is None:
@@ -72,6 +72,12 @@ class TrainingCheck(StrictModel):
 
 
 class Record(Document):
+    """An encoder's scores on one data set, stored in a tag of its version.
+
+    It holds no verdict, since `decide` judges it under whichever policy is in force. ``revision``
+    identifies the weights, ``data`` is the data's fingerprint, and ``metric`` the metric's version.
+    """
+
     kind = "record"
 
     encoder: str
@@ -99,6 +105,9 @@ class Record(Document):
                     f"The record is damaged: its numbers for {name[:60]} contradict each other."
                 )
         return record
+
+    def by_scope(self) -> dict[Scope, FindingRecord]:
+        return {Scope(name): scored for name, scored in self.findings.items()}
 
     def is_for(self, location: str) -> bool:
         return self.files is not None and self.files.location == location

@@ -12,11 +12,12 @@ _UPPER = "candor_upper/"
 
 
 def is_ours(metric: str) -> bool:
+    """Return whether a run's metric is a finding's score or upper bound."""
     return metric.startswith((_SCORE, _UPPER))
 
 
 def run_metrics(decision: Decision) -> dict[str, float]:
-    """The mean and the worst are NaN if any gated finding has no score."""
+    """Return the metrics to log. The mean and the worst are NaN if a gated score is undefined."""
     metrics = {}
     for name, finding in decision.findings.items():
         metrics[_SCORE + finding_key(name)] = finding.score

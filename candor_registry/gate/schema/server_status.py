@@ -19,9 +19,10 @@ _KIND = "status of the server's gate"
 
 
 class ServerStatus(BaseModel):
+    """What a guarded server enforces. ``keys`` maps each trusted key's id to its role."""
+
     release: str
     keys: dict[str, str]
-    """From each trusted key's id to its role."""
     protected: list[str]
 
 
@@ -35,7 +36,7 @@ def status_message(trust: Trust) -> str:
 
 
 def read_status(message: str) -> ServerStatus | None:
-    """None from a server without the gate. One that cannot be read must not pass for that."""
+    """Return the status in an error message, or None without one. A damaged one is an error."""
     _, marked, text = message.partition(REFUSAL_MARK)
     if not marked:
         return None

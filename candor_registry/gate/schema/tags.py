@@ -28,7 +28,7 @@ def _short_hash(text: str) -> str:
 
 
 def finding_key(finding: str) -> str:
-    """The finding's name where MLflow accepts it in a key, else a stable, distinct stand-in."""
+    """Return the finding's name if MLflow takes it in a key, else a stable, distinct stand-in."""
     if _PLAIN_KEY.fullmatch(finding) and not _MAPPED_KEY.fullmatch(finding):
         return finding
     readable = re.sub(r"\W+", "_", finding).strip("_")[:100]
@@ -48,7 +48,7 @@ def is_under(key: str, prefix: str) -> bool:
 
 
 def policy_tags(text: str, serial: int) -> dict[str, str]:
-    """The tags that store a policy, in the order in which to write them.
+    """Return the tags that store a policy, in the order in which to write them.
 
     A long one goes into parts under keys of their own, and the last tag names them. So one write
     switches from the old policy to the new, and an update that is cut off changes nothing.
@@ -64,13 +64,13 @@ def policy_tags(text: str, serial: int) -> dict[str, str]:
 
 
 def part_serial(key: str) -> int | None:
-    """The serial number of the policy that this tag is a part of."""
+    """Return the serial number of the policy that this tag is a part of, if it is one."""
     match = _PART_KEY.fullmatch(key)
     return int(match[1]) if match else None
 
 
 def policy_text(tags: Mapping[str, str]) -> str | None:
-    """The policy in force, or None where the model has none."""
+    """Return the JSON of the policy in force, or None where the model has none."""
     if POLICY not in tags:
         return None
     head = parse_json(tags[POLICY], "policy", POLICY_SCHEMA)

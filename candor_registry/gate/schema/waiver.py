@@ -1,23 +1,29 @@
-"""A waiver lets one finding of one version through, or the whole version, until a date."""
+"""The waiver: an admin's exception to a block."""
 
 from datetime import date
 
 from pydantic import AwareDatetime, Field
 
-from candor_registry.gate.schema.documents import Document
+from candor_registry.gate.schema.documents import Document, Scope
 from candor_registry.gate.schema.record import Files
 
 
 class Waiver(Document):
+    """Lets one ``finding`` of a version pass, or with None the whole version.
+
+    It holds through the day ``until``, in UTC, and only for the ``files`` that it was issued for.
+    """
+
     kind = "waiver"
 
     finding: str | None
-    """None waives the whole version."""
     reason: str = Field(min_length=1)
     until: date
-    """The last day on which it holds, in UTC."""
     files: Files
     issued_at: AwareDatetime
+
+    def covers(self, scope: Scope) -> bool:
+        return self.finding is None or Scope(self.finding) == scope
 
     @property
     def subject(self) -> str:

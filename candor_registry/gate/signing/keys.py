@@ -1,7 +1,6 @@
 """Ed25519 keys, their roles and their one-line text form."""
 
 import base64
-import binascii
 import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +26,7 @@ def _encode(label: str, role: Role, raw: bytes) -> str:
 
 
 def _decode(text: str, label: str, where: str) -> tuple[Role, bytes]:
-    """Errors never quote ``text``: it may be a secret."""
+    """Return a key's role and bytes. Errors never quote ``text``, since it may be a secret."""
     parts = text.strip().split(":")
     wanted = "candor.key" if label == _PRIVATE else "candor.pub"
     not_a_key = InputError(
@@ -42,7 +41,7 @@ def _decode(text: str, label: str, where: str) -> tuple[Role, bytes]:
         raise not_a_key
     try:
         raw = base64.b64decode(parts[3], validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise not_a_key from None
     if len(raw) != _KEY_BYTES:
         raise not_a_key
@@ -65,6 +64,8 @@ def _read(path: str, variable: str) -> str:
 
 @dataclass(frozen=True)
 class PublicKey:
+    """Verifies signatures. The role "admin" may sign any document, and "score" only records."""
+
     role: Role
     raw: bytes
 
@@ -89,6 +90,8 @@ class PublicKey:
 
 @dataclass(frozen=True)
 class PrivateKey:
+    """The secret half of a key pair, which signs documents."""
+
     role: Role
     raw: bytes = field(repr=False)
 
@@ -117,7 +120,7 @@ class PrivateKey:
 
 
 def load_public_keys(path: str, variable: str) -> tuple[PublicKey, ...]:
-    """One key a line; ``#`` starts a comment."""
+    """Read a file of public keys, one a line, where ``#`` starts a comment."""
     lines = (line.partition("#")[0].strip() for line in _read(path, variable).splitlines())
     keys = {
         PublicKey(*_decode(line, _PUBLIC, f"Line {number} of {variable}"))

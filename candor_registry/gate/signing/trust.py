@@ -20,15 +20,21 @@ D = TypeVar("D", bound=Document)
 
 
 def _signed_bytes(kind: str, fields: dict[str, Any]) -> bytes:
-    """The kind comes first, so that a signature holds for one kind of document only."""
+    """Return what is signed. It starts with the kind, so a signature holds for that kind only."""
     body = {key: value for key, value in fields.items() if key != SIGNATURE_FIELD}
     return f"candor {kind}\n{canonical_json(body)}".encode()
 
 
 @dataclass(frozen=True)
 class Trust:
+    """Whose signatures count, and which models are protected.
+
+    With ``keys``, a document counts only if one of them signed it; without, none is checked.
+    A model that matches a ``protected`` pattern, such as ``prod-*``, cannot be deleted or renamed,
+    and promotes nothing without a policy.
+    """
+
     keys: tuple[PublicKey, ...] = ()
-    """Empty: signatures are not checked."""
     protected: tuple[str, ...] = ()
 
     @classmethod
@@ -70,8 +76,9 @@ class Trust:
 
 @dataclass(frozen=True)
 class Signer:
+    """Writes documents as JSON, signed if it has a key."""
+
     key: PrivateKey | None = None
-    """None: documents are written unsigned."""
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -99,7 +106,7 @@ class Signer:
             )
 
     def has_signed(self, text: str) -> bool:
-        """Whether a readable document bears this key's signature. Without a key, any does."""
+        """Return whether this key signed a readable document. Without a key, always True."""
         signature = json.loads(text).get(SIGNATURE_FIELD)
         signed_by = signature.get("key") if isinstance(signature, dict) else None
         return self.key is None or signed_by == self.key.public.id

@@ -84,7 +84,7 @@ class Publisher:
         assert record is not None
         # Only with a readable record does a version know its copies.
         version = registry.version(self.model, version.number)
-        if version.copies:
+        if version.related_records:
             for each in versions_holding(registry, self.model, record.revision, record.settings):
                 stored = registry.judge(each)
                 if each.number == version.number:

@@ -3,8 +3,8 @@ import random
 import pytest
 from mlflow.utils.validation import _validate_metric_name, _validate_model_version_tag
 
+from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.gate.signing.trust import Signer
 from tests.gate.builders import policy
 

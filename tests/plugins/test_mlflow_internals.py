@@ -1,0 +1,67 @@
+"""What the store takes from inside MLflow. These fail, by name, when a release moves it."""
+
+import ast
+import inspect
+from pathlib import Path
+
+import pytest
+from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+
+from candor_mlflow import store, transaction
+
+PRIVATE_METHODS = {
+    "_get_query": ["session", "model"],
+    "_get_registered_model": ["session", "name"],
+    "_get_sql_model_version": ["session", "name", "version"],
+}
+
+
+def parameters(method):
+    """Return the names of its parameters after ``self``, without ``*args`` and ``**kwargs``."""
+    listed = list(inspect.signature(method).parameters.values())[1:]
+    return [each.name for each in listed if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+
+def private_names_of_mlflow(file):
+    names = set()
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "mlflow":
+            names.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.Attribute) and hasattr(SqlAlchemyStore, node.attr):
+            names.add(node.attr)
+    return {name for name in names if name.startswith("_") and not name.startswith("__")}
+
+
+def test_only_one_module_uses_private_names():
+    files = Path(store.__file__).parent.glob("*.py")
+
+    used = {file.name: names for file in files if (names := private_names_of_mlflow(file))}
+
+    assert used == {"transaction.py": {*PRIVATE_METHODS, "_parse_model_uri"}}
+
+
+@pytest.mark.parametrize(("name", "passed"), PRIVATE_METHODS.items())
+def test_the_private_methods_take_what_we_pass(name, passed):
+    assert parameters(getattr(SqlAlchemyStore, name))[: len(passed)] == passed
+
+
+@pytest.mark.parametrize("name", [each for each in vars(store.GuardedStore) if each[0] != "_"])
+def test_each_guarded_method_overrides_one_of_mlflows(name):
+    """If MLflow renamed one, its writes would go unguarded without any error."""
+    ours = parameters(getattr(store.GuardedStore, name))
+
+    assert parameters(getattr(SqlAlchemyStore, name))[: len(ours)] == ours
+
+
+def test_our_own_methods_override_none_by_accident():
+    added = [name for name in vars(transaction.TransactionalStore) if not name.startswith("__")]
+
+    assert [name for name in added if hasattr(SqlAlchemyStore, name)] == []
+
+
+@pytest.mark.parametrize(
+    ("source", "original"),
+    [("models:/m/2", ("m", "2")), ("models:/m-0a1b", None), ("s3://bucket/m/2", None)],
+)
+def test_a_copy_is_told_by_its_source(source, original):
+    assert transaction.copied_from(source) == original
