@@ -58,9 +58,10 @@ class TransactionalStore(SqlAlchemyStore):
             token = self._session.set(session)
             try:
                 # A write that changes nothing locks on every database; FOR UPDATE does not.
-                model = self._rows(SqlRegisteredModel, SqlRegisteredModel.name == name)
-                created = SqlRegisteredModel.creation_time
-                model.update({created: created}, synchronize_session=False)
+                model = SqlRegisteredModel
+                self._rows(model, model.name == name).update(
+                    {model.creation_time: model.creation_time}, synchronize_session=False
+                )
                 yield
             finally:
                 self._session.reset(token)
