@@ -1,8 +1,9 @@
-"""The one path from a label file to checked arrays."""
+"""Load a label file and its images as a `Dataset`: the checked cases that are scored."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,25 +12,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
-from candor_registry.data.fingerprint import Fingerprinter
-from candor_registry.data.images import copies
+from candor_registry.data.fingerprint import fingerprint_cases
+from candor_registry.data.images.copies import join_exact_copies
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.columns import Columns, find_columns, warn_of_unused_sites
-from candor_registry.data.labels.merge import Merger
-from candor_registry.data.labels.parsing import (
-    NEGATIVE,
-    POSITIVE,
-    absent_values,
-    per_value,
-    read_labels,
-)
+from candor_registry.data.labels.merge import merge_labels
+from candor_registry.data.labels.parsing import NEGATIVE, POSITIVE, absent_values, read_labels
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
+from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table, name_rows, normalise_text
 from candor_registry.data.validation import rules
 from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
-from candor_registry.data.validation.user_suite import run_own_suite
+from candor_registry.data.validation.user_suite import run_user_suite
 from candor_registry.errors import DataError, bulleted, format_list, pluralise
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.notices import Notice
@@ -39,35 +35,41 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The checked cases of a label file, ready to be embedded and scored.
+
+    A case is the unit that is scored: it has one patient, one site, one label per finding and one
+    embedding. Arrays and lists have one item per case, unless their comment says otherwise.
+    If only precomputed embeddings are scored, there are no images and no fingerprint.
+    """
+
     file: Path
     settings: DataSettings
-    rows: Integers
-    """Each image's row number, as a spreadsheet shows it. Of merged rows, the first."""
-    file_rows: Integers
-    """The numbers of all the label file's rows, scored or not."""
-    images: list[ImageFile] | None
-    """None when only ready-made embeddings are scored. Then there are no digests either."""
-    patients: Integers
-    patient_ids: list[str] | None
-    """Each image's id, folded; None without a patient column. Never log these."""
-    sites: Integers
-    site_names: list[str]
-    """By site number."""
-    labels: dict[str, Floats]
-    fingerprint: str | None
-    label_digests: dict[str, str]
-    checks: dict[str, Any]
-    left_out: Mapping[str, Integers]
-    """The numbers of the rows that are not scored, by the setting that dropped them."""
-    notes: list[Notice]
-    """What to read any result with: rows left out, and exact copies. No path and no id."""
+    rows: Integers  # as a spreadsheet numbers them; of merged rows, the first
+    file_rows: Integers  # all the label file's rows, scored or not
+    case_images: list[tuple[ImageFile, ...]] | None  # the images that make up each case
+    patients: Integers  # codes from 0; patients who share an exact copy have the same
+    patient_ids: list[str] | None  # normalised; None without a patient column. Never log these.
+    sites: Integers  # codes from 0
+    site_names: list[str]  # by site code
+    labels: dict[str, Floats]  # by finding: 1, 0, or NaN for unknown
+    fingerprint: str | None  # of the images, and of how patients and sites group them
+    label_digests: dict[str, str]  # by finding; "" where there is no fingerprint
+    checks: dict[str, Any]  # the summary of the data checks, which is safe to log
+    left_out: Mapping[str, Integers]  # the rows that are not scored, by the setting that says so
+    notes: list[Notice]  # on rows left out and exact copies; they hold no path and no id
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def name_image(self, index: int) -> str:
-        row = f"row {self.rows[index]}"
-        return f"{self.images[index].name} ({row})" if self.images else f"the image in {row}"
+    @cached_property
+    def images(self) -> list[ImageFile] | None:
+        """The first image of each case, which stands for it in messages and reports."""
+        return None if self.case_images is None else [case[0] for case in self.case_images]
+
+    def name_image(self, case: int) -> str:
+        """Return the words by which a message points to a case."""
+        row = f"row {self.rows[case]}"
+        return f"{self.images[case].name} ({row})" if self.images else f"the image in {row}"
 
 
 def load_dataset(
@@ -79,11 +81,20 @@ def load_dataset(
     track: ProgressTracker = no_progress,
     on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
 ) -> Dataset:
-    """Read and check the data. A `DataError` lists all that is wrong with it.
+    """Read the label file, find its images, check both, and return the cases to score.
 
-    ``on_checked`` is given the checks' outcomes, whether they pass or not.
+    Args:
+        settings: Where the data is, and how to read it.
+        findings: By name, the column and values that each finding's labels come from.
+        needs_images: False if only precomputed embeddings are scored.
+        decode_all: Whether to read and decode every image, even one that is known unchanged.
+        track: Shows the progress of reading the images.
+        on_checked: Is given the checks' results, whether they pass or not.
+
+    Raises:
+        DataError: It lists everything that is wrong with the data.
     """
-    # Ready-made embeddings are scored on the same rows and patients as an encoder.
+    # Precomputed embeddings are scored on the same rows and patients as an encoder.
     reads_images = needs_images or "bad_image" in settings.skip or bool(settings.headers)
     table = open_table(settings)
     needs_path = reads_images or settings.merge is not None
@@ -93,25 +104,21 @@ def load_dataset(
     listing = list_rows(
         table, columns, settings, track, reads_images=reads_images, decode=decode_all
     )
-    labels, finished = _read_and_check(listing, columns, findings, settings)
+    labels, results = _read_and_check(listing, columns, findings, settings)
     if on_checked:
-        on_checked(finished)
-    problems = [each.problem for each in finished if each.problem]
+        on_checked(results)
+    problems = [each.problem for each in results if each.problem]
     problems += _absent_values(listing.table, columns, findings, settings)
     if problems:
         raise DataError(bulleted(f"{table.file} cannot be used:", dict.fromkeys(problems)))
 
     kept = np.arange(len(listing.table))
-    if settings.merge and listing.images is not None:
-        readers = (
-            per_value(listing.table.cells[columns.reader], normalise_text)
-            if columns.reader
-            else None
-        )
-        merger = Merger(listing.images, readers, settings.merge)
-        kept = merger.first_rows
-        labels = {name: merger.merged(values) for name, values in labels.items()}
-    return _assemble(listing, kept, labels, settings, summarise_checks(finished), needs_images)
+    if settings.merge and listing.cases is not None:
+        reader = columns.reader
+        readers = per_value(listing.table.cells[reader], normalise_text) if reader else None
+        labels = merge_labels(labels, listing.cases, readers, settings.merge)
+        kept = kept[~pd.Index(listing.cases).duplicated()]
+    return _assemble(listing, kept, labels, settings, summarise_checks(results), needs_images)
 
 
 def _read_and_check(
@@ -125,13 +132,12 @@ def _read_and_check(
     for name, source in findings.items():
         words = read_labels(table.cells[columns.findings[name]], source, settings)
         checks += rules.label_checks(table, name, words, source)
-        numbers = {POSITIVE: 1.0, NEGATIVE: 0.0}
-        labels[name] = np.array(words.map(numbers), np.float64)
-    finished = run_checks(checks)
+        labels[name] = np.array(words.map({POSITIVE: 1.0, NEGATIVE: 0.0}), np.float64)
+    results = run_checks(checks)
     if settings.suite:
         ids = (columns.path, columns.patient.column if columns.patient else None)
-        finished += run_own_suite(settings.suite, table, ids)
-    return labels, finished
+        results += run_user_suite(settings.suite, table, ids)
+    return labels, results
 
 
 def _assemble(
@@ -144,35 +150,33 @@ def _assemble(
 ) -> Dataset:
     table, rows = listing.table, listing.table.rows[kept]
     patient_ids = listing.patient.values[kept] if listing.patient else None
-    patients = np.arange(len(kept)) if patient_ids is None else _groups([patient_ids], len(kept))
-    sites = _groups([site.values[kept] for site in listing.sites], len(kept))
+    patients = np.arange(len(kept)) if patient_ids is None else _codes([patient_ids], len(kept))
+    sites = _codes([site.values[kept] for site in listing.sites], len(kept))
     notes = _left_out_notes(table)
-    images = fingerprinter = None
+    case_images: list[tuple[ImageFile, ...]] | None = None
+    fingerprint, label_digests = None, dict.fromkeys(labels, "")
     if listing.files:
         files = [listing.files[position] for position in kept]
-        pictures = copies.picture_codes(files)
-        notes += copies.copy_notes(pictures, patients, labels, rows)
-        patients = copies.join_patients(patients, pictures)
+        patients, copy_notes = join_exact_copies(files, patients, labels, rows)
+        notes += copy_notes
         if needs_images:
-            images = files
-            fingerprinter = Fingerprinter([file.digest for file in files], patients, sites)
+            case_images = [(file,) for file in files]
+            digests = [file.digest for file in files]
+            fingerprint, label_digests = fingerprint_cases(digests, patients, sites, labels)
     left_out = {setting: len(dropped) for setting, dropped in table.left_out.items()}
     return Dataset(
         file=table.file,
         settings=settings,
         rows=rows,
         file_rows=table.file_rows,
-        images=images,
+        case_images=case_images,
         patients=patients,
         patient_ids=None if patient_ids is None else patient_ids.tolist(),
         sites=sites,
         site_names=_site_names(listing, kept[np.unique(sites, return_index=True)[1]]),
         labels=labels,
-        fingerprint=fingerprinter.data() if fingerprinter else None,
-        label_digests={
-            name: fingerprinter.labels(values) if fingerprinter else ""
-            for name, values in labels.items()
-        },
+        fingerprint=fingerprint,
+        label_digests=label_digests,
         checks={**checks, "left_out": left_out},
         left_out=table.left_out,
         notes=notes,
@@ -180,7 +184,7 @@ def _assemble(
 
 
 def _site_names(listing: Listing, positions: Integers) -> list[str]:
-    """A whole cell keeps its own spelling."""
+    """Return each site's name. One that fills a whole cell keeps the cell's spelling."""
     parts = [
         listing.table.cells[site.source.column].iloc[positions].str.strip()
         if site.source.column and not site.source.pattern
@@ -202,7 +206,7 @@ def _left_out_notes(table: Table) -> list[Notice]:
 def _absent_values(
     table: Table, columns: Columns, findings: Mapping[str, FindingSource], settings: DataSettings
 ) -> list[str]:
-    """A finding none of whose values occur is a problem; one that lacks some draws a warning."""
+    """Return a problem for each finding none of whose values occur; warn if only some do not."""
     problems = []
     for name, source in findings.items():
         column = columns.findings[name]
@@ -219,7 +223,7 @@ def _absent_values(
     return problems
 
 
-def _groups(columns: Sequence[NDArray[Any]], count: int) -> Integers:
+def _codes(columns: Sequence[NDArray[Any]], count: int) -> Integers:
     groups = np.zeros(count, dtype=np.intp)
     for column in columns:
         codes, values = pd.factorize(column)

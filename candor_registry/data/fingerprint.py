@@ -1,10 +1,26 @@
-"""Digests of what is scored. Row order, file format, paths and the spelling of ids do not count."""
+"""Fingerprint what is scored. Row order, file format, paths and the spelling of ids don't count."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from candor_registry.metric.inputs import Floats, Integers
+
+
+def fingerprint_cases(
+    digests: Sequence[str], patients: Integers, sites: Integers, labels: Mapping[str, Floats]
+) -> tuple[str, dict[str, str]]:
+    """Return the data's fingerprint and a digest of each finding's labels, given each case's."""
+    groups = (_named_by_content(patients, digests), _named_by_content(sites, digests))
+    cases = [" ".join(case) for case in zip(digests, *groups, strict=True)]
+    # A label digest is only compared beside the fingerprint, so negatives need not be listed.
+    return _digest(cases), {
+        name: _digest(
+            f"{cases[case]} {'positive' if values[case] == 1 else 'unknown'}"
+            for case in (values != 0).nonzero()[0]
+        )
+        for name, values in labels.items()
+    }
 
 
 def _digest(items: Iterable[str]) -> str:
@@ -14,26 +30,9 @@ def _digest(items: Iterable[str]) -> str:
     return digest.hexdigest()[:32]
 
 
-def _named_by_content(groups: Integers, images: Sequence[str]) -> list[str]:
+def _named_by_content(groups: Integers, digests: Sequence[str]) -> list[str]:
     members = defaultdict(list)
-    for group, image in zip(groups.tolist(), images, strict=True):
-        members[group].append(image)
+    for group, digest in zip(groups.tolist(), digests, strict=True):
+        members[group].append(digest)
     names = {group: _digest(found) for group, found in members.items()}
     return [names[group] for group in groups.tolist()]
-
-
-class Fingerprinter:
-    def __init__(self, images: Sequence[str], patients: Integers, sites: Integers) -> None:
-        """``images`` holds the digest of each row's file."""
-        groups = (_named_by_content(patients, images), _named_by_content(sites, images))
-        self._rows = [" ".join(row) for row in zip(images, *groups, strict=True)]
-
-    def data(self) -> str:
-        return _digest(self._rows)
-
-    def labels(self, labels: Floats) -> str:
-        """Holds only beside `data`, which is why the negatives need not be listed."""
-        return _digest(
-            f"{self._rows[row]} {'positive' if labels[row] == 1 else 'unknown'}"
-            for row in (labels != 0).nonzero()[0]
-        )

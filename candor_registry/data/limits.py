@@ -1,4 +1,4 @@
-"""Sizes well above real use. Past them, input is refused before it can fill the memory."""
+"""Size limits, well above real use. Larger input is refused before it can fill the memory."""
 
 from candor_registry.errors import DataError
 
@@ -6,10 +6,8 @@ ROWS = 5_000_000
 COLUMNS = 5_000
 CELLS = 200_000_000
 FINDINGS = 1_000
-TABLE_BYTES = 1 << 30
-"""After decompression."""
-ARRAY_BYTES = 16 << 30
-"""Of one array in a .npz, after decompression."""
+TABLE_BYTES = 1 << 30  # after decompression
+ARRAY_BYTES = 16 << 30  # of one array in a .npz, after decompression
 IMAGE_BYTES = 1 << 30
 PIXELS = 80_000_000
 

@@ -10,8 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry.data.images.pixels import Decoding
 
-NONE = "none"
-"""In place of a patient or reader column."""
+NONE = "none"  # in place of a patient or reader column
 ALL_FINDINGS = "all"
 
 MergeRule = Literal["any", "majority", "all"]
@@ -26,7 +25,7 @@ def _as_cell_texts(values: Any) -> Any:
 
 
 def _with_slashes(path: Any) -> Any:
-    """A config written on Windows also runs in a Linux pipeline."""
+    """Turn backslashes into slashes, so that a config written on Windows also runs on Linux."""
     is_text = isinstance(path, str | int) and not isinstance(path, bool)
     return str(path).strip().replace("\\", "/") if is_text else path
 
@@ -73,12 +72,20 @@ class IdSource(Settings):
 
 
 class Join(Settings):
+    """Another table, whose columns are added to the label file's where the column ``on`` agrees."""
+
     table: Location
     on: Text
     sheet: Text | None = None
 
 
 class DataSettings(Settings):
+    """The config's ``data`` section: where the labels and images are, and how to read them.
+
+    The fields are the config's keys, which docs/data.md describes.
+    ``boxes`` and ``masks`` are for `diagnose` alone.
+    """
+
     labels: Location | None = None
     sheet: Text | None = None
     join: Annotated[tuple[Join, ...], BeforeValidator(as_list)] = ()
@@ -98,7 +105,6 @@ class DataSettings(Settings):
     suite: Location | None = None
     boxes: Location | None = None
     masks: Text | None = None
-    """This and `boxes` are for `diagnose` alone."""
 
     @model_validator(mode="after")
     def _votes_are_by_reader(self) -> Self:
@@ -130,6 +136,7 @@ class DataSettings(Settings):
         return [source.dicom for source in (self.patient, *self.site) if source and source.dicom]
 
     def relative_to(self, folder: Path) -> "DataSettings":
+        """Return a copy whose relative paths start from ``folder``."""
         update: dict[str, Any] = {
             name: folder / value.expanduser()
             for name, value in self.given().items()
@@ -143,7 +150,7 @@ class DataSettings(Settings):
         return self.model_copy(update=update)
 
     def described(self) -> dict[str, str]:
-        """How the labels are read, for the policy and the run. It holds no path and no id."""
+        """Summarise how the labels are read, for the policy and the run, with no path or id."""
         described = {
             "patient": self.patient or NONE,
             "site": ", ".join(map(str, self.site)),
@@ -161,7 +168,7 @@ class DataSettings(Settings):
 
 
 class FindingSource(Settings):
-    """Without ``values`` the column holds 1 and 0; with them, those values are positive."""
+    """The column of a finding's labels. It holds 1 and 0, or ``values`` are the positive ones."""
 
     column: Text | None = None
     values: CellValues | None = None

@@ -1,10 +1,12 @@
 import io
+from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, uid
 
 from candor_registry import Config
 from candor_registry.data.dataset import load_dataset
+from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.workflows.policy_draft import complete_config
 
 
@@ -12,6 +14,11 @@ def load(findings=("Red", "Blue"), needs_images=True, **data):
     data = {"labels": "labels.csv", "patient": "patient_id", **data}
     config = complete_config(Config.parse({"data": data, "findings": findings}), None)
     return load_dataset(config.data, config.findings, needs_images=needs_images)
+
+
+def rows_taken(dataset, count):
+    np.save("vectors.npy", np.arange(count)[:, None] * [1.0, 1.0])
+    return read_embeddings(Path("vectors.npy"), dataset)[:, 0].tolist()
 
 
 def dicom(pixels, colours="MONOCHROME2", bits=None, **headers):

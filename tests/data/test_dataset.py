@@ -70,8 +70,10 @@ def test_exact_copies_are_one_patient(study):
     patients = dataset.patients
 
     assert patients[0] == patients[1] == patients[10] == patients[11] != patients[2]
-    assert "exact copies of 1 image under different patients (rows 2, 12)" in dataset.notes[0]
-    assert "conflicting labels for Red (rows 2, 12)" in dataset.notes[1]
+    assert [(note.code, note.values) for note in dataset.notes] == [
+        ("exact_copies", {"rows": [2, 12]}),
+        ("copies_disagree", {"rows": [2, 12], "findings": ["Red"]}),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -167,3 +169,8 @@ def test_an_unused_view_column_draws_a_warning(study, caplog):
     assert "looks like" not in caplog.text
     load()
     assert "'View Position' looks like a site or view" in caplog.text
+
+
+def test_a_case_is_named_by_its_image_or_else_by_its_row(study):
+    assert load().name_image(3) == "images/003.png (row 5)"
+    assert load(needs_images=False).name_image(3) == "the image in row 5"

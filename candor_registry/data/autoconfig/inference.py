@@ -15,7 +15,7 @@ from candor_registry.data.labels.discovery import discover_findings
 from candor_registry.data.labels.parsing import UNCERTAIN, token
 from candor_registry.data.settings import NONE, DataSettings, FindingSource, Join
 from candor_registry.data.sources.listing import PATIENT_HEADER
-from candor_registry.data.sources.paths import FileIndex, as_written
+from candor_registry.data.sources.local import FileIndex, as_written
 from candor_registry.data.tables.row_selection import filtered, joined
 from candor_registry.data.tables.table import Table, read_table
 from candor_registry.errors import DataError, format_list
@@ -26,13 +26,13 @@ _MAX_SITES = 200
 
 @dataclass
 class InferredConfig:
+    """The config that is proposed for a label file."""
+
     rows: int
     layout: str | None
-    data: dict[str, Any]
-    """The config's ``data`` section."""
+    data: dict[str, Any]  # the config's `data` section
     findings: dict[str, FindingSource] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)
-    """What the user must check or settle."""
+    doubts: list[str] = field(default_factory=list)  # what the user must check or settle
 
 
 def infer_config(
@@ -41,28 +41,29 @@ def infer_config(
     table = read_table(labels, sheet)
     layout = recognise(table)
     given = {"labels": labels, "sheet": sheet, "images": images}
-    found = InferredConfig(
+    config = InferredConfig(
         len(table), layout.name if layout else None, {k: v for k, v in given.items() if v}
     )
     if labels.is_dir() and (tables := sorted(each.name for each in labels.glob("*.csv*"))):
-        found.doubts.append(
+        config.doubts.append(
             f"The folders' names are taken as the labels. If those are in {format_list(tables)}, "
             "give that file to `init`."
         )
-    surveyor = _Inferrer(table, found)
+    inferrer = _Inferrer(table, config)
     if layout:
-        surveyor.apply(layout)
-    surveyor.find_images()
-    surveyor.find_merge()
-    surveyor.find_patient()
-    surveyor.find_sites()
-    surveyor.find_findings()
-    return found
+        inferrer.apply(layout)
+    inferrer.find_images()
+    inferrer.find_merge()
+    inferrer.find_patient()
+    inferrer.find_sites()
+    inferrer.find_findings()
+    return config
 
 
 class _Inferrer:
-    def __init__(self, table: Table, found: InferredConfig) -> None:
-        self.table, self.found, self.data = table, found, found.data
+    def __init__(self, table: Table, config: InferredConfig) -> None:
+        self.table, self.config, self.data = table, config, config.data
+        self.warn = config.doubts.append
 
     @property
     def folder(self) -> Path:
@@ -74,7 +75,7 @@ class _Inferrer:
     def index(self) -> FileIndex:
         return FileIndex(self.folder)
 
-    def named(self, role: Any) -> list[str]:
+    def columns_for(self, role: Any) -> list[str]:
         return [name for name in self.usable_columns() if headers.reads_as(role, name)]
 
     def usable_columns(self) -> list[str]:
@@ -120,7 +121,7 @@ class _Inferrer:
                 and self.leads_to_files(name)
             ]
         if len(columns) != 1:
-            self.found.doubts.append(
+            self.warn(
                 f"Several columns name images: {format_list(columns)}. "
                 "Set data.path to the right one."
                 if columns
@@ -138,36 +139,30 @@ class _Inferrer:
                     self.data["images"] = folder
                 return
         if not self.leads_to_files(path):
-            self.found.doubts.append(
-                f"The images are not under {self.folder}. Set data.images to their folder."
-            )
+            self.warn(f"The images are not under {self.folder}. Set data.images to their folder.")
 
     def find_merge(self) -> None:
         if "path" not in self.data or self.table.cells[self.data["path"]].is_unique:
             return
-        if readers := self.named(headers.READER):
+        if readers := self.columns_for(headers.READER):
             self.data.update(merge="majority", reader=readers[0])
-        elif self.named(headers.BOX):
+        elif self.columns_for(headers.BOX):
             self.data["merge"] = "any"
         else:
-            self.found.doubts.append(
-                "Some images have several rows. Remove them, or set data.merge."
-            )
+            self.warn("Some images have several rows. Remove them, or set data.merge.")
 
     def find_patient(self) -> None:
         if "patient" in self.data:
             return
         path = self.data.get("path")
-        filled = [name for name in self.named(headers.PATIENT) if self.sample(name)]
+        filled = [name for name in self.columns_for(headers.PATIENT) if self.sample(name)]
         if filled:
             # An id that joins too many images costs power; one that joins too few leaks.
-            self.data["patient"] = min(filled, key=self.distinct)
+            self.data["patient"] = min(filled, key=self.distinct_count)
             if len(filled) > 1:
-                self.found.doubts.append(
-                    f"{format_list(filled)} all look like patient ids. Check which."
-                )
+                self.warn(f"{format_list(filled)} all look like patient ids. Check which.")
             if (self.table.cells[self.data["patient"]] == "").any():
-                self.found.doubts.append(
+                self.warn(
                     "Some rows name no patient. Fill them in, or set `skip: no_patient` under data."
                 )
         elif path and paths_name_patients(self.table, path):
@@ -176,13 +171,13 @@ class _Inferrer:
             self.data["patient"] = {"dicom": PATIENT_HEADER}
         else:
             self.data["patient"] = NONE
-            self.found.doubts.append(
+            self.warn(
                 "No patient id was found. If a patient can have several images, set data.patient: "
                 "without it, useless encoders pass."
             )
 
-    def distinct(self, column: str) -> float:
-        """A column with one value names nobody, so it comes last."""
+    def distinct_count(self, column: str) -> float:
+        """Count a column's values. A single one names nobody, so it counts as infinity."""
         count = len(set(self.table.cells[column]) - {""})
         return count if count > 1 else float("inf")
 
@@ -195,11 +190,11 @@ class _Inferrer:
         return False
 
     def find_sites(self) -> None:
-        for name in self.named(headers.SITE):
-            if self.distinct(name) > _MAX_SITES:
+        for name in self.columns_for(headers.SITE):
+            if self.distinct_count(name) > _MAX_SITES:
                 continue
             if (self.table.cells[name] == "").any():
-                self.found.doubts.append(
+                self.warn(
                     f"Column {name!r} looks like a site, but has empty cells. "
                     "To use it, add it to data.site and set `skip: no_site`."
                 )
@@ -208,9 +203,9 @@ class _Inferrer:
 
     def find_findings(self) -> None:
         findings = discover_findings(self.table, DataSettings.model_validate(self.data))
-        self.found.findings = findings
+        self.config.findings = findings
         if not findings:
-            self.found.doubts.append(
+            self.warn(
                 "No finding was found. Add them under `findings`, with `column` and `values`."
             )
         columns = {self.table.column(each.column or name, name) for name, each in findings.items()}
@@ -219,7 +214,7 @@ class _Inferrer:
             self.data["uncertain"] = "ignore"
         if "" in values and "blank" not in self.data:
             self.data["blank"] = "ignore"
-            self.found.doubts.append(
+            self.warn(
                 "Some labels are empty, and are read as unknown. "
                 "If empty means absent, set data.blank to `negative`."
             )

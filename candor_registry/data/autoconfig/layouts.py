@@ -1,4 +1,4 @@
-"""Public data sets, known by their headers. Each is only a choice of the general settings."""
+"""Recognise public data sets by their headers. Each is only a choice of the general settings."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,10 +10,11 @@ from candor_registry.data.tables.table import Table
 
 @dataclass(frozen=True)
 class Layout:
+    """A public data set's headers, and the settings that it needs."""
+
     name: str
     headers: tuple[str, ...] = ()
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    """Those that cannot be told from the table."""
+    settings: Mapping[str, Any] = field(default_factory=dict)  # those that cannot be inferred
     companion: tuple[str, str] | None = None
     """The pattern of a file beside the label file, and the column to join it on."""
 
@@ -50,5 +51,5 @@ _LAYOUTS = (
 
 def recognise(table: Table) -> Layout | None:
     if table.path_column:
-        return Layout("MedMNIST" if npz.is_arrays(table.file) else "a folder per class")
+        return Layout("MedMNIST" if npz.is_npz(table.file) else "a folder per class")
     return next((each for each in _LAYOUTS if all(map(table.matching, each.headers))), None)

@@ -1,4 +1,4 @@
-"""Exact copies of a picture: they join patients, and their labels should agree."""
+"""Find exact copies of a picture, join their patients, and report labels that disagree."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -13,23 +13,21 @@ from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.notices import Notice
 
 
-def picture_codes(files: Sequence[ImageFile]) -> Integers:
+def join_exact_copies(
+    files: Sequence[ImageFile], patients: Integers, labels: Mapping[str, Floats], rows: Integers
+) -> tuple[Integers, list[Notice]]:
+    """Return patient codes in which those who share a picture are one, and notices about it."""
+    # Under any encoder a copy is its original's nearest neighbour, which would flatter the score.
     digests = [file.pixel_digest or file.digest for file in files]
-    return pd.factorize(np.array(digests, dtype=object))[0]
-
-
-def join_patients(patients: Integers, pictures: Integers) -> Integers:
-    """A copy is its original's nearest neighbour under any encoder, so both are one patient."""
-    count = len(patients)
+    pictures, count = pd.factorize(np.array(digests, dtype=object))[0], len(files)
     links = coo_array((np.ones(count), (patients, count + pictures)), shape=(2 * count, 2 * count))
-    joined: Integers = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
-    return joined
+    joined = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
+    return joined, list(_copy_notes(pictures, patients, labels, rows))
 
 
-def copy_notes(
+def _copy_notes(
     pictures: Integers, patients: Integers, labels: Mapping[str, Floats], rows: Integers
 ) -> Iterator[Notice]:
-    """``patients`` are those before `join_patients`."""
     copied = np.bincount(pictures)[pictures] > 1
     pictures, rows = pictures[copied], rows[copied]
 

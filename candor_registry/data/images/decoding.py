@@ -23,18 +23,23 @@ IMAGE_SUFFIXES = (
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 _PNG_DEPTH_OFFSET = 24
 
+Content = bytes | NDArray[Any]
+"""An image as it is stored: a file's bytes, or an array of pixels."""
+
 
 def is_dicom(content: bytes) -> bool:
-    """Older files lack the preamble, and start with an element of group 2 or 8."""
+    """Tell DICOM by its start. Older files lack the preamble, and begin with group 2 or 8."""
     return content[128:132] == b"DICM" or content[:4:3] + content[1:2] in (b"\2\0\0", b"\b\0\0")
 
 
-def decode_image(content: bytes, decoding: Decoding = AS_STORED) -> Image.Image:
+def decode_image(content: Content, decoding: Decoding = AS_STORED) -> Image.Image:
     return decode_compactly(content, decoding).convert("RGB")
 
 
-def decode_compactly(content: bytes, decoding: Decoding) -> Image.Image:
-    """Grey stays in one channel, which is three times as quick to resize."""
+def decode_compactly(content: Content, decoding: Decoding) -> Image.Image:
+    """Decode to RGB, or to one channel if the image is grey, which resizes three times as fast."""
+    if not isinstance(content, bytes):
+        return _decode_array(content, decoding)
     if not content:
         raise UndecodableError("is empty")
     if is_dicom(content):
@@ -75,7 +80,7 @@ def _upright(opened: Image.Image, content: bytes, bits: int | None) -> Image.Ima
 
 
 def _deep_colour(opened: Image.Image, content: bytes) -> NDArray[Any] | None:
-    """Of 16-bit colour Pillow keeps the high byte, which leaves 12 bits nearly black."""
+    """Decode 16-bit colour, or return None. Pillow would leave 12 bits of it nearly black."""
     if opened.mode not in ("RGB", "RGBA", "LA"):
         return None
     tags = getattr(opened, "tag_v2", {})
@@ -94,8 +99,8 @@ def _deep_colour(opened: Image.Image, content: bytes) -> NDArray[Any] | None:
     return pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :3]
 
 
-def decode_array(pixels: NDArray[Any], decoding: Decoding) -> Image.Image:
-    """Height by width, then perhaps 1 or 3 channels. Any other third axis makes it a volume."""
+def _decode_array(pixels: NDArray[Any], decoding: Decoding) -> Image.Image:
+    """Decode height by width, then perhaps 1 or 3 channels. Another third axis means a volume."""
     if pixels.ndim == 3 and pixels.shape[-1] not in (1, 3):
         if pixels.shape[0] == 3 or pixels.shape[-1] == 4:  # colour, or a thin volume?
             raise UndecodableError(f"has shape {pixels.shape}, not (height, width, 3)")

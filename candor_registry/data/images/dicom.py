@@ -1,4 +1,4 @@
-"""DICOM files: their headers, and their pixels as a viewer shows them."""
+"""Read a DICOM file's headers, and decode its pixels as a viewer shows them."""
 
 import hashlib
 import io
@@ -6,7 +6,6 @@ import warnings
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def _as_undecodable() -> Iterator[None]:
 
 
 def _check_inflated_size(content: bytes) -> None:
-    """pydicom would inflate a deflated file whole, however large."""
+    """Refuse a deflated file over the limit, which pydicom would inflate whole."""
     end = _META_START + int.from_bytes(content[_META_START - 4 : _META_START], "little")
     if content[128:132] == b"DICM" and uid.DeflatedExplicitVRLittleEndian.encode() in content[:end]:
         inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
@@ -65,15 +64,15 @@ def _parse(content: bytes) -> Dataset:
 
 
 def describe_dicom(content: bytes, keywords: Iterable[str]) -> tuple[str, dict[str, str]]:
-    """A digest of the pixel data alone, and the named headers as text."""
+    """Return a digest of the pixel data alone, and the named headers as text."""
     with _as_undecodable():
         dataset = _parse(content)
         pixels = next(dataset[name].value for name in _PIXEL_ELEMENTS if name in dataset)
         return hashlib.sha256(pixels).hexdigest(), _headers(dataset, keywords)
 
 
-def read_headers(file: Path, keywords: Iterable[str]) -> dict[str, str]:
-    """Of a file that `describe_dicom` has passed, without reading its pixels."""
+def read_headers(file: Any, keywords: Iterable[str]) -> dict[str, str]:
+    """Read the named headers, but not the pixels, of an open file that `describe_dicom` passed."""
     with _as_undecodable():
         return _headers(pydicom.dcmread(file, force=True, defer_size="16 KB"), keywords)
 
@@ -105,12 +104,12 @@ def decode_dicom(content: bytes, decoding: Decoding) -> NDArray[np.uint8]:
 
 
 def _stored_bits(dataset: Dataset, decoding: Decoding) -> int | None:
-    """Many files state 16 bits and use 12, so 16 is treated as it is in a PNG."""
+    """Return the bit depth. Many files state 16 and use 12, so 16 is treated as in a PNG."""
     return decoding.bits if dataset.BitsStored == 16 else int(dataset.BitsStored)
 
 
 def _for_frame(dataset: Dataset, frame: int, sequence: str) -> Dataset:
-    """Enhanced files keep their rescale and window in functional groups."""
+    """Return what holds a frame's rescale or window: in enhanced files, a functional group."""
     own = list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[frame : frame + 1]
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or ())):
         if items := group.get(sequence):
@@ -151,7 +150,7 @@ def _untouched(values: NDArray[Any], stored: NDArray[Any]) -> bool:
 
 
 def _through_window(values: NDArray[Any], view: Dataset) -> NDArray[Any]:
-    """pydicom windows into the range that a header states, so it is given an 8-bit one."""
+    """Apply the header's window. pydicom is given an 8-bit header, whose range it then fills."""
     window = Dataset()
     window.PhotometricInterpretation = "MONOCHROME2"
     window.BitsStored, window.PixelRepresentation = 8, 0
@@ -162,7 +161,7 @@ def _through_window(values: NDArray[Any], view: Dataset) -> NDArray[Any]:
 
 
 def _through_table(values: NDArray[Any], table: Dataset, dataset: Dataset) -> NDArray[np.uint8]:
-    """Not pydicom's `apply_voi`, whose index wraps round in a long table of 8-bit entries."""
+    """Apply a VOI LUT. pydicom's `apply_voi` wraps round in a long table of 8-bit entries."""
     entries, first, bits = table.LUTDescriptor
     data = table.LUTData
     if isinstance(data, bytes):

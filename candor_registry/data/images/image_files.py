@@ -1,62 +1,57 @@
-"""The images of a data set, known by their content."""
+"""Identify images by their content and decoding, and load their pixels from a `Storage`."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 from PIL import Image
 
 from candor_registry._utils.progress import ProgressTracker
-from candor_registry.data import limits
 from candor_registry.data.images.decoding import (
     DECODING_RULE,
-    decode_array,
+    Content,
     decode_compactly,
     decode_image,
     is_dicom,
 )
 from candor_registry.data.images.pixels import AS_STORED, Decoding, UndecodableError
-from candor_registry.data.sources import npz
-from candor_registry.data.sources.digest_cache import DigestCache, FileDigests, stat_key
-from candor_registry.data.sources.paths import as_written, resolve
+from candor_registry.data.sources.digest_cache import DigestCache, FileDigests, FileStamp
+from candor_registry.data.sources.local import LocalFolder, as_written
+from candor_registry.data.sources.storage import Storage, storage_at
 from candor_registry.errors import DataError, format_list
 
 READABLE = "readable"
 AMBIGUOUS = "matches several files"
 _CHUNK = 512
 _PER_TASK = 16
+_LOCAL_FILES = LocalFolder(Path())
 
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
-    name: str
-    """As the label file gives it."""
-    path: Path
-    """For an image in a .npz, that file."""
+    """One image: what identifies it, where it lies, and how it is decoded. It can be pickled."""
+
+    name: str  # as the label file gives it
+    path: Path  # in its storage
     digest: str
-    """Of the content and of the choices in decoding it."""
-    state: str = READABLE
-    """Otherwise what is wrong, to complete "This image ..."."""
+    """Identifies the content and the choices in decoding it, wherever the image lies."""
+    state: str = READABLE  # or what is wrong, to complete "This image ..."
     decoding: Decoding = AS_STORED
     pixel_digest: str | None = None
-    """Of a DICOM file's pixel data, which copies share even when their headers differ."""
+    """Identifies a DICOM file's pixel data, which copies share even when their headers differ."""
     headers: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
     """The DICOM headers that were asked for. Never log these."""
-    pixels: NDArray[Any] | None = field(default=None, repr=False, compare=False)
-    """The image itself, if it lies in a .npz."""
+    storage: Storage = field(default=_LOCAL_FILES, repr=False, compare=False)
 
     def load(self) -> Image.Image:
-        """Decode the very bytes that were fingerprinted, to grey or RGB."""
+        """Decode the image to grey or RGB. It is a `DataError` if its content has changed."""
         try:
-            if self.pixels is not None:
-                return decode_array(self.pixels, self.decoding)
-            content = _read(self.path)
-            if _digest(content, self.decoding) != self.digest:
+            content = _read(self.storage, self.path)
+            if _with_decoding(_content_digest(content), self.decoding) != self.digest:
                 raise UndecodableError("changed during the run")
             return decode_compactly(content, self.decoding)
         except UndecodableError as error:
@@ -67,105 +62,33 @@ class ImageFile:
 
 
 def load_image(path: Path, decoding: Decoding = AS_STORED) -> Image.Image:
+    """Decode a local file to RGB, or raise a `DataError` that names it."""
     try:
-        return decode_image(_read(path), decoding)
+        return decode_image(_read(_LOCAL_FILES, path), decoding)
     except UndecodableError as error:
         raise DataError(f"Image {path} {error}.") from error
 
 
-def _read(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise UndecodableError("is missing")
-        if path.stat().st_size > limits.IMAGE_BYTES:
-            raise UndecodableError(f"is over {limits.IMAGE_BYTES >> 30} GB, the limit")
-        content = path.read_bytes()
-    except OSError as error:
-        raise UndecodableError(f"cannot be read ({error.strerror})") from error
-    if not content:
-        raise UndecodableError("is empty")
-    return content
+def _read(storage: Storage, path: Path) -> Content:
+    with storage.open(path) as opened:
+        return opened if isinstance(opened, np.ndarray) else opened.read()
 
 
-def _digest(content: bytes, decoding: Decoding) -> str:
-    return _with_choices(hashlib.sha256(content).hexdigest(), decoding)
+def _content_digest(content: Content) -> str:
+    if not isinstance(content, bytes):
+        content = f"{content.dtype.str} {content.shape} ".encode() + content.tobytes()
+    return hashlib.sha256(content).hexdigest()
 
 
-def _with_choices(digest: str, decoding: Decoding) -> str:
+def _with_decoding(digest: str, decoding: Decoding) -> str:
     if decoding == AS_STORED:
         return digest
-    chosen = f"{digest} frame {decoding.frame} bits {decoding.bits}"
-    return hashlib.sha256(chosen.encode()).hexdigest()
-
-
-@dataclass(frozen=True)
-class _FileInspector:
-    folder: Path
-    found: Mapping[str, list[Path]]
-    known: DigestCache
-    decode: bool
-    reread: bool
-    decoding: Decoding
-    keywords: Sequence[str]
-
-    def __call__(self, name: str) -> ImageFile:
-        matches = self.found[name]
-        path = matches[0] if len(matches) == 1 else Path(as_written(name, self.folder))
-        if len(matches) > 1:
-            return ImageFile(name, path, "", f"{AMBIGUOUS} ({format_list(sorted(matches), 2)})")
-        try:
-            content, headers = self._content(path)
-        except UndecodableError as error:
-            return ImageFile(name, path, "", str(error))
-        digest, pixels = _with_choices(content.digest, self.decoding), content.pixel_digest or None
-        return ImageFile(name, path, digest, READABLE, self.decoding, pixels, headers)
-
-    def _content(self, path: Path) -> tuple[FileDigests, dict[str, str] | None]:
-        decoder = f"{DECODING_RULE} {self.decoding.frame} {self.decoding.bits}" * self.decode
-        file_stamp = stat_key(path)
-        content = None if self.reread else self.known.get(file_stamp)
-        if content and decoder in ("", content.decodes_with):
-            if not content.pixel_digest:
-                return content, None
-            from candor_registry.data.images.dicom import read_headers
-
-            return content, read_headers(path, self.keywords)  # never cached: they name patients
-        data, pixel_digest, headers = _read(path), "", None
-        if is_dicom(data):
-            from candor_registry.data.images.dicom import describe_dicom
-
-            pixel_digest, headers = describe_dicom(data, self.keywords)
-        if self.decode:
-            decode_compactly(data, self.decoding)
-        content = FileDigests(hashlib.sha256(data).hexdigest(), pixel_digest, decoder)
-        self.known.add(file_stamp, content)
-        return content, headers
-
-
-def _array_inspector(
-    names: Sequence[str], file: Path, decoding: Decoding
-) -> Callable[[str], ImageFile]:
-    places = {name: place for name in names if (place := npz.place_of(name))}
-    loaded = {key: npz.read_array(file, key) for key in {key for key, _ in places.values()}}
-
-    def inspect(name: str) -> ImageFile:
-        try:
-            if name not in places:
-                raise UndecodableError("is missing")
-            key, index = places[name]
-            pixels = loaded[key][index]
-            decode_array(pixels, decoding)
-        except UndecodableError as error:
-            return ImageFile(name, file, "", str(error))
-        content = f"{pixels.dtype.str} {pixels.shape} ".encode() + pixels.tobytes()
-        return ImageFile(name, file, _digest(content, decoding), READABLE, decoding, pixels=pixels)
-
-    return inspect
+    return _content_digest(f"{digest} frame {decoding.frame} bits {decoding.bits}".encode())
 
 
 def inspect_images(
     names: Sequence[str],
-    folder: Path,
+    location: Path,
     track: ProgressTracker,
     *,
     decode: bool,
@@ -173,27 +96,61 @@ def inspect_images(
     headers: Sequence[str] = (),
     reread: bool = False,
 ) -> list[ImageFile]:
-    """``folder`` is where paths start, or the .npz that holds the images.
+    """Find and identify each named image at ``location``. A faulty one says why in its ``state``.
 
+    ``decode`` also tries to decode it, and ``headers`` names the DICOM headers to keep.
     A file that has not changed since an earlier run is read only with ``reread``.
     """
-    distinct, known = list(dict.fromkeys(names)), DigestCache(folder)
-    if npz.is_arrays(folder):
-        inspect = _array_inspector(distinct, folder, decoding)
-    else:
-        found = resolve(distinct, folder)
-        inspect = _FileInspector(folder, found, known, decode, reread, decoding, headers)
-    files: list[ImageFile] = []
+    storage, cache = storage_at(location), DigestCache(location)
+    distinct = list(dict.fromkeys(names))
+    found = storage.find(distinct)
+    decoder = f"{DECODING_RULE} {decoding.frame} {decoding.bits}" if decode else ""
+
+    def identify(path: Path) -> tuple[FileDigests, dict[str, str] | None]:
+        stamp = FileStamp.of(path, storage.stamp(path))  # first, so that a later change is seen
+        digests = None if reread else cache.get(stamp)
+        if digests and decoder in ("", digests.decodes_with):
+            if not digests.pixel_digest:
+                return digests, None
+            from candor_registry.data.images.dicom import read_headers
+
+            with storage.open(path) as file:  # headers are never cached: they name patients
+                return digests, read_headers(file, headers)
+        content, pixel_digest, values = _read(storage, path), "", None
+        if isinstance(content, bytes) and is_dicom(content):
+            from candor_registry.data.images.dicom import describe_dicom
+
+            pixel_digest, values = describe_dicom(content, headers)
+        if decode or not isinstance(content, bytes):  # an array costs little to try
+            decode_compactly(content, decoding)
+        digests = FileDigests(_content_digest(content), pixel_digest, decoder)
+        cache.add(stamp, digests)
+        return digests, values
+
+    def inspect(name: str) -> ImageFile:
+        matches = found[name]
+        path = matches[0] if len(matches) == 1 else Path(as_written(name, location))
+        if len(matches) > 1:
+            return ImageFile(name, path, "", f"{AMBIGUOUS} ({format_list(sorted(matches), 2)})")
+        try:
+            digests, values = identify(path)
+        except UndecodableError as error:
+            return ImageFile(name, path, "", str(error))
+        digest, pixels = _with_decoding(digests.digest, decoding), digests.pixel_digest or None
+        own_storage = storage.narrowed_to(path)
+        return ImageFile(name, path, digest, READABLE, decoding, pixels, values, own_storage)
+
+    images: list[ImageFile] = []
     try:
         with ThreadPoolExecutor() as pool, track("Reading images", len(distinct)) as advance:
             for chunk in _parts(distinct, _CHUNK):
                 tasks = pool.map(lambda part: list(map(inspect, part)), _parts(chunk, _PER_TASK))
-                files += chain.from_iterable(tasks)
-                known.save_if_due()
+                images += chain.from_iterable(tasks)
+                cache.save_if_due()
                 advance(len(chunk))
     finally:
-        known.save()
-    by_name = dict(zip(distinct, files, strict=True))
+        cache.save()
+    by_name = dict(zip(distinct, images, strict=True))
     return [by_name[name] for name in names]
 
 

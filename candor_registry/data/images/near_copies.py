@@ -1,4 +1,4 @@
-"""Images of different patients whose embeddings are so close that they look like one picture."""
+"""Find images of different patients whose embeddings are so close that they may be copies."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _CHUNK = 8192
 
 
 def _points(vectors: NDArray[Any]) -> faiss_search.Points:
-    """Unit vectors, whose squared distance is twice the cosine distance."""
+    """Return unit vectors to search, whose squared distance is twice the cosine distance."""
     projection = None
     if len(vectors) > faiss_search.EXACT_UP_TO and vectors.shape[1] > _DIMENSIONS:
         projection = np.random.default_rng(0).standard_normal((vectors.shape[1], _DIMENSIONS))
@@ -34,7 +34,7 @@ def _points(vectors: NDArray[Any]) -> faiss_search.Points:
 
 
 def near_copies(vectors: NDArray[Any], patients: Integers) -> Integers:
-    """Pairs of indices, nearest first. ``vectors`` must be finite and not zero."""
+    """Return the near copies' index pairs, nearest first. No vector may be zero or not finite."""
     distances, found = faiss_search.nearest(_points(vectors))
     usual = np.median(distances[:, -1])
     if usual < 1e-12:  # a collapsed encoder, to which everything is a copy
@@ -47,7 +47,7 @@ def near_copies(vectors: NDArray[Any], patients: Integers) -> Integers:
 
 
 def near_copy_notes(encoder: str, vectors: NDArray[Any], dataset: Dataset) -> list[Notice]:
-    """Row numbers only, since a path can hold a patient's id."""
+    """Report an encoder's near copies by row number only, since a path can hold a patient's id."""
     pairs = near_copies(vectors, dataset.patients)
     if not len(pairs):
         return []

@@ -12,12 +12,12 @@ _BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
 class UndecodableError(Exception):
-    """The message completes "This image ..."."""
+    """An image cannot be read or decoded. The message completes "This image ..."."""
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """The config's ``frame`` and ``bits``."""
+    """The choices in decoding an image: the config's ``frame`` (from 1) and ``bits``."""
 
     frame: int | None = None
     bits: int | None = None
@@ -41,7 +41,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def to_8_bits(pixels: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:
-    """White is the top of ``bits``, or of the smallest depth that holds the pixels."""
+    """Scale to 8 bits. White is the top of ``bits``, or of the least depth that holds them all."""
     if pixels.dtype.kind not in "iu" or pixels.min() < 0 or int(pixels.max()) >> (bits or 16):
         top = (1 << (bits or 16)) - 1
         raise UndecodableError(f"has pixels that are not whole numbers from 0 to {top:,}")

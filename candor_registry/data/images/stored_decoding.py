@@ -1,4 +1,4 @@
-"""The choices in decoding, kept with a logged model so that it reads files as they were scored."""
+"""Store the choices in decoding with a logged model, so that it reads files as they were scored."""
 
 import json
 from dataclasses import asdict

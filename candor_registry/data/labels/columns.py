@@ -1,4 +1,4 @@
-"""Which columns hold the paths, patients, sites and findings."""
+"""Find the columns that hold the paths, patients, sites and findings."""
 
 import logging
 import re
@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True)
 class Columns:
-    """As the table spells them."""
+    """The columns that the config names, as the table spells them."""
 
     path: str | None
     patient: IdSource | None
@@ -31,6 +31,7 @@ class Columns:
 
 
 def path_columns(table: Table) -> list[str]:
+    """Return the columns that seem to hold the images' paths."""
     if table.path_column:
         return [table.path_column]
     return [
@@ -46,8 +47,8 @@ def paths_name_patients(table: Table, column: str) -> bool:
     return sum(bool(re.search(headers.PATIENT_IN_PATH, path)) for path in sample) > len(sample) / 2
 
 
-class _Finder:
-    """Collects every problem, so that one run reports them all."""
+class _ColumnFinder:
+    """Looks up columns and collects every problem, so that one run reports them all."""
 
     def __init__(self, table: Table, settings: DataSettings) -> None:
         self.table = table
@@ -138,7 +139,8 @@ class _Finder:
 def find_columns(
     table: Table, settings: DataSettings, findings: Mapping[str, FindingSource], *, needs_path: bool
 ) -> Columns:
-    finder = _Finder(table, settings)
+    """Match the config to the table's columns. A `DataError` lists every mismatch."""
+    finder = _ColumnFinder(table, settings)
     path, reader = finder.path(required=needs_path), settings.reader_column
     columns = Columns(
         path=path,

@@ -1,4 +1,4 @@
-"""The findings that a table's layout yields: for `all`, for `init`, and for hints."""
+"""Discover the findings that a table holds: for `all`, for `init`, and for hints."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -25,12 +25,12 @@ _TYPO_SHARE = 0.05
 
 
 def _odd_cells(cells: "pd.Series[str]") -> tuple[int, int]:
-    """How many of the filled cells are not 1, 0 or the like, and how many are filled."""
+    """Count the filled cells that are not 1, 0 or the like, and all the filled cells."""
     counts = cells[cells != ""].value_counts()
     return sum(int(n) for cell, n in counts.items() if not is_binary(str(cell))), int(counts.sum())
 
 
-def _is_flags(cells: "pd.Series[str]") -> bool:
+def _is_binary_column(cells: "pd.Series[str]") -> bool:
     odd, filled = _odd_cells(cells)
     if headers.reads_as(headers.CLASS, cells.name):
         return filled > 0 and not odd
@@ -63,7 +63,7 @@ def _in_table(table: Table, taken: Collection[str], separator: str) -> Found:
         and not any(headers.reads_as(role, name) for role in (*_OTHER_ROLES, headers.HEALTHY))
     ]
     for cells in free:
-        if _is_flags(cells):
+        if _is_binary_column(cells):
             yield str(cells.name), FindingSource()
         elif headers.reads_as(headers.CLASS, cells.name):
             yield from _classes(cells, separator)
@@ -72,7 +72,7 @@ def _in_table(table: Table, taken: Collection[str], separator: str) -> Found:
 def discover_findings(
     table: Table, settings: DataSettings, column: str | None = None
 ) -> dict[str, FindingSource]:
-    """Each column of 1 and 0, and each value of a class or list column; or of ``column`` alone."""
+    """Return a finding per 1/0 column and per value of a class column, or of ``column`` alone."""
     if column is not None:
         cells = table.cells[table.column(column, f"finding {ALL_FINDINGS}")]
         found = list(_classes(cells, settings.separator))

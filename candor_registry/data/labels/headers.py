@@ -1,4 +1,4 @@
-"""What a column's header says about its role."""
+"""Guess a column's role from its header."""
 
 import re
 
@@ -33,4 +33,5 @@ PATIENT_IN_PATH = r"(?i)(?<![a-z])(?:patient|subject|sub)[-_]?\d+"
 
 
 def reads_as(role: re.Pattern[str], header: object) -> bool:
+    """Tell whether a header fits a role's pattern, whatever its case and punctuation."""
     return bool(role.fullmatch(re.sub(r"[\W_]+", "", normalise_text(str(header)))))

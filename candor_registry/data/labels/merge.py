@@ -1,5 +1,6 @@
-"""One label per image from one row per reader and box."""
+"""Merge the rows of a case, one per reader or box, into one label per finding."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,24 +11,21 @@ from candor_registry.data.settings import MergeRule
 from candor_registry.metric.inputs import Floats, Integers
 
 
-class Merger:
-    def __init__(self, images: NDArray[Any], readers: NDArray[Any] | None, rule: MergeRule) -> None:
-        """Both arrays have one item a row. Without ``readers``, each row is a reader."""
-        self._rule = rule
-        codes = pd.factorize(images)[0]
-        who = np.arange(len(codes)) if readers is None else pd.factorize(readers)[0]
-        self._votes, pairs = pd.factorize(codes * len(codes) + who)
-        self._image_of_vote = pairs // len(codes)
-        self.first_rows: Integers = np.unique(codes, return_index=True)[1]
-
-    def merged(self, labels: Floats) -> Floats:
-        """A reader votes for a finding with any of their rows."""
-        votes = _decide(labels, self._votes, "any")
-        return _decide(votes, self._image_of_vote, self._rule)
+def merge_labels(
+    labels: Mapping[str, Floats], cases: NDArray[Any], readers: NDArray[Any] | None, rule: MergeRule
+) -> dict[str, Floats]:
+    """Return one label per case, in order of first row. Without ``readers``, each row is one."""
+    codes = pd.factorize(cases)[0]
+    who = np.arange(len(codes)) if readers is None else pd.factorize(readers)[0]
+    votes, pairs = pd.factorize(codes * len(codes) + who)
+    return {  # a reader votes for a finding with any of their rows
+        name: _decide(_decide(values, votes, "any"), pairs // len(codes), rule)
+        for name, values in labels.items()
+    }
 
 
 def _decide(labels: Floats, groups: Integers, rule: MergeRule) -> Floats:
-    """Unknown where the unknown labels could tip it, and where a majority is tied."""
+    """Return each group's label. It is unknown in a tie, or if unknown labels could tip it."""
     total = np.bincount(groups)
     yes, no = (np.bincount(groups, labels == label) for label in (1, 0))
     positive, negative = {

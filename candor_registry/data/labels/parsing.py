@@ -1,50 +1,35 @@
-"""From the text of a cell to positive, negative or unknown."""
+"""Read the text of a cell as positive, negative or unknown."""
 
 import ast
 import re
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Collection
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from candor_registry.data.settings import DataSettings, FindingSource
+from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.table import normalise_text
 
 POSITIVE, NEGATIVE, UNKNOWN = "positive", "negative", "unknown"
 LABELS = (POSITIVE, NEGATIVE, UNKNOWN)
-BLANK = ""
-"""An empty cell that no setting decides."""
-
+BLANK = ""  # an empty cell that no setting decides
 UNCERTAIN = "-1"
-_WORDS = {
-    "1": POSITIVE,
-    "true": POSITIVE,
-    "yes": POSITIVE,
-    "0": NEGATIVE,
-    "false": NEGATIVE,
-    "no": NEGATIVE,
-}
+_WORDS = dict.fromkeys(("1", "true", "yes"), POSITIVE)
+_WORDS |= dict.fromkeys(("0", "false", "no"), NEGATIVE)
 _CHOICES = {"ignore": UNKNOWN, "positive": POSITIVE, "negative": NEGATIVE, None: BLANK}
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)([.,]0+)?")
 # In a class column these may mean "not graded" as well as "another class".
 _MISSING_MARK = re.compile(r"n[/.]?a\.?|<na>|nan|null|\\n|[-?.\N{EN DASH}\N{EM DASH}]+|#.*[!?a]")
 _LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,;|\s][^,;|]*""")
 # Every finding in a list column asks about the same cells.
-_remembered = lru_cache(maxsize=1 << 17)
-
-
-def per_value(cells: "pd.Series[str]", convert: Callable[[str], object]) -> NDArray[Any]:
-    """``convert`` of every cell, called once for each distinct one."""
-    codes, values = pd.factorize(cells.to_numpy())
-    return np.fromiter(map(convert, values), dtype=object)[codes]
+_cached = lru_cache(maxsize=1 << 17)
 
 
 def token(text: str) -> str:
-    """The form in which values are compared, so that ``3.0`` is ``3``."""
+    """Return the form in which values are compared, so that ``3.0`` is ``3``."""
     plain = normalise_text(text).replace("\N{MINUS SIGN}", "-")
     number = _WHOLE_NUMBER.fullmatch(plain)
     return number[1] if number else plain
@@ -66,16 +51,13 @@ def _unquoted(item: str) -> str:
     if len(item) < 2 or item[0] not in "'\"" or item[-1] != item[0]:
         return item
     if "\\" in item:
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                return str(ast.literal_eval(item))
-            except (ValueError, SyntaxError):
-                pass
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError, SyntaxError):
+            return str(ast.literal_eval(item))
     return item[1:-1]
 
 
 def values_in(cell: str, separator: str) -> list[str]:
-    """The values in a cell such as ``3``, ``Edema|Mass`` or ``['a', 'b']``, as they are spelt."""
+    """Split a cell such as ``3``, ``Edema|Mass`` or ``['a', 'b']`` into its values, as spelt."""
     if not _is_list(cell):
         return [part.strip() for part in cell.split(separator)]
     # Not read as Python, which would join the items of numpy's ['a' 'b'] into one.
@@ -85,12 +67,12 @@ def values_in(cell: str, separator: str) -> list[str]:
     return [_unquoted(item.strip()).strip() for item in items]
 
 
-@_remembered
+@_cached
 def _tokens_of(cell: str, separator: str) -> frozenset[str]:
     return frozenset(map(token, [cell, *values_in(cell, separator)]))
 
 
-@_remembered
+@_cached
 def _tokens_if_split_otherwise(cell: str) -> frozenset[str]:
     if _is_list(cell) and cell[1] in "'\"":
         return frozenset()
@@ -113,7 +95,7 @@ def _class_label(cell: str, wanted: Collection[str], settings: DataSettings) -> 
 def read_labels(
     cells: "pd.Series[str]", source: FindingSource, settings: DataSettings
 ) -> "pd.Series[str]":
-    """One of `LABELS` per cell. A cell that cannot be read keeps its text, in quotes."""
+    """Return one of `LABELS` per cell. A cell that cannot be read keeps its text, in quotes."""
     wanted = {token(value) for value in source.values or ()}
     words = {**_WORDS, UNCERTAIN: _CHOICES[settings.uncertain]}
 
@@ -127,7 +109,7 @@ def read_labels(
 
 
 def absent_values(cells: "pd.Series[str]", source: FindingSource, separator: str) -> list[str]:
-    """The finding's values that no cell holds."""
+    """Return the finding's values that no cell holds."""
     if not source.values:
         return []
     present = set[str]().union(*(_tokens_of(cell, separator) for cell in cells.unique()))

@@ -1,4 +1,4 @@
-"""Where each finding lies in its images, from a table of boxes or from masks."""
+"""Read where each finding lies in its images, from a table of boxes or from masks."""
 
 import logging
 import math
@@ -17,7 +17,7 @@ from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.image_files import ImageFile, load_image
 from candor_registry.data.labels.columns import path_columns
 from candor_registry.data.settings import NONE
-from candor_registry.data.sources.paths import as_written
+from candor_registry.data.sources.local import as_written
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table, name_rows, normalise_text, read_table
 from candor_registry.errors import DataError, bulleted, format_list, pluralise
@@ -25,20 +25,21 @@ from candor_registry.errors import DataError, bulleted, format_list, pluralise
 logger = logging.getLogger(__name__)
 
 _FINDING = "{finding}"
-_USUAL_MASKS = f"mask_{_FINDING}"
-_SIDES = ("x", "y", "w", "h")
+_DEFAULT_MASKS = f"mask_{_FINDING}"
+_BOX_COLUMNS = ("x", "y", "w", "h")
 _OVERHANG = 0.05
 _ONE_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")
 
 
 @dataclass(frozen=True)
 class Region:
-    """One finding in one image. Masks and boxes are by their row's number; masks come first."""
+    """Where one finding lies in one image: its masks, or else its boxes, by row number."""
 
     masks: dict[int, Path] = field(default_factory=dict)
     boxes: dict[int, tuple[float, ...]] = field(default_factory=dict)
 
     def draw(self, size: tuple[int, int]) -> NDArray[np.bool_]:
+        """Return the region as a mask for an image of this width and height."""
         width, height = size
         region = np.zeros((height, width), dtype=np.bool_)
         for row, path in self.masks.items():
@@ -78,7 +79,7 @@ Regions = dict[str, dict[int, Region]]
 
 
 def read_regions(dataset: Dataset) -> Regions:
-    """Only those of positive images."""
+    """Read the masks and boxes of each finding's positive images."""
     if dataset.images is None:
         return {}
     regions: Regions = {name: defaultdict(Region) for name in dataset.labels}
@@ -95,7 +96,7 @@ def read_regions(dataset: Dataset) -> Regions:
 
 
 class _ImagesByName:
-    """By the name in the label file, or by an ending of its path that no other image has."""
+    """Finds an image by its name in the label file, or by an ending of its path."""
 
     def __init__(self, images: Sequence[ImageFile]) -> None:
         self._images = images
@@ -123,7 +124,7 @@ class _ImagesByName:
 def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> None:
     settings = dataset.settings
     table = filtered(open_table(settings), settings.where)
-    wanted = {name: (settings.masks or _USUAL_MASKS).replace(_FINDING, name) for name in regions}
+    wanted = {name: (settings.masks or _DEFAULT_MASKS).replace(_FINDING, name) for name in regions}
     columns = {
         name: table.column(c, "data.masks") for name, c in wanted.items() if table.matching(c)
     }
@@ -142,7 +143,7 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
 
 
 def _number(text: str) -> float:
-    """NaN for anything else. 1,024 could be read in two ways, so it is not read."""
+    """Read a number, or return NaN. 1,024 could be read in two ways, so it is not read."""
     try:
         return float(text.replace(",", ".") if _ONE_DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
@@ -157,7 +158,9 @@ def _box_table(file: Path, path_column: str | None) -> tuple[Table, list[str]]:
     if not table.matching(image) and len(guessed := path_columns(table)) == 1:
         image = guessed[0]
     try:
-        return table, [table.column(name, "data.boxes") for name in (image, "finding", *_SIDES)]
+        return table, [
+            table.column(name, "data.boxes") for name in (image, "finding", *_BOX_COLUMNS)
+        ]
     except DataError as error:
         raise DataError(f"{file}: {error} It needs path, finding, x, y, w and h.") from None
 

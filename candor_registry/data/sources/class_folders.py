@@ -1,4 +1,4 @@
-"""A folder per class, as a table. Folders such as `train` and `test` may lie above them."""
+"""Read a folder per class as a table. Folders such as `train` and `test` may lie above them."""
 
 import logging
 from collections import Counter
@@ -8,7 +8,7 @@ import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES, is_dicom
-from candor_registry.data.sources.paths import walk
+from candor_registry.data.sources.local import walk
 from candor_registry.errors import DataError, format_list
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ def _is_image(path: Path) -> bool:
 
 
 def folder_cells(folder: Path) -> pd.DataFrame:
+    """Return a row per image, with its path, its class, and its split if there are splits."""
     images: list[tuple[str, ...]] = []
     others: Counter[str] = Counter()
     for path in walk(folder):

@@ -1,4 +1,4 @@
-"""The digests of image files that were read before, so that unchanged ones are not read again."""
+"""Cache the digests of image files, so that unchanged files are not read again."""
 
 import hashlib
 import os
@@ -17,24 +17,26 @@ from candor_registry._utils.cache_files import (
     write_arrays,
 )
 
-SETTLED_SECONDS = 3
-"""File clocks tick as slowly as every 2 s, so a younger file could still change unseen."""
 _SECONDS_PER_SAVE = 60
 
 
 class FileDigests(NamedTuple):
+    """What is known of a file's content."""
+
     digest: str
-    pixel_digest: str
-    """Empty unless the file is DICOM."""
-    decodes_with: str
-    """Names the decoding that the file passed, if it was tried."""
+    pixel_digest: str  # empty unless the file is DICOM
+    decodes_with: str  # the decoding that the file passed, if one was tried
 
 
 class FileStamp(NamedTuple):
-    """Both parts are hashed, since a path can hold a patient's id."""
+    """A file's path and its storage's stamp, both hashed, since a path can hold a patient's id."""
 
     path: bytes
     stamp: bytes
+
+    @classmethod
+    def of(cls, path: Path, stamp: str | None) -> "FileStamp | None":
+        return cls(_hashed(str(path.absolute())), _hashed(stamp)) if stamp else None
 
 
 def digest_cache_folder() -> Path:
@@ -45,21 +47,8 @@ def _hashed(text: str) -> bytes:
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32].encode()
 
 
-def stat_key(path: Path) -> FileStamp | None:
-    """None for a file whose stamp proves nothing. Call it before the file is read."""
-    try:
-        stat = path.stat()
-    except (OSError, ValueError):
-        return None
-    # Some mounts give every file the time 0. A copy can keep the mtime, but not the ctime.
-    if not 1 < max(stat.st_mtime, stat.st_ctime) < time.time() - SETTLED_SECONDS:
-        return None
-    stamp = f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
-    return FileStamp(_hashed(str(path.absolute())), _hashed(stamp))
-
-
 class DigestCache:
-    """One list for each folder of images. Losing it costs only time."""
+    """The known digests of one folder's images, kept in one file. Losing it costs only time."""
 
     def __init__(self, images: Path) -> None:
         self._file = digest_cache_folder() / f"{_hashed(str(images.absolute())).decode()}.npz"
@@ -80,12 +69,9 @@ class DigestCache:
             return FileDigests(*(field.decode() for field in entry[1:]))
         return None
 
-    def add(self, file_stamp: FileStamp | None, content: FileDigests) -> None:
-        if file_stamp and self.get(file_stamp) != content:
-            self._entries[file_stamp.path] = (
-                file_stamp.stamp,
-                *(field.encode() for field in content),
-            )
+    def add(self, file_stamp: FileStamp | None, digests: FileDigests) -> None:
+        if file_stamp and self.get(file_stamp) != digests:
+            self._entries[file_stamp.path] = (file_stamp.stamp, *map(str.encode, digests))
             self._changed = True
 
     def save_if_due(self) -> None:

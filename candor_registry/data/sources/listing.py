@@ -1,4 +1,4 @@
-"""Each row's image, patient and sites, and the rows that the user chose to skip."""
+"""List each row's image, patient and sites, and drop the rows that the user chose to skip."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile, inspect_images
 from candor_registry.data.labels.columns import Columns
-from candor_registry.data.labels.parsing import per_value
 from candor_registry.data.settings import DataSettings, IdSource, Skip
-from candor_registry.data.sources.paths import as_written
+from candor_registry.data.sources.local import as_written
+from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.table import Table, normalise_text
 
 PATIENT_HEADER = "PatientID"
@@ -22,27 +22,28 @@ PATIENT_HEADER = "PatientID"
 
 @dataclass(frozen=True, eq=False)
 class Ids:
+    """Each row's patient or site, and where that was read from."""
+
     source: IdSource
-    values: NDArray[Any]
-    """Folded text: "" where there is none, and None where the image could not be asked."""
+    values: NDArray[Any]  # normalised; "" where there is none, None where the image is unreadable
 
 
 @dataclass(frozen=True, eq=False)
 class Listing:
-    """Every array and list has one item for each row of ``table``."""
+    """The table's rows with their images and ids, before checks. Each array has an item a row."""
 
     table: Table
     folder: Path
-    images: NDArray[Any] | None
-    """Equal for rows that mean one image, and None for a row that names none."""
+    cases: NDArray[Any] | None  # equal for the rows of one case; None for a row without an image
     files: list[ImageFile] | None
     patient: Ids | None
     sites: tuple[Ids, ...]
 
     def without(self, dropped: NDArray[np.bool_], reason: Skip) -> "Listing":
-        if self.images is not None:  # or a merge would lose some of an image's votes
-            named = pd.notna(self.images)
-            dropped = dropped | pd.Index(self.images).isin(self.images[dropped & named])
+        """Return the listing without the ``dropped`` rows and the other rows of their cases."""
+        if self.cases is not None:  # or a merge would lose some of an image's votes
+            named = pd.notna(self.cases)
+            dropped = dropped | pd.Index(self.cases).isin(self.cases[dropped & named])
         kept = np.flatnonzero(~dropped)
 
         def cut(ids: Ids) -> Ids:
@@ -51,7 +52,7 @@ class Listing:
         return replace(
             self,
             table=self.table.without(dropped, f"skip: {reason}"),
-            images=None if self.images is None else self.images[kept],
+            cases=None if self.cases is None else self.cases[kept],
             files=self.files and [self.files[position] for position in kept],
             patient=self.patient and cut(self.patient),
             sites=tuple(map(cut, self.sites)),
@@ -83,8 +84,9 @@ def list_rows(
     reads_images: bool,
     decode: bool,
 ) -> Listing:
+    """Find each row's image and ids, and apply ``data.skip``."""
     folder = table.folder if table.path_column else settings.images or table.folder
-    images = files = None
+    cases = files = None
     if columns.path and reads_images:
         files = inspect_images(
             table.cells[columns.path].tolist(),
@@ -96,15 +98,12 @@ def list_rows(
             decoding=settings.decoding,
             headers=[*settings.headers, PATIENT_HEADER],
         )
-        keys = [
-            file.name and (file.name if table.path_column else str(file.path)) for file in files
-        ]
-        images = np.array([key or None for key in keys], dtype=object)
+        cases = np.array([str(file.path) if file.name else None for file in files], dtype=object)
     elif columns.path:
-        images = per_value(table.cells[columns.path], lambda n: as_written(n) if n else None)
+        cases = per_value(table.cells[columns.path], lambda n: as_written(n) if n else None)
     patient = _ids(columns.patient, table, files) if columns.patient else None
     sites = tuple(_ids(source, table, files) for source in columns.site)
-    return _skipped(Listing(table, folder, images, files, patient, sites), settings)
+    return _skipped(Listing(table, folder, cases, files, patient, sites), settings)
 
 
 def _skipped(listing: Listing, settings: DataSettings) -> Listing:

@@ -1,10 +1,11 @@
-"""A .npz in MedMNIST's layout: `train_images`, `train_labels`, and so on for each split."""
+"""Read a .npz in MedMNIST's layout: `train_images`, `train_labels`, and so on for each split."""
 
 import math
 import re
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry.data import limits
-from candor_registry.data.tables.typed_formats import as_text
+from candor_registry.data.images.pixels import UndecodableError
+from candor_registry.data.tables.cells import as_text
 from candor_registry.errors import DataError, first_line, format_list
 
 IMAGE_COLUMN = "image"
 _SPLIT_ORDER = {"train_": 0, "val_": 1, "test_": 2}
 
 
-def is_arrays(file: Path) -> bool:
+def is_npz(file: Path) -> bool:
     return file.suffix.lower() == ".npz"
 
 
@@ -41,7 +43,7 @@ def _opened(file: Path) -> Iterator[zipfile.ZipFile]:
 
 
 def _shape(file: Path, archive: zipfile.ZipFile, key: str) -> tuple[int, ...]:
-    """From the header alone, so that an array too large is never allocated."""
+    """Read an array's shape from its header, so that one too large is never allocated."""
     with archive.open(f"{key}.npy") as member:
         if np.lib.format.read_magic(member) == (1, 0):
             shape, _, dtype = np.lib.format.read_array_header_1_0(member)
@@ -51,7 +53,7 @@ def _shape(file: Path, archive: zipfile.ZipFile, key: str) -> tuple[int, ...]:
     return shape
 
 
-def read_array(file: Path, key: str) -> NDArray[Any]:
+def _read_array(file: Path, key: str) -> NDArray[Any]:
     with _opened(file) as archive:
         _shape(file, archive, key)
         with archive.open(f"{key}.npy") as member:
@@ -59,7 +61,7 @@ def read_array(file: Path, key: str) -> NDArray[Any]:
 
 
 def _splits(file: Path) -> list[str]:
-    """The prefixes of the pairs of arrays."""
+    """Check the pairs of arrays, and return their prefixes, such as `train_`."""
     with _opened(file) as archive:
         keys = [name.removesuffix(".npy") for name in archive.namelist()]
         prefixes = [key[:-6] for key in keys if re.fullmatch(r"(\w+_)?images", key)]
@@ -82,9 +84,10 @@ def _splits(file: Path) -> list[str]:
 
 
 def array_cells(file: Path) -> pd.DataFrame:
+    """Return a row per image, with its name, its split and its labels."""
     parts = []
     for prefix in _splits(file):
-        labels = read_array(file, f"{prefix}labels")
+        labels = _read_array(file, f"{prefix}labels")
         columns = labels.T if labels.ndim == 2 else labels[None]
         part = {
             IMAGE_COLUMN: [f"{prefix}images[{place}]" for place in range(len(labels))],
@@ -102,7 +105,27 @@ def array_cells(file: Path) -> pd.DataFrame:
     return cells.set_axis(range(1, len(cells) + 1))
 
 
-def place_of(name: str) -> tuple[str, int] | None:
-    """The array and the index in a name that `array_cells` gave."""
-    match = re.fullmatch(r"(\w*images)\[(\d+)\]", name)
-    return (match[1], int(match[2])) if match else None
+class NpzArrays:
+    """The `Storage` of the images in a .npz, under the names that `array_cells` gives them."""
+
+    def __init__(self, file: Path, images: dict[Path, NDArray[Any]] | None = None) -> None:
+        self._file, self._images = file, images or {}
+
+    def find(self, names: Sequence[str]) -> dict[str, list[Path]]:
+        array = cache(partial(_read_array, self._file))  # a compressed one can only be read whole
+        for name in names:
+            if match := re.fullmatch(r"(\w*images)\[(\d+)\]", name):
+                self._images[self._file / name] = array(match[1])[int(match[2])]
+        paths = {name: self._file / name for name in names}
+        return {name: [path] if path in self._images else [] for name, path in paths.items()}
+
+    def stamp(self, path: Path) -> None:
+        return None
+
+    def open(self, path: Path) -> nullcontext[NDArray[Any]]:
+        if path not in self._images:
+            raise UndecodableError("is missing")
+        return nullcontext(self._images[path])
+
+    def narrowed_to(self, path: Path) -> "NpzArrays":
+        return NpzArrays(self._file, {path: self._images[path]})

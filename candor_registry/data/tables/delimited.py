@@ -1,4 +1,4 @@
-"""CSV and its relatives, in the encodings that spreadsheets write."""
+"""Read CSV and its relatives, in the encodings that spreadsheets write."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from candor_registry._utils.text_encoding import encodings_of
-from candor_registry.data.tables.grid import SAMPLE_ROWS, Row
+from candor_registry.data.tables.cells import SAMPLE_ROWS, Row
 from candor_registry.errors import DataError
 
 _DELIMITERS = ",;\t|"
@@ -66,7 +66,7 @@ def _find_delimiter(text: bytes) -> tuple[str, bytes]:
 
 
 def _swallows_rows(row: list[str], delimiter: str) -> bool:
-    """An open quote takes in the rows below it, up to the next quote."""
+    """Tell whether an unclosed quote has taken the rows below it into one of these cells."""
     joined = "".join(row)
     if len(row) < 2 or not ("\n" in joined or "\r" in joined):
         return False

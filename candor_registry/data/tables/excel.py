@@ -1,4 +1,4 @@
-"""One sheet of an Excel workbook, as Excel shows it."""
+"""Read one sheet of an Excel workbook as text cells, as Excel shows it."""
 
 import io
 import re
@@ -11,8 +11,7 @@ from typing import Any
 import pandas as pd
 
 from candor_registry.data import limits
-from candor_registry.data.tables.grid import Row, to_cells
-from candor_registry.data.tables.typed_formats import as_text
+from candor_registry.data.tables.cells import Row, as_text, from_rows
 from candor_registry.errors import DataError, first_line, format_list
 
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z0-9:]+)\"")
@@ -25,7 +24,7 @@ def workbook_cells(file: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, not values
             size = sum(member.file_size for member in archive.infolist())
             limits.check_bytes(file, size, limits.TABLE_BYTES)
-            return to_cells(file, _rows(file, raw, archive, sheet), padded=True)
+            return from_rows(file, _rows(file, raw, archive, sheet), padded=True)
     except (DataError, MemoryError):
         raise
     except Exception as error:  # a damaged workbook fails in many ways
@@ -67,7 +66,7 @@ def _rows(file: Path, raw: bytes, archive: zipfile.ZipFile, name: str | None) ->
     title = _choose(file, sheets, name)
     # The streaming reader tells neither of merged cells nor of formulas that were never computed,
     # and would give both as empty cells.
-    markup = archive.read(sheets[title]._worksheet_path)
+    markup = _sheet_markup(archive, sheets[title])
     merged = _merged_down(markup)
     formulas = _sheets(raw, formulas=True)[title].values if _FORMULA.search(markup) else iter(())
     carried: dict[int, tuple[int, str]] = {}
@@ -88,8 +87,13 @@ def _rows(file: Path, raw: bytes, archive: zipfile.ZipFile, name: str | None) ->
         yield number, row
 
 
+def _sheet_markup(archive: zipfile.ZipFile, sheet: Any) -> bytes:
+    """Return a sheet's XML. openpyxl has no public name for its place in the archive."""
+    return archive.read(sheet._worksheet_path)
+
+
 def _merged_down(markup: bytes) -> dict[int, list[tuple[int, int]]]:
-    """By first row: the column, from 0, and the last row of each merged cell."""
+    """Return each merged cell's column (from 0) and last row, by its first row."""
     from openpyxl.worksheet.cell_range import CellRange
 
     merged: dict[int, list[tuple[int, int]]] = {}

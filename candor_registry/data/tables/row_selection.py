@@ -1,4 +1,4 @@
-"""The rows to score: the label file, joined to other tables and filtered."""
+"""Select the rows to score: read the label file, join other tables to it, and filter it."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from candor_registry.data import limits
-from candor_registry.data.labels.parsing import per_value, token
+from candor_registry.data.labels.parsing import token
 from candor_registry.data.settings import DataSettings, Join
+from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.table import Table, normalise_text, read_table
 from candor_registry.errors import DataError, bulleted, did_you_mean, format_list
 
@@ -17,6 +18,7 @@ logger = logging.getLogger(__name__)
 
 
 def open_table(settings: DataSettings) -> Table:
+    """Read the label file, and join the tables of ``data.join`` to it."""
     if settings.labels is None:
         raise DataError("No label file is named. Add --labels FILE, or data.labels in candor.yaml.")
     table = read_table(settings.labels, settings.sheet)
@@ -34,6 +36,7 @@ def _keys(table: Table, name: str) -> tuple[str, "pd.Series[str]"]:
 
 
 def joined(table: Table, join: Join, *, skip_unmatched: bool) -> Table:
+    """Add another table's columns. A row with several matches there becomes several rows."""
     other = read_table(join.table, join.sheet)
     (column, keys), (_, other_keys) = _keys(table, join.on), _keys(other, join.on)
     other_keys = other_keys[other_keys != ""]
@@ -55,18 +58,20 @@ def joined(table: Table, join: Join, *, skip_unmatched: bool) -> Table:
         pd.DataFrame({"key": other_keys.to_numpy(), "right": other_keys.index}), how="left"
     )
     limits.check_shape(table.file, len(pairs), len(table.columns) + len(other.columns))
-    return _side_by_side(table.take(pairs.left.to_numpy()), other.take(pairs.right.to_numpy()))
+    return _concat_columns(table.take(pairs.left.to_numpy()), other.take(pairs.right.to_numpy()))
 
 
-def _side_by_side(table: Table, other: Table) -> Table:
-    """A column in both is kept once if they agree. If not, using it is an error."""
+def _concat_columns(table: Table, other: Table) -> Table:
+    """Add the other's columns. One in both is kept once if equal; if not, using it is an error."""
     added, origins = [], dict(table.joined)
     for header, cells in other.cells.items():
         name = str(header)
-        twins = (table.cells.iloc[:, table.columns.index(twin)] for twin in table.matching(name))
+        namesakes = (
+            table.cells.iloc[:, table.columns.index(namesake)] for namesake in table.matching(name)
+        )
         if not any(
-            (per_value(twin, normalise_text) == per_value(cells, normalise_text)).all()
-            for twin in twins
+            (per_value(namesake, normalise_text) == per_value(cells, normalise_text)).all()
+            for namesake in namesakes
         ):
             added.append(cells.reset_index(drop=True))
             origins[name] = other.file, other.rows
@@ -75,6 +80,7 @@ def _side_by_side(table: Table, other: Table) -> Table:
 
 
 def filtered(table: Table, where: Mapping[str, Sequence[str]]) -> Table:
+    """Keep the rows in which each column of ``where`` holds one of its values."""
     kept, problems = np.ones(len(table), dtype=bool), []
     for name, values in where.items():
         column = table.column(name, "data.where")

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 
 from candor_registry.data import limits
 from candor_registry.data.sources import class_folders, npz
+from candor_registry.data.tables.cells import from_rows
 from candor_registry.data.tables.delimited import as_utf8, delimited_rows
 from candor_registry.data.tables.excel import workbook_cells
-from candor_registry.data.tables.grid import to_cells
-from candor_registry.data.tables.typed_formats import json_lines_cells, parquet_cells
+from candor_registry.data.tables.json_lines import json_lines_cells
+from candor_registry.data.tables.parquet import parquet_cells
 from candor_registry.errors import DataError, did_you_mean, format_list
 from candor_registry.metric.inputs import Integers
 
@@ -28,7 +29,7 @@ _INVISIBLE = re.compile("[\x00-\x08\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
 def normalise_text(text: str) -> str:
-    """The form in which headers and values are compared."""
+    """Return the form in which text is compared: case, spacing and invisible marks don't count."""
     return " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).split()).casefold()
 
 
@@ -39,13 +40,15 @@ def name_rows(numbers: Positions) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """A label file as text, which knows where each cell came from, so that errors can point to it.
+
+    The ``cells`` are stripped, "" where empty, and indexed by the spreadsheet's row numbers.
+    """
+
     file: Path
     cells: pd.DataFrame
-    """Stripped text, with "" for an empty cell. The index is the spreadsheet's row number."""
-    file_rows: Integers
-    """The numbers of all the label file's rows, before any filter or join."""
-    path_column: str | None = None
-    """Set when the table was made from a folder or from arrays."""
+    file_rows: Integers  # the numbers of all the file's rows, before any filter or join
+    path_column: str | None = None  # set if the table was made from a folder or a .npz
     joined: Mapping[str, tuple[Path, Integers]] = field(default_factory=dict)
     """For a column from another table, that file and each cell's row in it."""
     left_out: Mapping[str, Integers] = field(default_factory=dict)
@@ -71,7 +74,7 @@ class Table:
         return [column for column in self.columns if normalise_text(column) == normalise_text(name)]
 
     def column(self, name: str, role: str) -> str:
-        """The one header that ``name`` means."""
+        """Return the one header that ``name`` means, or raise an error that names its ``role``."""
         matches = self.matching(name)
         if len(matches) > 1:
             raise DataError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
@@ -85,7 +88,7 @@ class Table:
         return matches[0]
 
     def locate(self, positions: Positions, column: object = None) -> str:
-        """Where the user finds these cells."""
+        """Return the words that lead the user to these cells, such as "rows 2, 5 of more.csv"."""
         if column in self.joined:
             file, rows = self.joined[str(column)]
             return f"{name_rows(rows[positions])} of {file.name}"
@@ -96,6 +99,7 @@ class Table:
         return replace(self, cells=self.cells.iloc[positions], joined=joined)
 
     def without(self, dropped: NDArray[np.bool_], setting: str) -> "Table":
+        """Return the table without the ``dropped`` rows, recorded as left out by ``setting``."""
         if not dropped.any():
             return self
         if dropped.all():
@@ -105,10 +109,11 @@ class Table:
 
 
 def read_table(file: Path, sheet: str | None = None) -> Table:
+    """Read CSV, Excel, Parquet, JSON Lines, a .npz or a folder per class."""
     path_column = None
     if file.is_dir():
         cells, path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
-    elif npz.is_arrays(file):
+    elif npz.is_npz(file):
         cells, path_column = npz.array_cells(file), npz.IMAGE_COLUMN
     else:
         cells = _file_cells(file, sheet)
@@ -116,7 +121,7 @@ def read_table(file: Path, sheet: str | None = None) -> Table:
 
 
 def _file_cells(file: Path, sheet: str | None) -> pd.DataFrame:
-    """The content tells the format, since exports often carry the wrong suffix."""
+    """Read a file in the format that its content shows: exports often have the wrong suffix."""
     raw = _read_bytes(file)
     if raw.startswith(b"PK\x03\x04"):
         return workbook_cells(file, raw, sheet)
@@ -127,7 +132,7 @@ def _file_cells(file: Path, sheet: str | None) -> pd.DataFrame:
     raw = as_utf8(file, raw)
     if b"".join(raw[:1000].split()).startswith((b'{"', b'[{"')):
         return json_lines_cells(file, raw)
-    return to_cells(file, delimited_rows(file, raw))
+    return from_rows(file, delimited_rows(file, raw))
 
 
 def _read_bytes(file: Path) -> bytes:

@@ -24,8 +24,7 @@ class Check:
     values: Any
     expectation: Literal["filled", "unique", "in_set", "unlike"]
     describe_failure: Callable[[list[int]], str]
-    against: Sequence[object] = ()
-    """The allowed values, or the forbidden patterns."""
+    against: Sequence[object] = ()  # the allowed values, or the forbidden patterns
 
     def digest(self) -> bytes:
         """Return a digest of everything that decides the check's result."""
@@ -38,8 +37,7 @@ class CheckResult:
     """The outcome of one check. ``problem`` is the message for the user, or None if it passed."""
 
     name: str
-    result: Any
-    """Great Expectations' own result, which can hold cells. Never log it."""
+    result: Any  # Great Expectations' own, which can hold cells. Never log it.
     problem: str | None
 
     def counts(self) -> dict[str, Any]:

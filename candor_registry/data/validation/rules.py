@@ -1,4 +1,4 @@
-"""What a usable label table looks like, and what to tell the user when it does not."""
+"""Build the checks that a usable label table passes, each with its message for the user."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,14 +23,15 @@ _STRAY_MARKS = re.compile(r"""^['"]+|([.,]0*|['"]+)$""")
 
 
 def listing_checks(listing: Listing, columns: Columns, settings: DataSettings) -> Iterator[Check]:
+    """Yield the checks on each row's image, reader, patient and sites."""
     table = listing.table
     for column, role in ((columns.path, "image"), (columns.reader, "reader")):
         if column:
             yield _filled(table, column, role)
-    if listing.images is not None and not settings.merge:
+    if listing.cases is not None and not settings.merge:
         yield Check(
             "each image is listed once",
-            listing.images,
+            listing.cases,
             "unique",
             lambda rows: (
                 f"The same image is listed more than once, in {table.locate(rows, columns.path)}. "
@@ -45,8 +46,8 @@ def listing_checks(listing: Listing, columns: Columns, settings: DataSettings) -
     for role, ids in named:
         if ids:
             yield from _id_checks(table, ids, role)
-            if listing.images is not None and settings.merge:
-                yield _one_per_image(table, listing.images, ids, role)
+            if listing.cases is not None and settings.merge:
+                yield _one_per_image(table, listing.cases, ids, role)
 
 
 def _null_if_blank(values: NDArray[Any]) -> NDArray[Any]:
@@ -122,7 +123,7 @@ def _one_per_image(table: Table, images: NDArray[Any], ids: Ids, role: str) -> C
 
 
 def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
-    def complaint(rows: list[int]) -> str:
+    def describe_failure(rows: list[int]) -> str:
         first_rows = {files[row].name: row for row in reversed(rows)}
         listed = [
             f"{files[row].name} (row {table.rows[row]}) {files[row].state}"
@@ -135,7 +136,7 @@ def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
         )
 
     states = np.array([file.state if file.name else None for file in files], dtype=object)
-    return Check("each image is readable", states, "in_set", complaint, [READABLE])
+    return Check("each image is readable", states, "in_set", describe_failure, [READABLE])
 
 
 def _no_patient_in_headers(files: Sequence[ImageFile]) -> Check:
@@ -154,6 +155,7 @@ def _no_patient_in_headers(files: Sequence[ImageFile]) -> Check:
 def label_checks(
     table: Table, name: str, labels: "pd.Series[str]", source: FindingSource
 ) -> Iterator[Check]:
+    """Yield the checks that each of a finding's cells has a known meaning."""
     fix = (
         "If that is a list, set data.separator, which also settles it if it is not; "
         "if it means unknown, empty the cell."

@@ -42,14 +42,14 @@ def count_training_overlap(file: Path, dataset: Dataset) -> int:
 
 
 def _comparable(patient: str) -> str:
-    """Spreadsheets and pandas turn 007 into 7 or 7.0. A false match only blocks."""
+    """Return an id in a form in which 007, 7 and 7.0 are equal. A false match only blocks."""
     text = normalise_text(patient)
     number = _WHOLE_NUMBER.fullmatch(text)
     return number[1] if number else text
 
 
 def _forms(ids: Collection[str]) -> set[frozenset[str]]:
-    """The kinds of character in each id: letters, digits, and which punctuation."""
+    """Return the kinds of character in each id: letters, digits, and which punctuation."""
     return {
         frozenset("9" if each.isdigit() else "a" if each.isalpha() else each for each in patient)
         for patient in ids
@@ -84,7 +84,7 @@ def _read_ids(file: Path, column: str) -> list[str]:
 
 
 def _single_id(file: Path) -> list[str] | None:
-    """A file of one line is no table."""
+    """Read a file of one id, which is too short to be a table, or return None."""
     with suppress(OSError, UnicodeDecodeError):
         text = file.read_text(encoding="utf-8-sig").strip()
         if re.fullmatch(r"[\w./-]*", text):

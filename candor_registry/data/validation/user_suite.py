@@ -1,4 +1,4 @@
-"""A Great Expectations suite of the user's own, run on the label table."""
+"""Run the user's own Great Expectations suite on the label table."""
 
 import json
 from collections.abc import Collection
@@ -45,7 +45,7 @@ def _expectation(entry: Any, table: Table) -> Any:
 
 
 def _typed(table: Table, text_columns: Collection[str | None]) -> pd.DataFrame:
-    """Empty cells are null, and a column of numbers is numeric unless it holds ids."""
+    """Return the cells with empty ones as null, and with numbers as numbers unless they are ids."""
     columns = {}
     for name, cells in table.cells.reset_index(drop=True).items():
         columns[name] = cells.where(cells != "", None)
@@ -55,9 +55,10 @@ def _typed(table: Table, text_columns: Collection[str | None]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def run_own_suite(
+def run_user_suite(
     file: Path, table: Table, text_columns: Collection[str | None]
 ) -> list[CheckResult]:
+    """Run the suite in ``file``. The ``text_columns`` hold ids, and are never read as numbers."""
     expectations, problems = [], []
     for number, entry in enumerate(_entries(file), start=1):
         try:
@@ -67,10 +68,10 @@ def run_own_suite(
     if problems:
         raise DataError(bulleted(f"The suite {file} cannot be used:", problems))
     results = validate_frame(_typed(table, text_columns), expectations)
-    return [_finished(number, result, table) for number, result in enumerate(results, start=1)]
+    return [_outcome(number, result, table) for number, result in enumerate(results, start=1)]
 
 
-def _finished(number: int, result: Any, table: Table) -> CheckResult:
+def _outcome(number: int, result: Any, table: Table) -> CheckResult:
     config = result.expectation_config
     column = config.kwargs.get("column")
     name = f"suite expectation {number}" + (f" on column {column!r}" if column else "")

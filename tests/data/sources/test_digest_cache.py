@@ -8,7 +8,7 @@ from candor_registry._utils.progress import no_progress
 from candor_registry.data.images import image_files
 from candor_registry.data.images.image_files import READABLE, inspect_images
 from candor_registry.data.images.pixels import Decoding
-from candor_registry.data.sources import digest_cache
+from candor_registry.data.sources import digest_cache, local
 from tests.data.support import as_bytes, dicom
 
 
@@ -16,15 +16,14 @@ from tests.data.support import as_bytes, dicom
 def inspect(study, monkeypatch):
     """Returns the images, and how many files were read for them."""
     read, reads = image_files._read, []
-    monkeypatch.setattr(image_files, "_read", lambda path: reads.append(path) or read(path))
-    monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(image_files, "_read", lambda *at: reads.append(at) or read(*at))
+    monkeypatch.setattr(local, "SETTLED_SECONDS", -1)
 
     def run(names=None, decode=False, **options):
         reads.clear()
         names = names or list(study.table.path)
-        return inspect_images(names, study.folder, no_progress, decode=decode, **options), len(
-            reads
-        )
+        images = inspect_images(names, study.folder, no_progress, decode=decode, **options)
+        return images, len(reads)
 
     return run
 
@@ -50,7 +49,7 @@ def test_a_change_that_keeps_size_and_mtime_is_seen(inspect):
 
 
 def test_a_file_that_was_just_written_is_not_trusted(inspect, monkeypatch):
-    monkeypatch.setattr(digest_cache, "SETTLED_SECONDS", 3600)
+    monkeypatch.setattr(local, "SETTLED_SECONDS", 3600)
     inspect()
 
     assert inspect()[1] == 96
@@ -67,7 +66,7 @@ def test_a_known_digest_does_not_vouch_for_decoding(study, inspect):
     assert inspect()[0][1].digest != inspect(decoding=Decoding(bits=12))[0][1].digest
 
 
-def test_a_damaged_list_costs_only_time(inspect):
+def test_a_damaged_cache_costs_only_time(inspect):
     first, _ = inspect()
     (file,) = digest_cache.digest_cache_folder().iterdir()
     file.write_bytes(file.read_bytes()[:999])

@@ -10,6 +10,7 @@ import pytest
 
 from candor_registry import InputError
 from candor_registry.data import limits
+from candor_registry.data.tables import excel
 from candor_registry.data.tables.table import read_table
 
 TEXTS = [
@@ -97,6 +98,15 @@ def test_a_merged_cell_fills_its_rows():
     workbook(*rows, edit=lambda sheet: [sheet.merge_cells(each) for each in ("A1:C1", "B3:B4")])
 
     assert read_table(FILE).cells.Red.to_dict() == {3: "1", 4: "1", 5: ""}
+
+
+def test_openpyxl_still_tells_where_a_sheet_lies_in_the_archive():
+    workbook(["a"], edit=lambda sheet: sheet.parent.create_sheet("Second").merge_cells("B3:B4"))
+    sheets = excel._sheets(FILE.read_bytes(), formulas=False)
+
+    with zipfile.ZipFile(FILE) as archive:
+        assert b"B3:B4" in excel._sheet_markup(archive, sheets["Second"])
+        assert b"B3:B4" not in excel._sheet_markup(archive, sheets["Sheet"])
 
 
 def test_a_formula_without_a_result_is_not_an_empty_cell():

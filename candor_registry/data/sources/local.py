@@ -1,0 +1,119 @@
+"""Images in a local folder, found by a path, a bare file name or an id."""
+
+import os
+import time
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from candor_registry.data import limits
+from candor_registry.data.images.decoding import IMAGE_SUFFIXES
+from candor_registry.data.images.pixels import UndecodableError
+
+SETTLED_SECONDS = 3
+"""File clocks tick as slowly as every 2 s, so a younger file could still change unseen."""
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """Yield every file that is not hidden. Links are followed, each folder once."""
+    seen = set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        yield from (Path(parent, name) for name in files if not name.startswith("."))
+
+
+def as_written(name: str, folder: Path | str = "") -> str:
+    """Return the normalised path that ``name`` spells, without searching for the file."""
+    return os.path.normpath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH118
+
+
+def _key(text: str) -> str:
+    # Windows ignores case, and macOS stores accents apart from their letters.
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+class FileIndex:
+    """The files under a folder, by name with and without an image's suffix."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._by_name: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._paths = list(walk(folder))
+        self._depths: set[int] = set()
+
+    def matches(self, name: str) -> list[Path]:
+        """Return the files whose path ends in ``name``."""
+        wanted = Path(_key(as_written(name))).parts
+        if wanted and len(wanted) not in self._depths:
+            self._add_endings(len(wanted))
+        return self._by_name.get(wanted, [])
+
+    def _add_endings(self, depth: int) -> None:
+        self._depths.add(depth)
+        for path in self._paths:
+            ending = tuple(map(_key, path.parts[len(self._folder.parts) :][-depth:]))
+            if len(ending) == depth:
+                self._by_name[ending].append(path)
+                if path.suffix.lower() in IMAGE_SUFFIXES:
+                    self._by_name[(*ending[:-1], _key(path.stem))].append(path)
+
+
+@dataclass(frozen=True)
+class LocalFolder:
+    """The `Storage` of image files on this machine. Relative names start from ``folder``."""
+
+    folder: Path
+
+    def find(self, names: Sequence[str]) -> dict[str, list[Path]]:
+        found = {}
+        for name in names:
+            path = as_written(name, self.folder)
+            found[name] = [Path(path)] if os.path.isfile(path) else []  # noqa: PTH113
+        lost = [name for name, paths in found.items() if name and not paths]
+        # Where other names are whole paths, a namesake in a subfolder is a mask or a thumbnail.
+        stay_in_place = any(found.values())
+        if lost:
+            index = FileIndex(self.folder)
+            for name in lost:
+                depth = len(self.folder.parts) + len(Path(as_written(name)).parts)
+                found[name] = [
+                    Path(os.path.normpath(path))
+                    for path in index.matches(name)
+                    if not stay_in_place or len(path.parts) == depth
+                ]
+        return found
+
+    def stamp(self, path: Path) -> str | None:
+        try:
+            stat = path.stat()
+        except (OSError, ValueError):
+            return None
+        # Some mounts give every file the time 0. A copy can keep the mtime, but not the ctime.
+        if not 1 < max(stat.st_mtime, stat.st_ctime) < time.time() - SETTLED_SECONDS:
+            return None
+        return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+    @contextmanager
+    def open(self, path: Path) -> Iterator[BinaryIO]:
+        try:
+            if not path.is_file():
+                raise UndecodableError("is missing")
+            if path.stat().st_size > limits.IMAGE_BYTES:
+                raise UndecodableError(f"is over {limits.IMAGE_BYTES >> 30} GB, the limit")
+            with path.open("rb") as file:
+                if not file.peek(1):
+                    raise UndecodableError("is empty")
+                yield file
+        except OSError as error:
+            raise UndecodableError(f"cannot be read ({error.strerror})") from error
+
+    def narrowed_to(self, path: Path) -> Self:
+        return self
