@@ -11,6 +11,7 @@ import numpy as np
 from candor_registry import candor_score
 from candor_registry.comparison.differences import contrasts
 from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.pairing import ComparedFinding
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats
 from candor_registry.metric.paired import count_sketch
@@ -34,19 +35,19 @@ class Design:
     """Collapses each embedding to the signs of so many dimensions."""
 
 
-def _entrant(
+def _entry(
     vectors: Floats, labels: Floats, patients: np.ndarray, keys: np.ndarray
 ) -> ComparisonEntry:
     groups = patients, np.zeros_like(patients)
     scores, residuals = {}, {}
     for number, found in enumerate(discordances(vectors, labels, *groups)):
         name, own = str(number), labels[number]
-        scores[name] = aggregate_score(found, own, *groups, 0.95)
+        scores[name] = ComparedFinding(
+            **vars(aggregate_score(found, own, *groups, 0.95)), gated=True
+        )
         positive = np.bincount(patients, own) > 0
         residuals[name] = count_sketch(patient_residuals(found, own, *groups), keys, positive)
-    return ComparisonEntry(
-        "", "", None, {}, None, "", None, scores, frozenset(), residuals=residuals
-    )
+    return ComparisonEntry("", "", None, {}, None, "", None, scores, residuals=residuals)
 
 
 def calls(design: Design, shifts: tuple[float, float], trials: int) -> dict[str, float]:
@@ -69,7 +70,7 @@ def calls(design: Design, shifts: tuple[float, float], trials: int) -> dict[str,
             vectors[:, : design.findings] += shift * labels.T
             if design.bits:
                 vectors = np.sign(vectors[:, : design.bits] - shift / 2)
-            entries.append(_entrant(vectors, labels, patients, keys))
+            entries.append(_entry(vectors, labels, patients, keys))
         found = {each.call for each in contrasts(*entries, list(entries[0].findings)).values()}
         made["different"] += found != {"cannot tell"}
         for call in found - {"cannot tell"}:

@@ -1,11 +1,11 @@
-"""One encoder against another on the same patients, finding by finding."""
+"""Test one encoder against another on the same patients, finding by finding."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from candor_registry.comparison.entry import ComparisonEntry, patients
+from candor_registry.comparison.entry import ComparisonEntry
 from candor_registry.metric.paired import Difference, holm, paired_difference
 
 Call = Literal["better", "worse", "cannot tell"]
@@ -15,11 +15,15 @@ LEVEL = 0.05
 _ROUNDING = 1e-4
 # On 5 patients, equally good encoders were called different in a tenth of the trials.
 FEWEST_PATIENTS = 10
+LEGEND = (
+    "Scores: 0 is perfect and 0.5 is chance. Each call is a paired, two-sided test against the "
+    f"baseline at {LEVEL:.0%}, with Holm's correction over the findings."
+)
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """A score minus the baseline's. The interval is for this finding alone."""
+    """A score minus the baseline's. Only ``p_holm`` and ``call`` allow for the other findings."""
 
     difference: float
     lower: float
@@ -30,6 +34,7 @@ class Contrast:
 
 
 def why_not_paired(entry: ComparisonEntry, baseline: ComparisonEntry) -> str | None:
+    """Return the reason why the two cannot be given a paired test, or None if they can."""
     if entry.unpaired:
         return entry.unpaired
     if baseline.unpaired:
@@ -44,7 +49,7 @@ def why_not_paired(entry: ComparisonEntry, baseline: ComparisonEntry) -> str | N
 
 def _difference(entry: ComparisonEntry, baseline: ComparisonEntry, name: str) -> Difference:
     own, other = entry.findings[name], baseline.findings[name]
-    fewest = min(patients(own))
+    fewest = min(own.patients)
     if own.score is None or other.score is None:
         return Difference(*[math.nan] * 5)
     first, second = entry.residuals[name], baseline.residuals[name]
@@ -56,7 +61,7 @@ def _difference(entry: ComparisonEntry, baseline: ComparisonEntry, name: str) ->
 def contrasts(
     entry: ComparisonEntry, baseline: ComparisonEntry, findings: Sequence[str]
 ) -> dict[str, Contrast]:
-    """Both must be on the same data, with nothing in `why_not_paired`."""
+    """Test each finding of two entries that share their data and that can be paired."""
     differences = [_difference(entry, baseline, name) for name in findings]
     adjusted = holm([each.p_value for each in differences])
     found = {}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from candor_registry.comparison.pairing import Pairing, Scores, subject_of
+from candor_registry.comparison.pairing import ComparedFinding, Pairing, subject_of
 from candor_registry.encoders.settings import labelled
 from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.metric.inputs import Floats
@@ -12,6 +12,8 @@ from candor_registry.metric.inputs import Floats
 
 @dataclass(frozen=True, eq=False)
 class ComparisonEntry:
+    """One candidate's scores, with the residuals for a paired test where they are stored."""
+
     source: str
     """A version's URI, or a file's name."""
     encoder: str
@@ -20,21 +22,20 @@ class ComparisonEntry:
     name: str | None
     verdict: str
     fingerprint: str | None
-    findings: Mapping[str, Scores]
-    gated: frozenset[str]
+    findings: Mapping[str, ComparedFinding]
     aliases: tuple[str, ...] = ()
     cohorts: Mapping[str, str] = field(default_factory=dict)
     """Per finding, where it is known, a digest of its patients, sites and labels."""
     residuals: Mapping[str, Floats] = field(default_factory=dict, repr=False)
     unpaired: str | None = None
-    """Why it has no residuals."""
+    """The reason why it has no residuals, if it has none."""
 
     @property
     def label(self) -> str:
         return self.name or labelled(self.encoder, self.settings)
 
-    def paired_by(self, load: Callable[[], Pairing]) -> Self:
-        """With the residuals if they belong to these very scores, or else with the reason."""
+    def with_pairing(self, load: Callable[[], Pairing]) -> Self:
+        """Return a copy with the loaded residuals, or with the reason why they cannot be used."""
         subject = subject_of(self.encoder, self.revision, self.settings, self.fingerprint)
         scored = {name: each for name, each in self.findings.items() if each.score is not None}
         try:
@@ -44,7 +45,10 @@ class ComparisonEntry:
             relabelled = any(self.cohorts.get(name, own) != own for name, own in cohorts.items())
             if relabelled or len(cohorts) < len(scored):
                 raise BadDocumentError("The pairing data belongs to other findings or labels.")
-            residuals = {name: stored[name].opened(subject, name, scored[name]) for name in scored}
+            residuals = {
+                name: stored[name].verified_residuals(subject, name, scored[name])
+                for name in scored
+            }
         except BadDocumentError as error:
             return replace(self, unpaired=str(error))
         known = replace(self, cohorts={**self.cohorts, **cohorts})
@@ -54,7 +58,7 @@ class ComparisonEntry:
         return replace(known, residuals=residuals)
 
     def may_share_data_with(self, other: "ComparisonEntry") -> bool:
-        """Nothing known about the two says otherwise. Older results hold no more than counts."""
+        """Return whether nothing shows that their data differs. Older results hold only counts."""
         shared = self.findings.keys() & other.findings.keys()
         if not shared or len({self.fingerprint, other.fingerprint} - {None}) > 1:
             return False
@@ -62,18 +66,5 @@ class ComparisonEntry:
         same_kind = self.fingerprint == other.fingerprint
         known = self.cohorts.keys() & other.cohorts.keys() if same_kind else set()
         return all(self.cohorts[name] == other.cohorts[name] for name in known) and all(
-            patients(self.findings[name]) == patients(other.findings[name]) for name in shared
+            self.findings[name].patients == other.findings[name].patients for name in shared
         )
-
-
-def patients(scores: Scores) -> tuple[int, int]:
-    return scores.positive_patients, scores.negative_patients
-
-
-@dataclass(frozen=True)
-class ComparisonSet:
-    """All that is to be compared."""
-
-    entries: list[ComparisonEntry]
-    notes: list[str]
-    """What was left out, and why."""

@@ -1,4 +1,4 @@
-"""From a scored candidate to its pairing data."""
+"""Build a scored candidate's pairing data."""
 
 import hashlib
 from collections.abc import Iterable
@@ -18,6 +18,7 @@ Keys = NDArray[np.uint64]
 
 
 def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
+    """Sketch the patients' residuals on each finding that has a score."""
     record, patients = scored.record, dataset.patients
     subject = subject_of(record.encoder, record.revision, record.settings, record.data)
     keys = _patient_keys(dataset)
@@ -27,13 +28,9 @@ def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
             continue
         residuals = patient_residuals(scored.discordance[name], labels, patients, dataset.sites)
         positive = np.bincount(patients, labels == 1) > 0
-        findings[name] = PairedFinding.of(
-            subject,
-            name,
-            record.findings[name],
-            dataset.label_digests[name] or _cohort(keys[patients], dataset.sites, labels),
-            count_sketch(residuals, keys, positive),
-        )
+        cohort = dataset.label_digests[name] or _cohort(keys[patients], dataset.sites, labels)
+        sketch = count_sketch(residuals, keys, positive)
+        findings[name] = PairedFinding.of(subject, name, record.findings[name], cohort, sketch)
     return Pairing(findings=findings, collapsed=has_few_distinct_vectors(scored.vectors, patients))
 
 
@@ -44,7 +41,7 @@ def _hashed(names: Iterable[str]) -> Keys:
 
 
 def _patient_keys(dataset: Dataset) -> Keys:
-    """They put the patients in an order that every run on this data finds, and are not stored."""
+    """Return keys that order the patients alike in every run on this data. They are not stored."""
     if dataset.images:
         names = [image.digest for image in dataset.images]
     else:
@@ -56,7 +53,7 @@ def _patient_keys(dataset: Dataset) -> Keys:
 
 
 def _cohort(patients: Keys, sites: Integers, labels: Floats) -> str:
-    """Stands in for the fingerprint where no image was read."""
+    """Return a digest of the patients, sites and labels, for data whose images were not read."""
     site_keys = np.zeros(int(sites.max()) + 1, np.uint64)
     np.add.at(site_keys, sites, patients)
     rows = np.stack([patients, site_keys[sites], np.nan_to_num(labels, nan=2).astype(np.uint64)])

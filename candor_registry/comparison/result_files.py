@@ -2,46 +2,28 @@
 
 import json
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import BaseModel, JsonValue
 
-from candor_registry._utils.stored_json import (
-    BadDocumentError,
-    NewerFormatError,
-    read_json,
-    validated,
-)
-from candor_registry.comparison.entry import ComparisonEntry, ComparisonSet
-from candor_registry.comparison.pairing import Pairing
+from candor_registry._utils.stored_json import read_json, validated
+from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.pairing import ComparedFinding, Pairing
 from candor_registry.errors import InputError, first_line
-from candor_registry.gate.schema.documents import Count
-from candor_registry.gate.schema.record import Rate
+from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
+from candor_registry.notices import Notice
 from candor_registry.results import SCHEMA, Failure, Verdict
 
 _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
 _MAX_BYTES = 256 << 20
 
 
-class _Read(BaseModel):
-    """Later releases add fields without a new format, so unknown ones are passed over."""
+class _Candidate(BaseModel, allow_inf_nan=False):
+    """A candidate in a file. Later releases may add fields, so unknown ones are passed over."""
 
-    model_config = ConfigDict(allow_inf_nan=False)
-
-
-class _Finding(_Read):
-    score: Rate | None
-    positive_rate: Rate | None
-    positive_patients: Count
-    negative_patients: Count
-    gated: bool
-
-
-class _Candidate(_Read):
     encoder: str | None
     verdict: Verdict
-    findings: dict[str, _Finding]
+    findings: dict[str, ComparedFinding]
     revision: str | None = None
     settings: dict[str, JsonValue] = {}
     name: str | None = None
@@ -50,8 +32,16 @@ class _Candidate(_Read):
     fingerprint: str | None = None
     pairing: JsonValue = None
 
+    def load_pairing(self) -> Pairing:
+        if self.pairing is None:
+            raise BadDocumentError(
+                "The file holds no pairing data, as those of `gate` and of older releases do not. "
+                "Write it again with `evaluate --json`."
+            )
+        return Pairing.parse(json.dumps(self.pairing))
 
-class _Result(_Read):
+
+class _Result(BaseModel):
     candidates: list[_Candidate]
 
 
@@ -73,44 +63,35 @@ def _read(file: Path) -> _Result:
 
 
 def holds_scores(file: Path) -> bool:
-    """Or may hold them, in a newer format."""
+    """Return whether a file holds scores, or is in a newer format that may hold some."""
     try:
         return file.is_file() and any(each.findings for each in _parse(file).candidates)
     except (OSError, BadDocumentError) as error:
         return isinstance(error, NewerFormatError)
 
 
-def _pairing(candidate: _Candidate) -> Pairing:
-    if candidate.pairing is None:
-        raise BadDocumentError(
-            "The file holds no pairing data, as those of `gate` and of older releases do not. "
-            "Write it again with `evaluate --json`."
-        )
-    return Pairing.parse(json.dumps(candidate.pairing))
+def _entry(file: Path, candidate: _Candidate) -> ComparisonEntry | Notice:
+    if candidate.encoder is None or not candidate.findings:
+        why = candidate.error.message if candidate.error else " ".join(candidate.reasons)
+        subject = candidate.name or candidate.encoder or "A version"
+        message = f"{subject} in {file} is left out. {first_line(why or 'No scores.')}"
+        return Notice("not_compared", message, subject, file=str(file))
+    return ComparisonEntry(
+        source=str(file),
+        encoder=candidate.encoder,
+        revision=candidate.revision,
+        settings=candidate.settings,
+        name=candidate.name,
+        verdict=candidate.verdict,
+        fingerprint=candidate.fingerprint,
+        findings=candidate.findings,
+    ).with_pairing(candidate.load_pairing)
 
 
-def read_result_files(files: Sequence[Path]) -> ComparisonSet:
-    entries, notes = [], []
+def read_result_files(files: Sequence[Path]) -> list[ComparisonEntry | Notice]:
+    """Return each candidate's comparison entry, or a notice of why it is left out."""
+    found: list[ComparisonEntry | Notice] = []
     for file in dict.fromkeys(files):
-        candidates = _read(file).candidates
-        if not candidates:
-            notes.append(f"{file} is left out: its run gave no scores.")
-        for each in candidates:
-            if each.encoder is None or not each.findings:
-                why = each.error.message if each.error else " ".join(each.reasons)
-                subject = each.name or each.encoder or "A version"
-                notes.append(f"{subject} in {file} is left out. {first_line(why or 'No scores.')}")
-                continue
-            entry = ComparisonEntry(
-                source=str(file),
-                encoder=each.encoder,
-                revision=each.revision,
-                settings=each.settings,
-                name=each.name,
-                verdict=each.verdict,
-                fingerprint=each.fingerprint,
-                findings=each.findings,
-                gated=frozenset(name for name, finding in each.findings.items() if finding.gated),
-            )
-            entries.append(entry.paired_by(partial(_pairing, each)))
-    return ComparisonSet(entries, notes)
+        empty = Notice("not_compared", f"{file} is left out: its run gave no scores.", str(file))
+        found += [_entry(file, each) for each in _read(file).candidates] or [empty]
+    return found

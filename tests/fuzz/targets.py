@@ -38,8 +38,9 @@ from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 from candor_registry.metric.inputs import as_embeddings
 from candor_registry.report.ci import github
 from candor_registry.report.ci.junit import junit_text
+from candor_registry.report.html.comparison import comparison_page
 from candor_registry.report.html.evaluation import report_page
-from candor_registry.report.terminal.comparison import comparison_page, print_comparison
+from candor_registry.report.terminal.comparison import print_comparison
 from candor_registry.report.terminal.evaluation import print_result
 from candor_registry.results import CandidateResult, Result, json_text, result_text
 from tests.formats import inputs

@@ -1,4 +1,4 @@
-"""Keep a version's pairing data with its run, and line up a model's versions for comparison."""
+"""Store a version's pairing data with its run, and read a model's versions for a comparison."""
 
 from functools import partial
 from pathlib import Path
@@ -6,12 +6,13 @@ from pathlib import Path
 from mlflow.exceptions import MlflowException
 
 from candor_registry._utils.digests import digest_of
-from candor_registry.comparison.entry import ComparisonEntry, ComparisonSet
-from candor_registry.comparison.pairing import Pairing
+from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.pairing import ComparedFinding, Pairing
 from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.stored import judge
 from candor_registry.metric.bounds import METRIC_VERSION
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.connection import files_are_gone, is_missing
 from candor_registry.registry.versions.model_files import scratch_folder
@@ -19,11 +20,11 @@ from candor_registry.registry.versions.promotion import trust_notes
 from candor_registry.results import Outcome
 
 _RUN_TAG = "candor.run"
-"""Only on a version whose scores are not in its source run."""
+"""Names the run that scored a version, where that is not its source run."""
 
 
 def _artifact(record: Record) -> str:
-    """Named after the scores, so that scoring a version again leaves its copies their own."""
+    """Return the file's path, named by the scores so that rescoring leaves copies their own."""
     scores = {"encoder", "revision", "settings", "data", "metric", "findings"}
     return f"candor/pairing/{digest_of(record.model_dump(mode='json', include=scores))[:32]}.json"
 
@@ -56,7 +57,7 @@ def _load(registry: Registry, version: Version, record: Record) -> Pairing:
 
 
 def _comparison_entry(registry: Registry, model: Model, version: Version) -> ComparisonEntry | str:
-    """Or why it cannot take part."""
+    """Build a version's comparison entry, or return the reason why it is excluded."""
     decision, record = judge(model, version, registry.trust), version.record(registry.trust)
     if not isinstance(record, Record):
         return record.reason
@@ -68,7 +69,8 @@ def _comparison_entry(registry: Registry, model: Model, version: Version) -> Com
         return "It was trained on patients of the evaluation data."
     if decision.block_reason and decision.block_reason.kind in ("unchecked", "superseded"):
         return decision.block_reason.reason
-    entry = ComparisonEntry(
+    gated = decision.policy.gated if decision.policy else []
+    return ComparisonEntry(
         source=version.uri,
         encoder=record.encoder,
         revision=record.revision,
@@ -76,23 +78,26 @@ def _comparison_entry(registry: Registry, model: Model, version: Version) -> Com
         name=record.name,
         verdict=decision.verdict,
         fingerprint=record.data,
-        findings=record.findings,
-        gated=frozenset(decision.policy.gated if decision.policy else ()),
+        findings={
+            name: ComparedFinding(**finding.model_dump(), gated=name in gated)
+            for name, finding in record.findings.items()
+        },
         aliases=version.aliases,
         cohorts={name: finding.labels for name, finding in record.findings.items()},
-    )
-    return entry.paired_by(partial(_load, registry, version, record))
+    ).with_pairing(partial(_load, registry, version, record))
 
 
-def comparison_set(registry: Registry, name: str) -> ComparisonSet:
+def version_entries(registry: Registry, name: str) -> list[ComparisonEntry | Notice]:
+    """Return each version's comparison entry, or a notice of why it is left out."""
     model = registry.model(name)
-    entries, notes = [], []
+    found: list[ComparisonEntry | Notice] = []
     for version in registry.versions(model):
-        found = _comparison_entry(registry, model, version)
-        if isinstance(found, str):
-            notes.append(f"{version.uri} is left out. {found}")
+        entry = _comparison_entry(registry, model, version)
+        if isinstance(entry, str):
+            found.append(Notice("not_compared", f"{version.uri} is left out. {entry}", version.uri))
         else:
-            entries.append(found)
-    if not entries and not notes:
-        notes.append(f"{name} has no versions. `candor-registry evaluate` makes them.")
-    return ComparisonSet(entries, [*notes, *(trust_notes(registry) if entries else ())])
+            found.append(entry)
+    if any(isinstance(each, ComparisonEntry) for each in found):
+        found += (Notice("signatures_unchecked", note) for note in trust_notes(registry))
+    message = f"{name} has no versions. `candor-registry evaluate` makes them."
+    return found or [Notice("not_compared", message, name)]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from candor_registry.errors import printable
 from candor_registry.report.ci.markdown import markdown_text
-from candor_registry.report.terminal.evaluation import candidate_name, summary
+from candor_registry.report.terminal.evaluation import candidate_name
+from candor_registry.report.wording import summary
 from candor_registry.results import CandidateResult, Result
 
 # GitHub drops a step's whole summary if it is over 1 MiB.

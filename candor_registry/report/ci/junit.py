@@ -7,8 +7,8 @@ from xml.etree import ElementTree as Xml
 
 from candor_registry.errors import printable
 from candor_registry.gate.decision import FindingResult
-from candor_registry.report.terminal.console import number
-from candor_registry.report.terminal.evaluation import candidate_name, summary
+from candor_registry.report.terminal.evaluation import candidate_name
+from candor_registry.report.wording import number, summary
 from candor_registry.results import CandidateResult, Result
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}

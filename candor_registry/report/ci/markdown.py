@@ -5,14 +5,8 @@ from collections.abc import Iterator
 
 from candor_registry.errors import printable
 from candor_registry.gate.decision import FindingResult
-from candor_registry.report.terminal.console import number
-from candor_registry.report.terminal.evaluation import (
-    candidate_name,
-    footnotes,
-    promotion_line,
-    status_text,
-    summary,
-)
+from candor_registry.report import wording
+from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.results import CandidateResult, Result
 
 _MARKS = {"pass": "✅", "blocked": "⛔", "error": "⚠️"}
@@ -42,12 +36,10 @@ def _sentence(text: str) -> str:
 
 
 def _row(name: str, finding: FindingResult) -> str:
-    status = status_text(finding)
+    status = wording.status_text(finding)
     cells = [
         escaped(name),
-        *map(number, (finding.score, finding.lower, finding.upper)),
-        f"{finding.positive_patients:,}/{finding.negative_patients:,}",
-        "yes" if finding.gated else "no",
+        *wording.finding_figures(finding),
         f"**{status}**" if finding.blocks else status,
     ]
     return f"| {' | '.join(cells)} |"
@@ -78,12 +70,12 @@ def markdown_text(result: Result) -> str:
     if result.error:
         blocks += map(_sentence, result.error.message.splitlines())
     if result.candidates:
-        blocks.append(_sentence(summary(result)))
+        blocks.append(_sentence(wording.summary(result)))
     if result.promotion:
-        blocks.append(escaped(promotion_line(result.promotion)))
+        blocks.append(escaped(wording.promotion_line(result.promotion)))
     blocks += (f"> 🚨 **{_sentence(alarm)}**" for alarm in result.alarms)
     for candidate in result.candidates:
         blocks += _candidate(candidate)
-    if notes := footnotes(result):
+    if notes := wording.footnotes(result):
         blocks += ["### Notes", _bullets(notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"

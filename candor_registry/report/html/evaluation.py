@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.report import scales
+from candor_registry.report import scales, wording
 from candor_registry.report.html.rendering import render
-from candor_registry.report.terminal import evaluation
+from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.results import Result
 
 if TYPE_CHECKING:
@@ -47,14 +47,13 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         "report.html" if result.candidates else "no_verdict.html",
         result=result,
         data=data,
-        summary=evaluation.summary(result) if result.candidates else "",
-        promotion=result.promotion and evaluation.promotion_line(result.promotion),
-        names=[evaluation.candidate_name(candidate) for candidate in result.candidates],
-        left_out=evaluation.left_out(result),
+        summary=wording.summary(result) if result.candidates else "",
+        promotion=result.promotion and wording.promotion_line(result.promotion),
+        names=[candidate_name(candidate) for candidate in result.candidates],
+        left_out=wording.left_out(result),
         blocks_all=format_list(_blocking_all(result), 6),
         gated={name: finding.gated for name, finding in findings},
         axis=scales.Axis.over(finding for _, finding in findings),
-        shade=scales.shade,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 

@@ -1,18 +1,15 @@
 """Pages that stand alone: no script, no request, and users' text stays text."""
 
-import math
 import re
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from candor_registry.errors import pluralise
-
-
-def _number(value: float | None) -> str:
-    return f"{value:.3f}" if value is not None and math.isfinite(value) else "\N{EN DASH}"
+from candor_registry.report.scales import shade
+from candor_registry.report.wording import number
 
 
 def _prose(text: str) -> Markup:
@@ -29,9 +26,9 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        number=_number, prose=_prose, pluralise=pluralise, thousands="{:,}".format
-    )
+    environment.filters.update(prose=_prose, pluralise=pluralise, thousands="{:,}".format)
+    environment.filters["number"] = partial(number, undefined="\N{EN DASH}")
+    environment.globals["shade"] = shade
     return environment
 
 

@@ -1,43 +1,33 @@
 """A comparison on the terminal: a ranking per data set, and a matrix if there are several."""
 
-import math
 from collections import defaultdict
 
 from rich.console import Console
 from rich.text import Text
 
-from candor_registry.comparison.differences import LEVEL
+from candor_registry.comparison.differences import LEGEND
 from candor_registry.comparison.ranking import Comparison, Ranking, RankingRow
-from candor_registry.errors import format_list
-from candor_registry.report.html.rendering import render
-from candor_registry.report.scales import shade
-from candor_registry.report.terminal.console import number, plain, print_table, say
+from candor_registry.errors import format_list, printable
+from candor_registry.report.terminal.console import plain, print_table, say
+from candor_registry.report.wording import number
 
 _CALL_STYLES = {"better": "green", "worse": "red", "cannot tell": ""}
 _CELL_WIDTH = len("0.000 cannot tell")
-_LEGEND = (
-    "Scores: 0 is perfect and 0.5 is chance. Each call is a paired, two-sided test against the "
-    f"baseline at {LEVEL:.0%}, with Holm's correction over the findings."
-)
 
 
-def _score(value: float | None) -> str:
-    return number(math.nan if value is None else value)
-
-
-def _cell(standing: RankingRow, finding: str) -> Text:
-    score = _score(standing.scores[finding])
-    if contrast := standing.against_baseline.get(finding):
+def _cell(row: RankingRow, finding: str) -> Text:
+    score = number(row.scores[finding])
+    if contrast := row.against_baseline.get(finding):
         return plain(f"{score} {contrast.call}", _CALL_STYLES[contrast.call])
     return plain(score)
 
 
-def _label(standing: RankingRow) -> str:
-    return standing.label + (" (baseline)" if standing.is_baseline else "")
+def _label(row: RankingRow) -> str:
+    return row.label + (" (baseline)" if row.is_baseline else "")
 
 
-def _source(standing: RankingRow) -> str:
-    return " ".join([standing.source, *(f"@{alias}" for alias in standing.aliases)])
+def _source(row: RankingRow) -> str:
+    return " ".join([row.source, *(f"@{alias}" for alias in row.aliases)])
 
 
 def _print_findings(console: Console, data: Ranking) -> None:
@@ -50,17 +40,13 @@ def _print_findings(console: Console, data: Ranking) -> None:
         print_table(
             console,
             # The space keeps a name that starts with ">" from being read as an alignment.
-            (">Rank", "Encoder", *(f" {name}" for name in map(_one_line, findings))),
+            (">Rank", "Encoder", *(" " + printable(name.replace("\n", " ")) for name in findings)),
             (
                 [str(each.rank), _label(each), *(plain(" ") + _cell(each, f) for f in findings)]
                 for each in data.ranking
             ),
         )
         say(console)
-
-
-def _one_line(text: str) -> str:
-    return plain(text.replace("\n", " ")).plain
 
 
 def _print_ranking(console: Console, data: Ranking) -> None:
@@ -86,10 +72,6 @@ def _print_ranking(console: Console, data: Ranking) -> None:
     say(console, "\n".join([mean, *data.notes]), "dim")
 
 
-def comparison_page(comparison: Comparison) -> str:
-    return render("comparison.html", comparison=comparison, legend=_LEGEND, shade=shade)
-
-
 def print_comparison(console: Console, comparison: Comparison) -> None:
     several = len(comparison.data_sets) > 1
     for data in comparison.data_sets:
@@ -103,7 +85,7 @@ def print_comparison(console: Console, comparison: Comparison) -> None:
         print_table(
             console,
             ("Encoder", *(f">{data.name}" for data in comparison.data_sets)),
-            ([label, *map(_score, row.values())] for label, row in comparison.matrix.items()),
+            ([label, *map(number, row.values())] for label, row in comparison.matrix.items()),
         )
         say(console)
-    say(console, "\n".join([_LEGEND, *comparison.notes]), "dim")
+    say(console, "\n".join([LEGEND, *comparison.notes]), "dim")

@@ -1,6 +1,5 @@
 """Consoles on which users' text stays text."""
 
-import math
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
@@ -38,10 +37,6 @@ def plain(text: str, style: str = "") -> Text:
 
 def say(console: Console, text: str = "", style: str = "") -> None:
     console.print(plain(text, style), soft_wrap=True)
-
-
-def number(value: float) -> str:
-    return f"{value:.3f}" if math.isfinite(value) else "-"
 
 
 def print_table(

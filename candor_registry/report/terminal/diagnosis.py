@@ -8,7 +8,8 @@ from rich.console import Console
 from candor_registry.diagnostics.results import Diagnosed, DiagnosedCandidate, Explained
 from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import format_list
-from candor_registry.report.terminal.console import number, print_table, say
+from candor_registry.report.terminal.console import print_table, say
+from candor_registry.report.wording import number
 
 
 def _beside(value: float, other: float) -> str:

@@ -6,8 +6,9 @@ from rich.text import Text
 from candor_registry.encoders.settings import labelled
 from candor_registry.errors import pluralise
 from candor_registry.gate.decision import FindingResult
-from candor_registry.report.terminal.console import number, plain, print_table, say
-from candor_registry.results import CandidateResult, Promotion, Result
+from candor_registry.report import wording
+from candor_registry.report.terminal.console import plain, print_table, say
+from candor_registry.results import CandidateResult, Result
 
 VERDICT_STYLES = {"pass": "bold green", "blocked": "bold red", "error": "bold yellow"}
 _HEADERS = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "Gated", "Status")
@@ -21,24 +22,9 @@ def candidate_name(candidate: CandidateResult) -> str:
     return labelled(candidate.encoder, candidate.settings)
 
 
-def status_text(finding: FindingResult) -> str:
-    details = ["waived"] if finding.waived else []
-    if finding.status == "failed" and finding.exceeds_positive_rate:
-        details.append(f"positive rate {number(finding.positive_rate)}")
-    if finding.positive_patients_needed:
-        details.append(f"est. {finding.positive_patients_needed:,} needed")
-    return f"{finding.status} ({', '.join(details)})" if details else finding.status
-
-
 def _row(name: str, finding: FindingResult) -> list[str | Text]:
     style = "bold red" if finding.blocks else "green" if finding.status == "supported" else "yellow"
-    return [
-        name,
-        *map(number, (finding.score, finding.lower, finding.upper)),
-        f"{finding.positive_patients:,}/{finding.negative_patients:,}",
-        "yes" if finding.gated else "no",
-        plain(status_text(finding), style),
-    ]
+    return [name, *wording.finding_figures(finding), plain(wording.status_text(finding), style)]
 
 
 def _parameters(count: int) -> str:
@@ -61,44 +47,11 @@ def _print_findings(console: Console, candidate: CandidateResult) -> None:
     say(console)
 
 
-def left_out(result: Result) -> list[str]:
-    """The same for every candidate, since it depends on the data alone."""
-    findings = next((each.findings for each in result.candidates if each.findings), {})
-    return [
-        f"{name}: {pluralise(finding.sites_left_out, 'site')} with "
-        f"{pluralise(finding.positives_left_out, 'positive image')} left out, "
-        "for having under 3 patients of a label."
-        for name, finding in findings.items()
-        if finding.sites_left_out
-    ]
-
-
-def footnotes(result: Result) -> list[str]:
-    findings = [finding for each in result.candidates for finding in each.findings.values()]
-    legend = ["Scores: 0 is perfect and 0.5 is chance."] if findings else []
-    if any(finding.positive_patients_needed for finding in findings):
-        legend.append(
-            "est.: a rough estimate of the positive patients, in all, that would settle it."
-        )
-    return [*legend, *left_out(result), *result.notes]
-
-
-def promotion_line(promotion: Promotion) -> str:
-    target = f"models:/{promotion.model}@{promotion.alias}"
-    parts = [promotion.version and f"version {promotion.version}", promotion.encoder]
-    version = ", ".join(filter(None, parts))
-    return {
-        "promoted": f"Promoted: {target} is now {version}.",
-        "kept": f"{target} stays {version}: it passes, and no candidate is better.",
-        "would_promote": f"Would promote: {target} would be {version}.",
-    }[promotion.outcome]
-
-
 def print_result(console: Console, result: Result) -> None:
     scored = [candidate for candidate in result.candidates if candidate.findings]
     for candidate in scored:
         _print_findings(console, candidate)
-    if notes := footnotes(result):
+    if notes := wording.footnotes(result):
         say(console, "\n".join(notes) + "\n", "dim")
 
     for candidate in result.candidates:
@@ -110,28 +63,9 @@ def print_result(console: Console, result: Result) -> None:
         for line in lines:
             say(console, f"  {line}")
     say(console)
-    say(console, f"Verdict: {result.verdict}. {summary(result)}", VERDICT_STYLES[result.verdict])
+    verdict = f"Verdict: {result.verdict}. {wording.summary(result)}"
+    say(console, verdict, VERDICT_STYLES[result.verdict])
     if result.promotion:
-        say(console, promotion_line(result.promotion))
+        say(console, wording.promotion_line(result.promotion))
     for alarm in result.alarms:
         say(console, alarm, "bold red")
-
-
-def summary(result: Result) -> str:
-    if result.verdict == "error":
-        # The run's own error comes during or after its promotion, which may have landed.
-        outcome = "" if result.error else "Nothing was promoted. "
-        return f"{outcome}Fix the error and run it again; finished work is kept."
-    passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
-    if len(result.candidates) > 1:
-        return f"{passed} of {len(result.candidates)} candidates passed."
-    only = result.candidates[0]
-    if not passed:
-        return (
-            f"Blocked by {', '.join(only.blocking)}."
-            if only.findings and only.blocking
-            else only.reasons[0]
-        )
-    if result.verdict == "blocked":
-        return "Nothing was promoted."
-    return "It passes with a waiver." if only.waivers else "Every gated finding is supported."
