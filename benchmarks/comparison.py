@@ -12,10 +12,10 @@ from candor_registry import candor_score
 from candor_registry.comparison.differences import contrasts
 from candor_registry.comparison.entry import ComparisonEntry
 from candor_registry.comparison.pairing import ComparedFinding
+from candor_registry.metric.bounds import positive_patients_needed
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats
 from candor_registry.metric.paired import count_sketch
-from candor_registry.metric.sample_size import positive_patients_needed
 from candor_registry.metric.score import aggregate_score, patient_residuals
 
 DIMENSIONS = 8

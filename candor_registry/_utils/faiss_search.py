@@ -35,7 +35,7 @@ def _search(points: Points) -> Found:
 
 
 def nearest(points: Points) -> Found:
-    """Each point's squared distances and neighbours, nearest first. It is one of them itself."""
+    """Return each point's squared distances and neighbours, nearest first, itself among them."""
     if _SHARES_PROCESS:
         return _search(points)
     with tempfile.TemporaryDirectory(prefix="candor-") as folder:
@@ -50,7 +50,7 @@ def nearest(points: Points) -> Found:
 
 
 def nearest_allowed(queries: Points, bank: Points, allowed: NDArray[np.bool_]) -> Found:
-    """Per query, the exact nearest point that its row of ``allowed`` admits; else inf and -1."""
+    """Find each query's exact nearest point that its row of ``allowed`` admits, else inf and -1."""
     distances = np.full(len(queries), np.inf, dtype=np.float32)
     found = np.full(len(queries), -1, dtype=np.int64)
     asked = np.flatnonzero(allowed.any(axis=1))

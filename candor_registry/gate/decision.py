@@ -12,8 +12,7 @@ from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import FindingRecord, Record
 from candor_registry.gate.schema.waiver import Waiver
-from candor_registry.metric.bounds import METRIC_VERSION, bounds
-from candor_registry.metric.sample_size import positive_patients_needed
+from candor_registry.metric.bounds import METRIC_VERSION, bounds, positive_patients_needed
 from candor_registry.notices import Notice
 
 Status = Literal["supported", "unproven", "failed", "too_few"]

@@ -28,22 +28,38 @@ def candor_score(
     sites: Any = None,
     confidence: float = 0.95,
 ) -> Score:
-    """How often an image lies nearer to the opposite label than to its own, in equal banks.
+    """Compute the CANDOR score of a frozen encoder's embeddings for one binary finding.
 
-    The score is ``(positive_rate + negative_rate) / 2`` and lies in [0, 1]: 0 is perfect and 1/2
-    is chance, whatever the prevalence. All inputs are matched by position.
+    An image's discordance is the chance that it lies nearer to an image of the opposite label than
+    to one of its own, when both labels offer equally many images (see `candor_samples`). With
+    ``positive_rate`` and ``negative_rate`` as its mean over the patients of each label::
+
+        score = (positive_rate + negative_rate) / 2
+
+    The score lies in [0, 1]: 0 is perfect and 1/2 is chance, whatever the prevalence. Inputs may
+    be arrays, lists, pandas objects or tensors. They are matched by position, never by index.
 
     Args:
         embeddings: Shape (images, dimensions). Only each row's direction matters.
         labels: Shape (images,): 1, 0, or NaN for unknown.
         patients: Shape (images,). An image is never compared with its own patient's images, and
             each patient counts once. Without it, every image is its own patient.
-        sites: Shape (images,). Images are compared within their site, and a site counts if it
-            has 3 positive and 3 negative patients. Without it, there is one site.
-        confidence: Of each one-sided bound, in [0.5, 1).
+        sites: Shape (images,). Images are compared within their site. One with ``p`` positive and
+            ``q`` negative patients has the weight ``p * q / (p + q)``, and counts if both are at
+            least 3. Without it, there is one site.
+        confidence: The level of each one-sided bound, in [0.5, 1).
+
+    Returns:
+        A `Score`, which also holds the bounds and the counts. It is NaN if no site counts.
 
     Raises:
-        InputError: A ``ValueError`` that names the bad value.
+        InputError: A ``ValueError`` that names the bad value, such as an all-zero embedding.
+
+    Example:
+        >>> embeddings = [[9, 1], [9, 2], [9, 3], [1, 9], [2, 9], [3, 9]]
+        >>> result = candor_score(embeddings, [1, 1, 1, 0, 0, 0])
+        >>> result.score, round(result.upper, 2)  # perfect, but six patients prove little
+        (0.0, 0.63)
     """
     scores = candor_scores(
         embeddings, {"labels": labels}, patients=patients, sites=sites, confidence=confidence
@@ -59,7 +75,20 @@ def candor_scores(
     sites: Any = None,
     confidence: float = 0.95,
 ) -> dict[Any, Score]:
-    """`candor_score` for each column of a DataFrame, or each value of a mapping, in one pass."""
+    """Compute `candor_score` for several findings, in one pass over the distances.
+
+    Args:
+        findings: A DataFrame of shape (images, findings), or a mapping of names to labels.
+        embeddings, patients, sites, confidence: As in `candor_score`.
+
+    Returns:
+        Each finding's `Score` by its name, in the order given.
+
+    Example:
+        >>> findings = {"Mass": [1, 1, 1, 0, 0, 0], "Nodule": [1, 0, 1, 0, 1, 0]}
+        >>> candor_scores([[1, 1]] * 6, findings)["Nodule"].score  # a constant encoder
+        0.5
+    """
     check_confidence(confidence)
     matrix = as_embeddings(embeddings)
     names = list(findings) if isinstance(findings, pd.DataFrame | Mapping) else []
@@ -80,9 +109,25 @@ def candor_scores(
 def candor_samples(
     embeddings: Any, labels: Any, *, patients: Any = None, sites: Any = None
 ) -> Floats:
-    """Each image's discordance in [0, 1], shape (images,). Arguments as in `candor_score`.
+    """Compute each image's discordance, which `candor_score` averages.
 
-    It is NaN where an image takes no part: its label is unknown, or its site does not count.
+    Among the other patients' images of its site, the rarer label has ``m`` images and the other
+    ``n``. Of those ``n``, ``r`` are nearer than the nearest of the ``m``, and ``e`` are as near::
+
+        rarer_wins = (C(n - r, m) + C(n - r - e, m)) / (2 * C(n, m))
+
+    The discordance is ``1 - rarer_wins`` if the image has the rarer label, else ``rarer_wins``.
+
+    Args:
+        embeddings, labels, patients, sites: As in `candor_score`.
+
+    Returns:
+        Shape (images,), in [0, 1]. NaN where the label is unknown or the site does not count.
+
+    Example:
+        >>> embeddings = [[9, 1], [9, 2], [9, 3], [1, 9], [2, 9], [3, 9], [5, 5]]
+        >>> candor_samples(embeddings, [1, 1, 1, 0, 0, 0, None]).tolist()
+        [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, nan]
     """
     matrix = as_embeddings(embeddings)
     finding = as_labels(labels, len(matrix))[None]

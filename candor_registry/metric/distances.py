@@ -23,7 +23,7 @@ _CHUNK_ENTRIES = 1 << 17
 
 
 def rounding(norm: Any, distance: Any, error: float) -> Any:
-    """How far a product with this relative ``error`` can move a query's squared distance.
+    """Return how far a product with this relative ``error`` can move a squared distance.
 
     ``norm`` is the query's squared norm. It is plain arithmetic, for numpy, numba and torch alike.
     """
@@ -38,7 +38,7 @@ def _squared_norms(points: NDArray[Any]) -> NDArray[Any]:
 
 
 def unit_vectors(vectors: NDArray[Any]) -> Floats:
-    """Their squared distance is twice the cosine distance."""
+    """L2-normalise the rows in float64. Their squared distance is twice the cosine distance."""
     points = np.array(vectors, np.float64, order="C")
     if vectors.itemsize > 4:  # so that squaring neither overflows nor underflows
         points /= np.maximum(points.max(axis=1), -points.min(axis=1))[:, None]
@@ -47,7 +47,7 @@ def unit_vectors(vectors: NDArray[Any]) -> Floats:
 
 
 def _refined_distances(queries: Floats, bank: Floats, bank_norms: Floats) -> Floats:
-    """Float64 distances, worked out again around a nearer origin inside each tight cluster."""
+    """Return squared distances, worked out again around a nearer origin in each tight cluster."""
     distances: Floats = (-2 * queries) @ bank.T
     distances += bank_norms
     distances += _squared_norms(queries)[:, None]
@@ -110,18 +110,18 @@ class DistanceSpace:
         return points
 
     def distances(self, queries: Integers) -> Floats:
-        """Squared distances from ``queries`` to every image."""
+        """Return the squared distances from ``queries`` to every image, in float64."""
         return _refined_distances(self._points[queries], self._points, self.norms)
 
     def between(self, queries: Integers, images: Integers) -> Floats:
-        """The squared distance from each query to its one image."""
+        """Return the squared distance from each query to the image at the same position."""
         distances = np.empty(len(queries))
         for part in self._chunks(len(queries)):
             distances[part] = _squared_norms(self._unit(queries[part]) - self._unit(images[part]))
         return distances
 
     def tolerance(self, queries: Integers, distance: Floats) -> Floats:
-        """How far float64 can move a squared distance of this size from each query."""
+        """Return how far float64 can move a squared distance of this size from each query."""
         norm = self.norms[queries]
         refined = _FLOAT64_ERROR * 2 * distance / _UNRESOLVED + rounding(norm, distance, 0)
         tolerance: Floats = np.minimum(rounding(norm, distance, _FLOAT64_ERROR), refined)

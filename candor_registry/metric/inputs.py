@@ -38,7 +38,7 @@ def _as_column(values: Any, what: str, rows: int) -> NDArray[Any]:
 
 
 def as_embeddings(values: Any, name_row: Callable[[int], str] = "row {}".format) -> NDArray[Any]:
-    """A matrix of finite, non-zero rows. ``name_row`` names a bad one in the error."""
+    """Return a matrix of finite, non-zero rows. ``name_row`` names a bad row in the error."""
     matrix = _as_array(values, "embeddings")
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise InputError(
@@ -64,7 +64,7 @@ def as_embeddings(values: Any, name_row: Callable[[int], str] = "row {}".format)
 
 
 def as_labels(values: Any, rows: int, what: str = "labels") -> Floats:
-    """1.0, 0.0 or NaN per image."""
+    """Return one label per image: 1.0, 0.0, or NaN for unknown."""
     column = _as_column(values, what, rows)
     known = ~pd.isna(column)
     valid = (column[known] == 0) | (column[known] == 1)
@@ -80,7 +80,7 @@ def as_labels(values: Any, rows: int, what: str = "labels") -> Floats:
 
 
 def as_groups(values: Any, rows: int, what: str) -> Integers:
-    """Patient or site ids as the integers 0, 1, 2, ..."""
+    """Number the patient or site ids 0, 1, 2, ... in the order of their first row."""
     try:
         codes = pd.factorize(_as_column(values, what, rows))[0]
     except TypeError as error:

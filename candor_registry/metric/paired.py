@@ -13,7 +13,7 @@ from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.score import standard_error
 
 SLOTS = 1024
-"""Part of the stored format of pairing data."""
+"""The most numbers in a `count_sketch`. It is part of the stored format of pairing data."""
 _DISTINCT_SHARE = 0.9
 
 
@@ -31,8 +31,9 @@ class Difference:
 def paired_difference(
     difference: float, residuals: Floats, fewest_patients: int, confidence: float = 0.95
 ) -> Difference:
-    """``residuals`` is the first encoder's `patient_residuals` minus the second's.
+    """Test a difference between two encoders' scores with a two-sided t test.
 
+    ``residuals`` is the first encoder's `patient_residuals` minus the second's, and
     ``fewest_patients`` is the smaller of the counts of positive and negative patients.
     """
     se = standard_error(residuals)
@@ -45,7 +46,7 @@ def paired_difference(
 
 
 def has_few_distinct_vectors(vectors: NDArray[Any], patients: Integers) -> bool:
-    """Whether so many patients share an embedding that `paired_difference` cannot be trusted.
+    """Return whether so many patients share an embedding that a paired test would mislead.
 
     Then one image in the wrong cluster moves the whole score, and no residual shows that. An
     encoder with a single output is safe, since it always scores 1/2.
@@ -56,7 +57,7 @@ def has_few_distinct_vectors(vectors: NDArray[Any], patients: Integers) -> bool:
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's step-down adjustment. A NaN stays NaN, and does not count as a test."""
+    """Apply Holm's step-down adjustment. A NaN stays NaN, and does not count as a test."""
     tested = sorted((p, index) for index, p in enumerate(p_values) if not math.isnan(p))
     adjusted, highest = [math.nan] * len(p_values), 0.0
     for rank, (p, index) in enumerate(tested):
@@ -68,9 +69,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
 def count_sketch(
     residuals: Floats, keys: NDArray[np.uint64], positive: NDArray[np.bool_]
 ) -> Floats:
-    """Patients' residuals as at most `SLOTS` sums, in an order that ``keys`` fixes.
+    """Compress patients' residuals to at most `SLOTS` sums, in an order that ``keys`` fixes.
 
-    This is a count sketch. It is linear, so two encoders' folds can be subtracted, and the signs
+    This is a count sketch. It is linear, so two encoders' sketches can be subtracted, and the signs
     make what shares a slot cancel on average. Positive patients weigh the most where a finding is
     rare, so they are dealt first, to slots of their own.
     """

@@ -1,9 +1,10 @@
-"""From per-image discordance to a finding's score, counting each patient once."""
+"""Turn per-image discordance into a finding's score, counting each patient once."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from candor_registry.metric.bounds import bounds
 from candor_registry.metric.inputs import Floats, Integers
@@ -16,10 +17,26 @@ _SE_FLOOR = 0.15
 
 @dataclass(frozen=True)
 class Score:
-    """One finding's CANDOR score: 0 is perfect, 1/2 is chance.
+    """One finding's CANDOR score, with its bounds and counts. `candor_score` has an example.
 
-    Images and patients are counted in the counted sites, and ``prevalence`` over all labelled
-    images. When no site counts, the score, its bounds and the rates are NaN.
+    When no site counts, the score, its bounds, ``se`` and the rates are NaN.
+
+    Attributes:
+        score: ``(positive_rate + negative_rate) / 2``, in [0, 1]. 0 is perfect and 1/2 is chance.
+        lower: The one-sided lower bound, ``score - t * se``, and at least 0. It is only a guide.
+        upper: The one-sided upper bound, ``score + t * se``, raised for a near-perfect score on
+            few patients, and at most 1. ``t`` is Student's quantile at the confidence.
+        se: The score's standard error over patients, with a floor for ties.
+        positive_rate: The positives' mean discordance, each patient counting once.
+        negative_rate: The same for the negatives.
+        positives: The number of positive images in the counted sites.
+        negatives: The number of negative images in the counted sites.
+        positive_patients: The number of patients with such a positive image.
+        negative_patients: The number with such a negative image. A patient can be in both counts.
+        prevalence: The share of positives among the labelled images of all sites.
+        sites: The number of counted sites: those with 3 or more patients of each label.
+        sites_left_out: The number of other sites.
+        positives_left_out: The number of positive images in those other sites.
     """
 
     score: float
@@ -47,8 +64,9 @@ class _Visits:
     """The (patient, site) pairs that have one label, each with its mean discordance."""
 
     def __init__(
-        self, discordance: Floats, images: Integers, patients: Integers, sites: Integers
+        self, discordance: Floats, has_label: NDArray[np.bool_], patients: Integers, sites: Integers
     ) -> None:
+        images = np.flatnonzero(has_label & ~np.isnan(discordance))
         site_count = int(sites.max()) + 1
         pairs, pair_of_image = np.unique(
             patients[images] * site_count + sites[images], return_inverse=True
@@ -60,20 +78,10 @@ class _Visits:
         self.patients = len(np.unique(self.patient))
 
 
-def _visits_by_label(
-    discordance: Floats, labels: Floats, patients: Integers, sites: Integers
-) -> tuple[_Visits, _Visits]:
-    took_part = ~np.isnan(discordance)
-    positive, negative = (
-        _Visits(discordance, np.flatnonzero(took_part & (labels == label)), patients, sites)
-        for label in (1, 0)
-    )
-    return positive, negative
-
-
 def _rates_and_residuals(
-    positive: _Visits, negative: _Visits, patient_count: int
+    positive: _Visits, negative: _Visits, patients: Integers
 ) -> tuple[float, float, Floats]:
+    patient_count = int(patients.max()) + 1
     if not positive.images:
         return math.nan, math.nan, np.full(patient_count, np.nan)
     site_weight = (
@@ -94,23 +102,22 @@ def _rates_and_residuals(
 def patient_residuals(
     discordance: Floats, labels: Floats, patients: Integers, sites: Integers
 ) -> Floats:
-    """Each patient's share in the score's error, by patient number. NaN if no site counts."""
-    visits = _visits_by_label(discordance, labels, patients, sites)
-    return _rates_and_residuals(*visits, int(patients.max()) + 1)[2]
+    """Return each patient's share in the score's error, or NaN for all if no site counts."""
+    positive, negative = (_Visits(discordance, labels == y, patients, sites) for y in (1, 0))
+    return _rates_and_residuals(positive, negative, patients)[2]
 
 
 def standard_error(residuals: Floats) -> float:
-    """Before the floor."""
+    """Return the standard error from the patients' residuals, before its floor is applied."""
     return math.sqrt(_VARIANCE_FACTOR * float(np.square(residuals).sum()))
 
 
 def aggregate_score(
     discordance: Floats, labels: Floats, patients: Integers, sites: Integers, confidence: float
 ) -> Score:
-    positive, negative = _visits_by_label(discordance, labels, patients, sites)
-    positive_rate, negative_rate, residuals = _rates_and_residuals(
-        positive, negative, int(patients.max()) + 1
-    )
+    """Average one finding's discordance over images, then patients, then sites, and bound it."""
+    positive, negative = (_Visits(discordance, labels == y, patients, sites) for y in (1, 0))
+    positive_rate, negative_rate, residuals = _rates_and_residuals(positive, negative, patients)
     se = standard_error(residuals)
     if positive.images:
         se = max(se, _SE_FLOOR * math.sqrt(1 / positive.patients + 1 / negative.patients))

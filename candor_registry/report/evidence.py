@@ -10,7 +10,8 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.errors import DataError
 from candor_registry.gate.decision import Decision
-from candor_registry.metric.score import Score, aggregate_score
+from candor_registry.metric.score import Score
+from candor_registry.metric.subgroups import site_scores
 from candor_registry.report.twins import Twins, find_twins
 from candor_registry.scoring import Scored
 
@@ -21,8 +22,10 @@ _PICTURE_SIZE = 224
 
 @dataclass(frozen=True)
 class Evidence:
+    """One candidate's scores per site, and its twins."""
+
     findings: list[str]
-    """Those that the rest is about."""
+    """The findings that are shown, chosen from those that block, then those that are gated."""
     sites: list[tuple[str, dict[str, Score]]]
     """The largest counted sites by name, each with the findings for which it counts."""
     counted_sites: int
@@ -30,52 +33,34 @@ class Evidence:
 
     @property
     def images(self) -> set[int]:
-        return {
-            image
-            for found in self.twins.values()
-            for each in found
-            for image in (each.image, each.opposite.image, each.own.image)
-        }
+        """The images that the twins show."""
+        twins = [each for found in self.twins.values() for each in found]
+        return {row for each in twins for row in (each.image, each.opposite.image, each.own.image)}
 
 
 def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
+    """Collect a candidate's evidence, for the most urgent findings and the largest sites."""
     policy = decision.policy
     assert policy is not None
     gated_first = dict.fromkeys([*policy.gated, *policy.findings])
     urgent = list(dict.fromkeys([*decision.blocking, *gated_first]))
     findings = [name for name in gated_first if name in urgent[:MAX_FINDINGS]]
-    # A counted site has several patients, so its name cannot be one patient's id.
-    takes_part = {name: ~np.isnan(scored.discordance[name]) for name in findings}
+    discordance = {name: scored.discordance[name] for name in findings}
+    takes_part = {name: ~np.isnan(per_image) for name, per_image in discordance.items()}
     sizes = np.bincount(dataset.sites[np.any(list(takes_part.values()), axis=0)])
-    largest = np.argsort(-sizes, kind="stable")[: MAX_SITES if policy.data.sites > 1 else 0]
-    sites = [
-        (
-            dataset.site_names[site],
-            _site_scores(scored, dataset, site, findings, policy.rule.confidence),
-        )
-        for site in largest
-        if sizes[site]
-    ]
+    # A counted site has several patients, so its name cannot be one patient's id.
+    counted = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    sites, confidence = [], policy.rule.confidence
+    for site in counted[: MAX_SITES if policy.data.sites > 1 else 0]:
+        rows = np.flatnonzero(dataset.sites == site)
+        scores = site_scores(discordance, dataset.labels, dataset.patients, rows, confidence)
+        sites.append((dataset.site_names[site], scores))
     twins = find_twins(scored, dataset, [name for name in findings if takes_part[name].any()])
-    return Evidence(findings, sites, int(np.count_nonzero(sizes)), twins)
-
-
-def _site_scores(
-    scored: Scored, dataset: Dataset, site: int, findings: list[str], confidence: float
-) -> dict[str, Score]:
-    images = np.flatnonzero(dataset.sites == site)
-    patients = np.unique(dataset.patients[images], return_inverse=True)[1]
-    return {
-        name: aggregate_score(
-            discordance, dataset.labels[name][images], patients, np.zeros_like(images), confidence
-        )
-        for name in findings
-        if not np.isnan(discordance := scored.discordance[name][images]).all()
-    }
+    return Evidence(findings, sites, len(counted), twins)
 
 
 def thumbnail(file: ImageFile) -> str | None:
-    """A data URI of the pixels alone. None if the image can no longer be read."""
+    """Return a small JPEG without metadata as a data URI, or None if the image is unreadable."""
     try:
         image = file.load()
     except DataError:

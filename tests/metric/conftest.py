@@ -15,17 +15,17 @@ CUDA = pytest.param(
 )
 
 
-@pytest.fixture(params=["fused", "torch on two CPUs", CUDA])
+@pytest.fixture(params=["numba", "torch on two CPUs", CUDA])
 def float32_pass(request):
-    if request.param == "fused":
+    if request.param == "numba":
         return numba_pass
     return torch_pass(visible_devices("cuda" if request.param == "cuda" else "cpu") * 2)
 
 
-@pytest.fixture(params=["float64", "fused", "torch"])
+@pytest.fixture(params=["float64", "numba", "torch"])
 def every_pass(request, monkeypatch):
     """Makes the public functions take one way of counting, whatever the size."""
-    passes = {"float64": None, "fused": numba_pass, "torch": torch_pass(visible_devices("auto"))}
+    passes = {"float64": None, "numba": numba_pass, "torch": torch_pass(visible_devices("auto"))}
     monkeypatch.setattr(
         api, "discordances", partial(discordances, float32_pass=passes[request.param])
     )

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from candor_registry import candor_samples, candor_score
 from candor_registry.metric.backends import float64_pass, numba_pass, torch_pass
-from candor_registry.metric.closed_form import small_side_wins
+from candor_registry.metric.label_banks import small_side_wins
 
 
 def by_direct_differences(points, labels):

@@ -3,11 +3,22 @@ import math
 import numpy as np
 import pytest
 from scipy import stats
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.comparison import Design, calls, settled
-from candor_registry.metric.bounds import bounds
+from candor_registry.metric import discordance
+from candor_registry.metric.backends import numba_pass
+from candor_registry.metric.bounds import bounds, positive_patients_needed
 from candor_registry.metric.paired import SLOTS, count_sketch, holm, paired_difference
-from candor_registry.metric.sample_size import positive_patients_needed
+
+
+@pytest.fixture
+def compiled_pass(monkeypatch):
+    """Score small sites with numba, which is quicker once it has loaded and gives the same."""
+    monkeypatch.setattr(discordance, "COMPILED_FROM", 0)
+    monkeypatch.setattr(discordance, "_FLOAT32_FROM_IMAGES", 0)
+    libraries = ThreadpoolController()  # finding them takes longer than scoring such a site
+    monkeypatch.setattr(numba_pass, "ThreadpoolController", lambda: libraries)
 
 
 def test_a_difference_worked_by_hand():
@@ -44,7 +55,7 @@ def test_holm_worked_by_hand():
 
 
 @pytest.mark.parametrize(("patients", "error"), [(SLOTS, 1e-12), (200_000, 0.07)])
-def test_folding_keeps_the_standard_error_in_few_numbers(patients, error):
+def test_a_sketch_keeps_the_standard_error_in_few_numbers(patients, error):
     rng = np.random.default_rng(0)
     keys = rng.integers(0, 2**63, patients).astype(np.uint64)
     positive = rng.random(patients) < 0.1
@@ -65,10 +76,12 @@ def test_folding_keeps_the_standard_error_in_few_numbers(patients, error):
     [Design(patients=100), Design(patients=60, visits=2, findings=3)],
     ids=["one finding", "repeat visits and three findings"],
 )
+@pytest.mark.usefixtures("compiled_pass")
 def test_equal_encoders_are_seldom_called_different(design):
     assert calls(design, (1.5, 1.5), 300)["different"] <= 0.07
 
 
+@pytest.mark.usefixtures("compiled_pass")
 def test_a_clearly_better_encoder_is_found():
     found = calls(Design(patients=100), (3.5, 1), 50)
 
@@ -92,6 +105,7 @@ def test_the_estimate_allows_for_the_least_upper_bound():
     assert bounds(0, 0.001, needed, needed, 0.95)[1] < 0.1
 
 
+@pytest.mark.usefixtures("compiled_pass")
 def test_the_estimated_patients_usually_settle_it():
     _, today, at_the_estimate = settled(1.5, 15, 60)
 

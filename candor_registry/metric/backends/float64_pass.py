@@ -11,20 +11,20 @@ BLOCK_ENTRIES = 1 << 22
 _FEWEST_ROWS = 32
 
 
-def float64_discordance(space: DistanceSpace, sides: LabelBanks, queries: Integers) -> Floats:
-    """Shape (findings, queries)."""
+def float64_discordance(space: DistanceSpace, banks: LabelBanks, queries: Integers) -> Floats:
+    """Return the queries' discordance, shape (findings, queries), a block at a time."""
     size = max(_FEWEST_ROWS, BLOCK_ENTRIES // len(space))
     blocks = (queries[start : start + size] for start in range(0, len(queries), size))
-    return np.hstack([sides.discordance(block, *_count(space, sides, block)) for block in blocks])
+    return np.hstack([banks.discordance(block, *_count(space, banks, block)) for block in blocks])
 
 
-def _count(space: DistanceSpace, sides: LabelBanks, queries: Integers) -> tuple[Integers, Integers]:
+def _count(space: DistanceSpace, banks: LabelBanks, queries: Integers) -> tuple[Integers, Integers]:
     distances = space.distances(queries)
-    distances[sides.patients[queries, None] == sides.patients] = np.inf
-    nearer, tied = np.zeros((2, len(sides.labels), len(queries)), dtype=np.intp)
-    for finding, labels in enumerate(sides.labels):
+    distances[banks.patients[queries, None] == banks.patients] = np.inf
+    nearer, tied = np.zeros((2, len(banks.labels), len(queries)), dtype=np.intp)
+    for finding, labels in enumerate(banks.labels):
         for small in (0, 1):
-            rows = np.flatnonzero(sides.small_label[finding, queries] == small)
+            rows = np.flatnonzero(banks.small_label[finding, queries] == small)
             if not len(rows):
                 continue
             block = distances if len(rows) == len(queries) else distances[rows]
@@ -40,7 +40,7 @@ def _count(space: DistanceSpace, sides: LabelBanks, queries: Integers) -> tuple[
 
 
 def _count_among(chosen: NDArray[np.bool_], columns: NDArray[np.bool_]) -> Integers:
-    """Bits count much faster than booleans."""
+    """Count each row's chosen entries in these columns, as bits, which beat booleans by far."""
     bits = np.packbits(chosen, axis=1) & np.packbits(columns)
     counts: Integers = np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
     return counts

@@ -19,14 +19,16 @@ _FAR = np.float32(1e30)
 
 
 class Site(NamedTuple):
+    """One site's norms, patients and labels, in the flat arrays that numba takes."""
+
     norms: NDArray[np.float32]
     error: float
     patients: NDArray[np.intp]
     by_patient: NDArray[np.uint32]
     patient_starts: NDArray[np.intp]
-    by_side: NDArray[np.uint32]
-    """The images of each finding's negative side, and then of its positive side."""
-    side_starts: NDArray[np.intp]
+    by_label: NDArray[np.uint32]
+    """Each finding's negative images, and then its positive images."""
+    label_starts: NDArray[np.intp]
     known: NDArray[np.uint32]
     """Per group of findings and image, a bit for each finding that has a label."""
     small_label: NDArray[np.int8]
@@ -47,7 +49,7 @@ _rounding = _compiled(rounding)
 
 @_compiled
 def _prepare(row: Any, query: int, site: Site) -> None:
-    """Squared distances but for the query's own norm, which would shift all alike."""
+    """Turn products into squared distances less the query's norm, and mask its own patient."""
     norms, patient = site.norms, site.patients[query]
     for image in range(len(row)):
         row[image] += norms[image]
@@ -57,12 +59,12 @@ def _prepare(row: Any, query: int, site: Site) -> None:
 
 @_compiled
 def _around_nearest(row: Any, query: int, finding: int, site: Site) -> tuple[float, float]:
-    """The span that float32 cannot tell from the small side's nearest image."""
+    """Return the span of distances that float32 cannot tell from the small side's nearest."""
     label = site.small_label[finding, query]
     if label == UNKNOWN:
         return -float(_FAR), -float(_FAR)
-    side, nearest, norm = 2 * finding + label, _FAR, site.norms[query]
-    small = site.by_side[site.side_starts[side] : site.side_starts[side + 1]]
+    run, nearest, norm = 2 * finding + label, _FAR, site.norms[query]
+    small = site.by_label[site.label_starts[run] : site.label_starts[run + 1]]
     for entry in range(len(small)):
         nearest = min(nearest, row[small[entry]])
     tolerance = _rounding(norm, nearest + norm, site.error)
@@ -71,7 +73,7 @@ def _around_nearest(row: Any, query: int, finding: int, site: Site) -> tuple[flo
 
 @_compiled
 def _shortlist(row: Any, reach: Any, flags: Any, images: Any) -> Any:
-    """The images within reach. Few are, so eight flags at a time are passed over.
+    """Return the images within reach. Few are, so eight flags at a time are passed over.
 
     Counting by arithmetic avoids branches, which would be mispredicted.
     """
@@ -103,9 +105,9 @@ def _count(values: Any, bits: Any, bit: Any, low: Any, high: Any) -> tuple[Any, 
 
 @_compiled
 def count_block(products: Any, first: int, site: Site) -> tuple[Any, Any, Any]:
-    """The fields of a `Tally`, from ``-2 * query @ image`` for the queries from ``first`` on.
+    """Return the fields of `NeighbourCounts` for the queries from ``first`` on.
 
-    Only the few images that some finding's nearest leaves within reach are counted.
+    ``products`` is ``-2 * query @ image``. Only the `_shortlist` of each query is counted.
     """
     queries, size = products.shape
     findings = len(site.small_label)
@@ -113,14 +115,14 @@ def count_block(products: Any, first: int, site: Site) -> tuple[Any, Any, Any]:
     unresolved = np.zeros(queries, np.bool_)
     allowance = MAX_CLOSE + CLOSE_PER_CELL * findings
     close = np.empty((queries * allowance, 3), np.intp)
-    closed = 0
+    close_count = 0
     spans = np.empty((GROUP, 2), np.float32)
     flags = np.zeros(size + 8 - size % 8, np.uint8)
     scratch = np.empty(2 * len(flags), np.uint32)
     bits = np.empty(size, np.uint32)
     values = np.empty(size, np.float32)
     for place in range(queries):
-        row, query, limit = products[place], first + place, closed + allowance
+        row, query, limit = products[place], first + place, close_count + allowance
         _prepare(row, query, site)
         for start in range(0, findings, GROUP):
             members = min(GROUP, findings - start)
@@ -140,12 +142,12 @@ def count_block(products: Any, first: int, site: Site) -> tuple[Any, Any, Any]:
                 share = site.small_size[finding, query] / site.large_size[finding, query]
                 if within < 2 or below * share > NEGLIGIBLE_EXPONENT:
                     continue
-                if within > MAX_CLOSE or closed + within > limit:
+                if within > MAX_CLOSE or close_count + within > limit:
                     unresolved[place] = True
                     continue
                 for entry in range(count):
                     if low <= values[entry] <= high and bits[entry] & bit:
-                        close[closed, 0], close[closed, 1] = finding, place
-                        close[closed, 2] = images[entry]
-                        closed += 1
-    return nearer, close[:closed], unresolved
+                        close[close_count, 0], close[close_count, 1] = finding, place
+                        close[close_count, 2] = images[entry]
+                        close_count += 1
+    return nearer, close[:close_count], unresolved

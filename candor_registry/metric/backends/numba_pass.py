@@ -1,6 +1,5 @@
 """The CPU's float32 pass: one blocked product for all findings, with the counting behind it."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from candor_registry._utils.machine import usable_cores
-from candor_registry.metric.backends.counts import NeighbourCounts
+from candor_registry.metric.backends.counts import NeighbourCounts, OnCounts
 from candor_registry.metric.backends.numba_kernel import GROUP, Site, count_block
 from candor_registry.metric.distances import DistanceSpace
 from candor_registry.metric.label_banks import UNKNOWN, LabelBanks
@@ -20,10 +19,9 @@ BLOCK_BYTES = 400 << 20
 _FEWEST_ROWS, _MOST_ROWS = 64, 1024
 
 
-def numba_pass(
-    space: DistanceSpace, sides: LabelBanks, finish: Callable[[NeighbourCounts], None]
-) -> None:
-    points, site, size = space.points32, _site(space, sides), len(space)
+def numba_pass(space: DistanceSpace, banks: LabelBanks, finish: OnCounts) -> None:
+    """Count every query of a site on the CPU's cores. It is a `Float32Pass`."""
+    points, site, size = space.points32, _site(space, banks), len(space)
     height = min(size, _MOST_ROWS, max(_FEWEST_ROWS, BLOCK_BYTES // (4 * size)))
     block = np.empty((height, size), np.float32)
 
@@ -40,30 +38,30 @@ def numba_pass(
     with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
         for first in range(0, size, height):
             queries = -2 * points[first : first + height]
-            list(pool.map(partial(multiply, queries), _shares(size, threads)))
-            list(pool.map(partial(count, first), _shares(len(queries), threads)))
+            list(pool.map(partial(multiply, queries), _even_slices(size, threads)))
+            list(pool.map(partial(count, first), _even_slices(len(queries), threads)))
 
 
-def _shares(total: int, count: int) -> list[slice]:
+def _even_slices(total: int, count: int) -> list[slice]:
     edges = sorted({total * share // count for share in range(count + 1)})
     return [slice(*pair) for pair in pairwise(edges)]
 
 
-def _site(space: DistanceSpace, sides: LabelBanks) -> Site:
-    by_side = [np.flatnonzero(labels == label) for labels in sides.labels for label in (0, 1)]
-    known = np.zeros((-(-len(sides.labels) // GROUP), len(space)), np.uint32)
-    for finding, labels in enumerate(sides.labels):
+def _site(space: DistanceSpace, banks: LabelBanks) -> Site:
+    by_label = [np.flatnonzero(labels == label) for labels in banks.labels for label in (0, 1)]
+    known = np.zeros((-(-len(banks.labels) // GROUP), len(space)), np.uint32)
+    for finding, labels in enumerate(banks.labels):
         known[finding // GROUP] |= (labels != UNKNOWN).astype(np.uint32) << (finding % GROUP)
     return Site(
         norms=space.norms.astype(np.float32),
         error=space.float32_error,
-        patients=sides.patients,
-        by_patient=np.argsort(sides.patients).astype(np.uint32),
-        patient_starts=np.cumsum([0, *np.bincount(sides.patients)]),
-        by_side=np.concatenate(by_side).astype(np.uint32),
-        side_starts=np.cumsum([0, *map(len, by_side)]),
+        patients=banks.patients,
+        by_patient=np.argsort(banks.patients).astype(np.uint32),
+        patient_starts=np.cumsum([0, *np.bincount(banks.patients)]),
+        by_label=np.concatenate(by_label).astype(np.uint32),
+        label_starts=np.cumsum([0, *map(len, by_label)]),
         known=known,
-        small_label=sides.small_label,
-        small_size=sides.small_size,
-        large_size=sides.large_size,
+        small_label=banks.small_label,
+        small_size=banks.small_size,
+        large_size=banks.large_size,
     )

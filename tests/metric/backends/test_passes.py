@@ -27,13 +27,13 @@ def awkward_study(seed, count=500, findings=37):
 
 @pytest.fixture
 def left_to_float64(monkeypatch):
-    counts, precise = [], discordance.precise_discordance
+    counts, precise = [], discordance.float64_discordance
 
-    def counting(space, sides, queries):
+    def counting(space, banks, queries):
         counts.append(len(queries))
-        return precise(space, sides, queries)
+        return precise(space, banks, queries)
 
-    monkeypatch.setattr(discordance, "precise_discordance", counting)
+    monkeypatch.setattr(discordance, "float64_discordance", counting)
     return counts
 
 
