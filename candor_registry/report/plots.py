@@ -1,108 +1,109 @@
-"""The report's plots as pictures, for a run's images. Pillow draws them in a few milliseconds."""
+"""Draw the report's plots as pictures, for a run's images."""
 
 import math
-from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image
 
+from candor_registry.errors import printable
 from candor_registry.gate.decision import FindingResult
 from candor_registry.report.evidence import Evidence
 from candor_registry.report.scales import CHANCE, Axis, shade
+from candor_registry.report.wording import number
 
 _INK, _MUTED, _LINE, _GOOD, _BAD = "#17202b", "#586473", "#dce1e7", "#14589f", "#a84300"
-_WIDTH, _MARGIN, _ROW, _TOP = 1100, 24, 40, 130
-_PLOT_LEFT, _PLOT_RIGHT = 320, 740
-_MIN_CELL = 130
+# In pixels. The layout is fixed, since fitting it to the text would cost a second drawing.
+_WIDTH, _MARGIN, _ROW, _TOP, _LEFT, _FOREST_WIDTH, _MIN_CELL = 1100, 24, 40, 130, 320, 420, 130
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    """Pillow's own font has no accents. MLflow installs matplotlib, which carries one that has."""
-    spec = find_spec("matplotlib")
-    if spec and spec.origin:
-        with suppress(OSError):
-            file = Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf"
-            return ImageFont.truetype(file, size, layout_engine=ImageFont.Layout.BASIC)
-    return ImageFont.load_default(size)
+@contextmanager
+def _without_glyph_warnings() -> Iterator[None]:
+    """Draw a letter that the font lacks as a box, without a warning on stderr."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
 
 
-class _Canvas:
-    def __init__(self, width: int, rows: int, title: str, subtitle: str) -> None:
+class _Chart:
+    """A titled figure whose axes are ``span`` pixels wide, with row ``i`` at ``y = i``."""
+
+    def __init__(self, title: str, subtitle: str, rows: Sequence[str], span: int) -> None:
+        # Imported here, so that only a run that logs plots pays for it.
+        from matplotlib.backends.backend_agg import FigureCanvasAgg
+        from matplotlib.figure import Figure
+
+        width, depth = max(_LEFT + span + _MARGIN, _WIDTH), max(len(rows), 1) * _ROW
         # MLflow centres an image in a square and shows the top, which would miss a flat one.
-        height = max(_TOP + rows * _ROW + _MARGIN, _WIDTH)
-        self.image = Image.new("RGB", (width, height), "white")
-        self.draw = ImageDraw.Draw(self.image)
-        self.text(_MARGIN, 36, title, width - 2 * _MARGIN, size=28)
-        self.text(_MARGIN, 72, subtitle, colour=_MUTED, size=18)
+        height = max(_TOP + depth + _MARGIN, _WIDTH)
+        figure = Figure((width / 72, height / 72), dpi=72, facecolor="white", layout="none")
+        self._canvas = FigureCanvasAgg(figure)
+        box = _LEFT / width, 1 - (_TOP + depth) / height, span / width, depth / height
+        self.axes = figure.add_axes(box, xlim=(0, span), ylim=(depth / _ROW - 0.5, -0.5))
+        self.axes.set_axis_off()
+        self.text(_MARGIN - _LEFT, -2.85, title, room=width - 2 * _MARGIN, size=28)
+        self.text(_MARGIN - _LEFT, -1.95, subtitle, color=_MUTED, size=18)
+        for row, name in enumerate(rows):
+            self.text(_MARGIN - _LEFT, row, name, room=_LEFT - 2 * _MARGIN)
 
-    def text(
-        self,
-        x: float,
-        y: float,
-        text: str,
-        room: int = _WIDTH,
-        *,
-        colour: str = _INK,
-        size: int = 20,
-        anchor: str = "lm",
-    ) -> None:
-        text, font = " ".join(text.split()), _font(size)
-        if (length := font.getlength(text)) > room:
-            text = text[: int(len(text) * room / length) - 2] + "..."
-        self.draw.text((x, y), text, colour, font, anchor)
+    def text(self, x: float, y: float, text: str, room: int | None = None, **style: Any) -> None:
+        """Write one line, cut to ``room`` pixels. It is never read as mathtext or TeX."""
+        text = printable(" ".join(text.split()))
+        style = {"color": _INK, "size": 20, "family": "DejaVu Sans", "va": "center"} | style
+        label = self.axes.text(x, y, text, parse_math=False, usetex=False, **style)
+        if room and (length := label.get_window_extent().width) > room:
+            label.set_text(text[: int(len(text) * room / length) - 2] + "...")
+
+    def image(self) -> Image.Image:
+        pixels, size = self._canvas.print_to_buffer()
+        return Image.frombytes("RGBA", size, pixels).convert("RGB")
 
 
+@_without_glyph_warnings()
 def forest(title: str, findings: Mapping[str, FindingResult]) -> Image.Image:
+    """Draw each finding's score and bounds against chance, with its status beside it."""
     subtitle = "CANDOR score with its bounds. Left is better; a gated bar must clear its limit."
-    canvas, axis = _Canvas(_WIDTH, len(findings), title, subtitle), Axis.over(findings.values())
-    draw, bottom = canvas.draw, _TOP + len(findings) * _ROW
+    chart = _Chart(title, subtitle, list(findings), _FOREST_WIDTH)
+    axis, plot = Axis.over(findings.values()), partial(chart.axes.plot, clip_on=False)
 
-    def x(score: float) -> int:
-        return round(_PLOT_LEFT + axis.share(score) * (_PLOT_RIGHT - _PLOT_LEFT))
+    def x(score: float) -> float:
+        return axis.share(score) * _FOREST_WIDTH
 
     for tick in axis.ticks:
         label, colour = ("chance", _INK) if tick == CHANCE else (f"{tick:g}", _LINE)
-        draw.line((x(tick), _TOP, x(tick), bottom), colour, 2)
-        canvas.text(x(tick), _TOP - 14, label, colour=_MUTED, size=16, anchor="mm")
-    for row, (name, each) in enumerate(findings.items()):
-        y = _TOP + row * _ROW + _ROW // 2
+        chart.axes.axvline(x(tick), color=colour, linewidth=2, clip_on=False)
+        chart.text(x(tick), -0.85, label, color=_MUTED, size=16, ha="center")
+    for row, each in enumerate(findings.values()):
         colour = _BAD if each.blocks else _GOOD if each.status == "supported" else _MUTED
         role = "BLOCKS" if each.blocks else "waived" if each.waived else "gated"
-        canvas.text(_MARGIN, y, name, _PLOT_LEFT - 2 * _MARGIN)
         status = f"{each.status.replace('_', ' ')}, {role if each.gated else 'not gated'}"
-        canvas.text(_PLOT_RIGHT + 104, y, status, _WIDTH - _PLOT_RIGHT - 110, colour=colour)
+        chart.text(_FOREST_WIDTH + 104, row, status, color=colour)
         if not math.isfinite(each.score + each.lower + each.upper):
             continue
-        canvas.text(_PLOT_RIGHT + 24, y, f"{each.score:.3f}")
+        chart.text(_FOREST_WIDTH + 24, row, number(each.score))
         if each.max_score != CHANCE:
-            draw.line((x(each.max_score), y - 14, x(each.max_score), y + 14), _INK, 2)
-        draw.line((x(each.lower), y, x(each.upper), y), colour, 4)
-        if each.blocks:
-            draw.regular_polygon((x(each.score), y, 11), 4, 45, colour)
-        else:
-            fill = colour if each.status == "supported" else "white"
-            draw.circle((x(each.score), y), 8, fill, colour, 3)
-    return canvas.image
+            plot(x(each.max_score), row, "|", color=_INK, markersize=28, mew=2)
+        plot([x(each.lower), x(each.upper)], [row, row], color=colour, lw=4, solid_capstyle="butt")
+        shape, fill = "D" if each.blocks else "o", "white" if colour == _MUTED else colour
+        plot(x(each.score), row, shape, color=colour, markersize=13, mfc=fill, mew=3)
+    return chart.image()
 
 
+@_without_glyph_warnings()
 def site_map(title: str, evidence: Evidence) -> Image.Image:
-    cell = max(_MIN_CELL, (_WIDTH - _PLOT_LEFT - _MARGIN) // len(evidence.sites))
-    width = _PLOT_LEFT + len(evidence.sites) * cell + _MARGIN
+    """Draw a heat map of the scores, with a row per finding and a column per site."""
     subtitle = "CANDOR score per site. Darker is better; white is chance or worse."
-    canvas = _Canvas(width, len(evidence.findings), title, subtitle)
-    for row, name in enumerate(evidence.findings):
-        canvas.text(_MARGIN, _TOP + (row + 0.5) * _ROW, name, _PLOT_LEFT - 2 * _MARGIN)
+    cell = max(_MIN_CELL, (_WIDTH - _LEFT - _MARGIN) // len(evidence.sites))
+    chart = _Chart(title, subtitle, evidence.findings, cell * len(evidence.sites))
     for column, (site, scores) in enumerate(evidence.sites):
-        left = _PLOT_LEFT + column * cell
-        canvas.text(left + cell / 2, _TOP - 14, site, cell - 8, size=16, anchor="mm")
-        for row, name in enumerate(evidence.findings):
-            top, score = _TOP + row * _ROW, scores[name].score if name in scores else math.nan
-            fill, colour = shade(score)
-            canvas.draw.rectangle((left, top, left + cell, top + _ROW), fill, _LINE)
-            label = f"{score:.3f}" if name in scores else "-"
-            canvas.text(left + cell / 2, top + _ROW / 2, label, colour=colour, anchor="mm")
-    return canvas.image
+        centre = (column + 0.5) * cell
+        chart.text(centre, -0.85, site, room=cell - 8, size=16, ha="center")
+        values = [scores[name].score if name in scores else math.nan for name in evidence.findings]
+        fills, inks = zip(*map(shade, values), strict=True)
+        chart.axes.barh(range(len(values)), cell, 1, column * cell, color=fills, edgecolor=_LINE)
+        for row, (value, ink) in enumerate(zip(values, inks, strict=True)):
+            chart.text(centre, row, number(value), color=ink, ha="center")
+    return chart.image()
