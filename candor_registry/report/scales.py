@@ -1,4 +1,4 @@
-"""From a score to a place and a shade. The page and the run's images share them."""
+"""Map a score to a position and a shade, alike on the page and in the run's images."""
 
 import math
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _WHITE, _LIGHT, _DARK, _DARKEST = (255, 255, 255), (96, 165, 226), (40, 116, 190
 
 @dataclass(frozen=True)
 class Axis:
-    """In tenths. It always shows chance, with room on either side."""
+    """A plot's range of scores, in tenths. It always shows chance, with room on either side."""
 
     first: int
     last: int
@@ -27,17 +27,17 @@ class Axis:
 
     @property
     def ticks(self) -> list[float]:
-        """Thinned on a long axis, in such a way that chance stays."""
+        """The scores to mark. A long axis has every other one, chance among them."""
         tenths = range(self.first, self.last + 1)
         return [tenth / 10 for tenth in tenths if len(tenths) <= 8 or tenth % 2]
 
     def share(self, score: float) -> float:
-        """How far along it lies, from 0 to 1."""
+        """Return how far along the axis a score lies, from 0 to 1."""
         return (score * 10 - self.first) / (self.last - self.first)
 
 
 def shade(score: float) -> tuple[str, str]:
-    """A background and a text colour: white at chance or worse, and darker the better.
+    """Return a background and a text colour: white at chance or worse, and darker the better.
 
     The scale is fixed, so that two reports can be compared, and it survives a grey print.
     """

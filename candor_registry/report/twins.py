@@ -20,31 +20,34 @@ _CHUNK = 1024
 
 @dataclass(frozen=True)
 class Neighbour:
+    """An image, with its cosine distance from the query."""
+
     image: int
     distance: float
-    """Cosine distance."""
 
 
 @dataclass(frozen=True)
 class Twins:
+    """A discordant positive, with its nearest negative (``opposite``) and positive (``own``)."""
+
     image: int
     discordance: float
     opposite: Neighbour
     own: Neighbour
 
 
-def _most_discordant(discordance: Floats, labels: Floats, patients: Integers) -> Integers:
-    """One image per patient, and only those that lie nearer to the negatives."""
-    images = np.flatnonzero((labels == 1) & (discordance > 0.5 + 1e-9))
+def _most_discordant(discordance: Floats, dataset: Dataset, finding: str) -> Integers:
+    """Return the worst positives that lie nearer to the negatives, one per patient."""
+    images = np.flatnonzero((dataset.labels[finding] == 1) & (discordance > 0.5 + 1e-9))
     images = images[np.argsort(-discordance[images], kind="stable")]
-    firsts = np.sort(np.unique(patients[images], return_index=True)[1])
+    firsts = np.sort(np.unique(dataset.patients[images], return_index=True)[1])
     return images[firsts[:PER_FINDING]]
 
 
 def _search_site(
     vectors: NDArray[Any], dataset: Dataset, site: int, asked: Sequence[tuple[str, int]]
 ) -> list[tuple[Neighbour, Neighbour]]:
-    """Per finding and image, the nearest negative and positive of another patient."""
+    """Return, for each (finding, image), the nearest negative and positive of another patient."""
     queries = np.repeat([image for _, image in asked], 2)
     points = unit_vectors(vectors[queries])
     # Centred, or float32 would lose the small distances between alike vectors.
@@ -67,13 +70,11 @@ def _search_site(
 
 
 def find_twins(scored: Scored, dataset: Dataset, findings: Sequence[str]) -> dict[str, list[Twins]]:
-    """One pass over the sites of the chosen images, so the time is linear in the data."""
+    """Find each finding's twins, in one pass over the sites that hold them."""
     asked = [
         (name, int(image))
         for name in findings
-        for image in _most_discordant(
-            scored.discordance[name], dataset.labels[name], dataset.patients
-        )
+        for image in _most_discordant(scored.discordance[name], dataset, name)
     ]
     found: dict[tuple[str, int], tuple[Neighbour, Neighbour]] = {}
     for site in {int(dataset.sites[image]) for _, image in asked}:
@@ -81,7 +82,6 @@ def find_twins(scored: Scored, dataset: Dataset, findings: Sequence[str]) -> dic
         found.update(zip(here, _search_site(scored.vectors, dataset, site, here), strict=True))
     twins: dict[str, list[Twins]] = {name: [] for name in findings}
     for name, image in asked:
-        twins[name].append(
-            Twins(image, float(scored.discordance[name][image]), *found[name, image])
-        )
+        discordance = float(scored.discordance[name][image])
+        twins[name].append(Twins(image, discordance, *found[name, image]))
     return twins

@@ -10,6 +10,7 @@ import pytest
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.paired import paired_difference
 from candor_registry.metric.score import patient_residuals
+from candor_registry.workflows.compare import compare
 from tests.vectors import HOSTILE, write_vectors
 
 
@@ -134,6 +135,27 @@ def test_few_patients_give_no_call(evaluate, ranking):
         None,
         True,
     )
+
+
+def notices(found):
+    return [(notice.code, notice.subject, notice.values) for notice in found]
+
+
+def test_what_limits_a_comparison_is_a_notice_and_plain_text_in_json(cli, evaluate):
+    evaluate("a.json", "good", "blind", "twin", patients=54)
+    evaluate("b.json", "good", seed=1)
+    edit("a.json", lambda found: (found[1]["findings"].pop("Other"), found[2].update(findings={})))
+
+    comparison = compare([Path("a.json"), Path("b.json")], [], "b.json")
+
+    assert notices(comparison.notes) == [("not_compared", "twin.npy", {"file": "a.json"})]
+    assert notices(comparison.data_sets[0].notes) == [
+        ("findings_differ", None, {"findings": ["Other"]}),
+        ("not_tested", None, {"findings": ["Rare"]}),
+        ("no_fingerprint", None, {"matched_by": "ids"}),
+        ("baseline_replaced", "good.npy", {}),
+    ]
+    assert cli("compare", "a.json", "--json", "-").json["notes"] == comparison.notes
 
 
 def test_names_stay_text(cli, evaluate):

@@ -2,16 +2,23 @@ import json
 import shutil
 from pathlib import Path
 
+from candor_registry.workflows.compare import compare
 
-def standings(cli, *arguments):
+
+def rankings(cli, *arguments):
     found = cli("compare", *arguments, "--json", "-").json
     return [{row["source"]: row for row in data["ranking"]} for data in found["data_sets"]]
+
+
+def left_out(model):
+    notes = compare([], [model], None).notes
+    return {note.subject: note for note in notes if note.code == "not_compared"}
 
 
 def test_versions_through_copying_and_scoring_again(cli, study, encoders, client):
     study.grow(48)
     cli("evaluate", encoders.blind, encoders.sharp, "--promote", "champion")
-    (rows,) = standings(cli, "--model", "m")
+    (rows,) = rankings(cli, "--model", "m")
     assert list(rows) == ["models:/m/2", "models:/m/1"]
     assert rows["models:/m/2"]["aliases"] == ["champion"]
     before = rows["models:/m/1"]["against_baseline"]
@@ -21,7 +28,7 @@ def test_versions_through_copying_and_scoring_again(cli, study, encoders, client
     table = study.table
     study.save(table.sample(frac=1, random_state=0).assign(patient_id="x" + table.patient_id))
     cli("evaluate", encoders.sharp, "--dry-run", "--json", "a.json")
-    (rows,) = standings(cli, "a.json", "--model", "m", "--baseline", "@champion")
+    (rows,) = rankings(cli, "a.json", "--model", "m", "--baseline", "@champion")
     assert abs(rows["a.json"]["against_baseline"]["Blue"]["upper"]) < 1e-6
 
     # The copies share their originals' runs, and keep the earlier records.
@@ -30,11 +37,11 @@ def test_versions_through_copying_and_scoring_again(cli, study, encoders, client
     study.save(table)
     study.grow(24)
     cli("register", "--rescore")
-    assert [list(rows) for rows in standings(cli, "--model", "m")] == [
+    assert [list(rows) for rows in rankings(cli, "--model", "m")] == [
         ["models:/m/1"],
         ["models:/m/2"],
     ]
-    (rows,) = standings(cli, "--model", "copies")
+    (rows,) = rankings(cli, "--model", "copies")
     assert rows["models:/copies/1"]["against_baseline"] == before
 
     # One version's file in the place of another's is noticed.
@@ -47,23 +54,25 @@ def test_versions_through_copying_and_scoring_again(cli, study, encoders, client
     assert "secret" not in own.read_text()
     for other in folders[1].iterdir():
         shutil.copy(other, own)
-        assert "other" in standings(cli, "--model", "copies")[0]["models:/copies/1"]["unpaired"]
+        assert "other" in rankings(cli, "--model", "copies")[0]["models:/copies/1"]["unpaired"]
 
     # As an older release leaves it.
     shutil.rmtree(folders[0])
-    (rows,) = standings(cli, "--model", "copies")
+    (rows,) = rankings(cli, "--model", "copies")
     assert rows["models:/copies/1"]["rank"] == 2
     assert "older release" in rows["models:/copies/1"]["unpaired"]
 
     # A version without a source run is scored in a run of its own.
     source = client.get_model_version("m", "1")
     client.create_model_version("m", client.get_model_version_download_uri("m", "1"))
-    assert "models:/m/3 is left out. It has not been scored." in cli("compare", "--model", "m").out
+    note = left_out("m")["models:/m/3"]
+    assert "not been scored" in note
+    assert note in cli("compare", "--model", "m").out
     cli("evaluate", "models:/m/3", expect=1)
-    rows = standings(cli, "--model", "m")[1]
+    rows = rankings(cli, "--model", "m")[1]
     assert rows["models:/m/3"]["against_baseline"]["Red"]["call"] == "worse"
 
     record = json.loads(source.tags["candor.record"])
     record["training"] = {"overlap": 3, "data": record["data"]}
     client.set_model_version_tag("m", "1", "candor.record", json.dumps(record))
-    assert "models:/m/1 is left out. It was trained on" in cli("compare", "--model", "m").out
+    assert "trained on" in left_out("m")["models:/m/1"]

@@ -23,7 +23,7 @@ def _command(level: str, title: str, lines: list[str]) -> str:
 
 
 def annotations(result: Result) -> Iterator[str]:
-    """One for each candidate, since GitHub shows only ten of a level."""
+    """Yield the annotation commands, one per candidate, since GitHub shows only ten of a level."""
     if result.alarms:
         yield _command("error", "CANDOR alarm", result.alarms)
     level = "warning" if result.verdict == "pass" else "error"
@@ -47,7 +47,7 @@ def _mean(candidate: CandidateResult) -> float:
 
 
 def _model_uri(result: Result) -> str:
-    """The alias's holder, or else the best passing version. Nothing unless the run passed."""
+    """Return the alias's holder, or else the best passing version; nothing unless it passed."""
     passing = [each for each in result.candidates if each.verdict == "pass" and each.version]
     best = result.promotion or min(passing, key=_mean, default=None)
     if result.verdict != "pass" or best is None or best.version is None:
@@ -56,6 +56,7 @@ def _model_uri(result: Result) -> str:
 
 
 def step_outputs(result: Result) -> str:
+    """Return the ``name=value`` lines for ``$GITHUB_OUTPUT``."""
     blocking = dict.fromkeys(name for each in result.candidates for name in each.blocking)
     values = {
         "verdict": result.verdict,
@@ -67,6 +68,7 @@ def step_outputs(result: Result) -> str:
 
 
 def step_summary(result: Result) -> str:
+    """Return the Markdown report, cut to the size that GitHub accepts."""
     text = markdown_text(result).encode()
     if len(text) > _SUMMARY_BYTES:
         text = text[:_SUMMARY_BYTES].rpartition(b"\n")[0] + b"\n\nCut short: see the log.\n"

@@ -39,7 +39,7 @@ def _figures(finding: FindingResult) -> str:
     )
 
 
-def _fill(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -> None:
+def _add_cases(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -> None:
     # Under `--require any`, a blocked candidate does not fail the run.
     blocked = "skipped" if run_passed else "failure"
     advice = "\n".join([*candidate.next_steps, *candidate.notes])
@@ -57,9 +57,7 @@ def _fill(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -
     if candidate.error:
         _case(suite, "evaluation", "error", candidate.error.message)
     elif candidate.verdict != "pass" and not any(f.blocks for f in candidate.findings.values()):
-        for name in (
-            candidate.blocking if candidate.blocking and not candidate.findings else ["gate"]
-        ):
+        for name in ["gate"] if candidate.findings else candidate.blocking or ["gate"]:
             _case(suite, name, blocked, " ".join(candidate.reasons), advice)
     elif not candidate.findings:
         _case(suite, "gate", "skipped", " ".join(candidate.notes))
@@ -79,7 +77,9 @@ def junit_text(result: Result) -> str:
         name = candidate_name(candidate)
         taken.append(name)
         name += f" ({taken.count(name)})" if taken.count(name) > 1 else ""
-        _fill(_add(root, "testsuite", name=name), candidate, run_passed=result.verdict == "pass")
+        _add_cases(
+            _add(root, "testsuite", name=name), candidate, run_passed=result.verdict == "pass"
+        )
     is_red = root.findall(".//failure") or root.findall(".//error")
     if result.error or (result.verdict != "pass" and not is_red):
         message = result.error.message if result.error else summary(result)

@@ -21,13 +21,13 @@ _HEAD = (
 
 
 def escaped(text: str) -> str:
-    """On one line, with nothing that Markdown would act on."""
+    """Return the text on one line, with nothing that Markdown would act on."""
     line = printable(" ".join(text.split()))
     return _ACTIVE.sub(lambda match: _ENTITIES.get(match[0], f"\\{match[0]}"), line)
 
 
 def _sentence(text: str) -> str:
-    """Keeps the `code` in our own messages, inside which nothing is markup."""
+    """Escape a message but keep its `code` spans, inside which nothing is markup."""
     parts = _CODE.split(printable(" ".join(text.split())))
     return "".join(
         part if index % 2 else re.sub(r"\S(.*\S)?", lambda words: escaped(words[0]), part)

@@ -7,6 +7,7 @@ from typing import Any
 
 from candor_registry.data.validation.checks import CheckResult
 from candor_registry.errors import InputError
+from candor_registry.report.html.rendering import render
 
 # Great Expectations passes text through templates and into HTML unescaped. So these characters
 # make the trip as private-use ones, and come out as entities.
@@ -15,24 +16,6 @@ _DISGUISE = {ord(each): 0xF0000 + ord(each) for each in _SPECIAL}
 _REVEAL = {private: f"&#{code};" for code, private in _DISGUISE.items()}
 _COUNTS = ("element_count", "unexpected_count", "unexpected_percent", "missing_count")
 _REMOTE = re.compile(r"<script\b.*?</script>|<style\b.*?</style>|<(link|img)\b[^>]*>", re.S)
-_PAGE = """\
-<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8"><title>Data checks</title>
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto }}
-table {{ border-collapse: collapse; width: 100% }}
-th, td {{ border-bottom: 1px solid #ccc; padding: .3rem .6rem; text-align: left }}
-h5 {{ font-size: 1.05rem; margin: 1.6rem 0 .4rem }}
-.badge {{ background: #eee; border-radius: .3rem; padding: 0 .3rem }}
-.text-danger, .alert-danger {{ color: #b00020 }}
-.fa-times::before {{ content: "Failed " }}
-td .fa-check-circle::before {{ content: "Passed"; color: #1b6e2d }}
-.collapse, [data-toggle=collapse] {{ display: none }}
-</style></head><body>
-{}
-</body></html>
-"""
 
 
 def _disguised(value: Any) -> Any:
@@ -43,15 +26,15 @@ def _disguised(value: Any) -> Any:
     return value.translate(_DISGUISE) if isinstance(value, str) else value
 
 
-def _shareable(finished: CheckResult) -> Any:
-    """The result without the cells that Great Expectations quotes."""
+def _shareable(check: CheckResult) -> Any:
+    """Return a check's result without the cells that Great Expectations quotes."""
     from great_expectations.core import ExpectationValidationResult
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
-    config, found = finished.result.expectation_config, finished.result.result
+    config, found = check.result.expectation_config, check.result.result
     kwargs = {key: value for key, value in config.kwargs.items() if key != "batch_id"}
     return ExpectationValidationResult(
-        success=finished.problem is None,
+        success=check.problem is None,
         expectation_config=ExpectationConfiguration(config.type, _disguised(kwargs)),
         result={key: found[key] for key in _COUNTS if key in found},
     )
@@ -85,6 +68,8 @@ def _sections(checks: Sequence[CheckResult]) -> str:
 
 
 class DataDocs:
+    """The page's file. Until `write` is called, it says that the checks did not run."""
+
     def __init__(self, file: Path) -> None:
         self._file = file
         # At once, so that an earlier run's pass cannot outlive this run's failure.
@@ -96,6 +81,6 @@ class DataDocs:
     def _save(self, body: str) -> None:
         try:
             self._file.parent.mkdir(parents=True, exist_ok=True)
-            self._file.write_text(_PAGE.format(body), encoding="utf-8")
+            self._file.write_text(render("data_docs.html", body=body), encoding="utf-8")
         except OSError as error:
             raise InputError(f"--html cannot write {self._file}: {error.strerror}.") from error

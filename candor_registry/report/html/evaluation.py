@@ -18,30 +18,31 @@ if TYPE_CHECKING:
     from candor_registry.report.evidence import Evidence
 
 NO_REPORT = "<!DOCTYPE html><title>CANDOR</title><p>This run's report could not be made.</p>\n"
-"""Needs no template, so that it can replace an earlier pass whatever has failed."""
+"""The page of last resort. It needs no template, so it replaces an earlier pass in any failure."""
 
 
 @dataclass(frozen=True)
 class DataParts:
-    """What only a command that read the data can show."""
+    """The parts of the page that only a command that read the data can show."""
 
     policy: Policy
     dataset: "Dataset"
     evidence: Sequence["Evidence | None"]
-    """For each candidate."""
+    """One for each candidate, in the result's order."""
     config: str
     software: str
     pictures: Mapping[int, str | None]
-    """Data URIs by image. Empty unless they were asked for."""
+    """Thumbnails as data URIs, by image. It is empty unless pictures were asked for."""
 
 
 def _blocking_all(result: Result) -> list[str]:
-    """The findings at which every candidate fails, which points to the data."""
+    """Return the findings that block every candidate, which points to the data."""
     lists = [each.blocking if each.findings else [] for each in result.candidates] or [[]]
     return [name for name in lists[0] if all(name in others for others in lists)]
 
 
 def report_page(result: Result, data: DataParts | None = None) -> str:
+    """Render a result as a page that stands alone."""
     findings = [each for candidate in result.candidates for each in candidate.findings.items()]
     return render(
         "report.html" if result.candidates else "no_verdict.html",
@@ -59,7 +60,7 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
 
 
 def html_text(result: Result) -> str:
-    """The page of any result, without the parts that need the data."""
+    """Render any result without the data's parts, or return `NO_REPORT` if that fails."""
     with best_effort("make the report"):
         return report_page(result)
     return NO_REPORT

@@ -13,7 +13,7 @@ from candor_registry.report.wording import number
 
 
 def _prose(text: str) -> Markup:
-    """A message, with the keys and commands that it quotes set as code."""
+    """Escape a message, and set the keys and commands that it quotes as code."""
     return Markup(re.sub(r"`([\w :./@-]+)`", r"<code>\1</code>", str(escape(text))))
 
 
@@ -33,7 +33,7 @@ def _environment() -> Environment:
 
 
 def render(template_name: str, **context: Any) -> str:
-    """A template in ``templates/``. Pages extend ``base.html`` and fill `title` and `body`."""
+    """Render a file of ``templates/``. Pages extend ``base.html`` and fill `title` and `body`."""
     page = _environment().get_template(template_name).render(**context)
     # A file name that is not valid Unicode must not keep the page from being saved.
     return page.encode(errors="replace").decode()

@@ -20,6 +20,7 @@ _LIBRARIES = ("candor-registry", "torch", "timm", "transformers", "open-clip-tor
 
 @cache
 def software() -> str:
+    """Return the versions of Python and of the libraries that can change a score."""
     found = []
     for name in (*_LIBRARIES, "pydicom", "numpy"):
         with suppress(PackageNotFoundError):
@@ -53,7 +54,7 @@ def _candidate(given: Candidate, result: CandidateResult) -> dict[str, Any]:
 
 
 def config_text(config: Config, candidates: Sequence[tuple[Candidate, CandidateResult]]) -> str:
-    """A candor.yaml with the rule spelled out, and each Hub encoder pinned to its commit."""
+    """Return a candor.yaml with the rule spelled out and each Hub encoder pinned to its commit."""
     content = {
         **({"model": config.model} if config.model else {}),
         "data": _data(config.data),

@@ -31,7 +31,7 @@ def _source(row: RankingRow) -> str:
 
 
 def _print_findings(console: Console, data: Ranking) -> None:
-    """Many findings go into several tables, each as wide as the screen allows."""
+    """Print the scores per finding, in as many tables as the screen's width needs."""
     room = console.width - max(len(_label(each)) for each in data.ranking) - len("Rank  ")
     width = max(_CELL_WIDTH, *map(len, data.findings)) + 2
     step = max(room // width, 1)

@@ -16,11 +16,12 @@ _LOG_WIDTH = 200
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        """rich would exit with 1, which means "blocked"."""
+        """Go quiet when the reader has left. rich would exit with 1, which means "blocked"."""
         self.quiet = True
 
 
 def open_console(stream: TextIO | None = None) -> Console:
+    """Return a console that reads no markup, and that is wide when it writes to a log."""
     stream = stream or sys.stdout
     return _Console(
         file=stream,
@@ -32,17 +33,19 @@ def open_console(stream: TextIO | None = None) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
+    """Return styled text with its control characters made visible."""
     return Text(printable(text), style=style)
 
 
 def say(console: Console, text: str = "", style: str = "") -> None:
+    """Print a line as plain text, leaving the wrapping to the terminal."""
     console.print(plain(text, style), soft_wrap=True)
 
 
 def print_table(
     console: Console, headers: Sequence[str], rows: Iterable[Sequence[str | Text]]
 ) -> None:
-    """A header that starts with ">" has its column aligned to the right."""
+    """Print a table. A header that starts with ">" has its column aligned to the right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1), collapse_padding=True)
     for header in headers:
         justify = "right" if header.startswith(">") else "left"

@@ -16,6 +16,8 @@ _SECONDS_PER_LINE = 15
 
 
 def tracker(console: Console) -> ProgressTracker:
+    """Return a tracker that draws a bar on a terminal, and prints a line now and then in a log."""
+
     @contextmanager
     def bar(description: str, total: int) -> Iterator[Advance]:
         columns = (
@@ -58,6 +60,6 @@ class _Pace:
         return max(time.monotonic() - self._started, 1e-6)
 
     def add(self, done: int) -> float:
-        """The rate so far, in images a second."""
+        """Count more finished images, and return the rate so far in images a second."""
         self.done += done
         return self.done / self.elapsed

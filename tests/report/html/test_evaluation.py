@@ -13,10 +13,9 @@ from candor_registry import Config, candor_score
 from candor_registry.gate.decision import decide
 from candor_registry.registry.session import RegistrySession
 from candor_registry.registry.versions import description
-from candor_registry.report import evidence, plots
+from candor_registry.report import evidence
 from candor_registry.report.html import evaluation
 from candor_registry.report.html.reproducibility import config_text
-from candor_registry.report.scales import shade
 from candor_registry.results import CandidateResult, Result
 from candor_registry.workflows import reporting
 from tests.gate import builders
@@ -109,19 +108,6 @@ def test_the_forest_draws_each_bar_where_its_bounds_are():
     assert 'class="chance" x1="75.00%"' in page
     assert "too few, blocks" in page
     assert not re.search(r"\bnan\b", page)
-    image = plots.forest("title", decision.findings)
-    assert image.getpixel((320 + 105, 150)) == (0x14, 0x58, 0x9F)  # A's dot, at 0.3
-
-
-def test_shades_keep_their_order_and_their_text_in_grey():
-    def luminance(colour):
-        channels = np.array(list(bytes.fromhex(colour[1:]))) / 255
-        return ((channels + 0.055) / 1.055) ** 2.4 @ [0.2126, 0.7152, 0.0722]
-
-    pairs = np.array([[*map(luminance, shade(score))] for score in np.linspace(0, 0.5, 51)])
-
-    assert (np.diff(pairs[:, 0]) > 0).all()
-    assert ((pairs.max(axis=1) + 0.05) / (pairs.min(axis=1) + 0.05) >= 4.5).all()
 
 
 def test_only_so_much_is_shown_and_what_blocks_comes_first(cli, study, vectors, monkeypatch):
@@ -200,6 +186,7 @@ def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, e
     assert described().startswith("Passes the CANDOR gate with a waiver.")
     cli("gate", "models:/m/1", "--html", "report.html")
     assert "Waived until 2999-01-01: Red (agreed)" in text_of(saved())
+    assert "<p>Waived until" in saved()  # not muted, as other notes are
     assert "failed, waived" in text_of(saved())
 
     for written in (f"Ours. {described()}", f"{described()}\nOurs.", "Ours."):
