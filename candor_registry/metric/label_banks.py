@@ -4,6 +4,8 @@ Among the other patients' images, the rarer label is the small side and the othe
 The banks are the whole small side, and equally many images of the large side.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaln
@@ -52,8 +54,8 @@ class LabelBanks:
             np.array([of_other_patients(self.patients, each == label) for each in self.labels])
             for label in (0, 1)
         )
-        self.small_size: NDArray[np.int32] = np.minimum(negatives, positives)
-        self.large_size: NDArray[np.int32] = np.maximum(negatives, positives)
+        self.small_size: NDArray[Any] = np.minimum(negatives, positives)
+        self.large_size: NDArray[Any] = np.maximum(negatives, positives)
         self.small_label = np.where(self.labels == UNKNOWN, self.labels, positives <= negatives)
 
     def discordance(self, queries: Integers, nearer: Integers, tied: Integers) -> Floats:

@@ -39,7 +39,8 @@ class _Chart:
         width, depth = max(_LEFT + span + _MARGIN, _WIDTH), max(len(rows), 1) * _ROW
         # MLflow centres an image in a square and shows the top, which would miss a flat one.
         height = max(_TOP + depth + _MARGIN, _WIDTH)
-        figure = Figure((width / 72, height / 72), dpi=72, facecolor="white", layout="none")
+        figure = Figure((width / 72, height / 72), dpi=72, facecolor="white")
+        figure.set_layout_engine("none")  # whatever the user's matplotlibrc says
         self._canvas = FigureCanvasAgg(figure)
         box = _LEFT / width, 1 - (_TOP + depth) / height, span / width, depth / height
         self.axes = figure.add_axes(box, xlim=(0, span), ylim=(depth / _ROW - 0.5, -0.5))
@@ -52,13 +53,13 @@ class _Chart:
     def text(self, x: float, y: float, text: str, room: int | None = None, **style: Any) -> None:
         """Write one line, cut to ``room`` pixels. It is never read as mathtext or TeX."""
         text = printable(" ".join(text.split()))
-        style = {"color": _INK, "size": 20, "family": "DejaVu Sans", "va": "center"} | style
+        style = {"color": _INK, "size": 20, "family": "DejaVu Sans", "va": "center", **style}
         label = self.axes.text(x, y, text, parse_math=False, usetex=False, **style)
         if room and (length := label.get_window_extent().width) > room:
             label.set_text(text[: int(len(text) * room / length) - 2] + "...")
 
     def image(self) -> Image.Image:
-        pixels, size = self._canvas.print_to_buffer()
+        pixels, size = self._canvas.print_to_buffer()  # type: ignore[no-untyped-call]
         return Image.frombytes("RGBA", size, pixels).convert("RGB")
 
 

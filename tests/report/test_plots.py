@@ -58,7 +58,8 @@ def test_names_stay_text_within_their_column_whatever_the_users_style():
     findings = judged({name: {} for name in ("$\\nocommand{$", "W" * 200, "肺炎\n\x00")})
     expected = plots.forest("$x^2$", findings)
 
-    with matplotlib.rc_context({"text.usetex": True, "figure.facecolor": "k", "font.size": 40}):
+    style = {"text.usetex": True, "figure.facecolor": "k", "figure.autolayout": True}
+    with matplotlib.rc_context(style):
         assert plots.forest("$x^2$", findings) == expected
     assert (np.asarray(expected)[130:250, 300:315] == 255).all()
 
