@@ -7,12 +7,14 @@ import pytest
 from benchmarks.calibration import useless_trials
 from tests.shared_data import shared
 
+ROWS = slice(500)  # 118 patients. The benchmark runs on all 1,000 rows.
+
 
 @pytest.mark.parametrize("positive_patients", [5, 10, 30])
 @pytest.mark.parametrize("distinct_outputs", [None, 2, 5])
 def test_a_thousand_draws_of_random_labels(distinct_outputs, positive_patients):
-    embeddings = np.load(shared("reference/nih_visits.resnet18.npy"))
-    patients = pd.read_csv(shared("data/nih_visits/labels.csv")).patient_id.to_numpy()
+    embeddings = np.load(shared("reference/nih_visits.resnet18.npy"))[ROWS]
+    patients = pd.read_csv(shared("data/nih_visits/labels.csv")).patient_id.to_numpy()[ROWS]
 
     mean, passed = useless_trials(embeddings, patients, positive_patients, distinct_outputs)
 
