@@ -51,5 +51,14 @@ def mentions(page):
     return [each.split() for each in re.findall(rf"`{PROGRAM}\s([^`]+)`", prose)]
 
 
+def flags_in(text):
+    """Return the long flags that stand in a text as whole words."""
+    return re.findall(r"(?<![\w-])--[\w-]+", text)
+
+
+def shown_output(page):
+    return "".join(blocks(page, "text"))
+
+
 def is_synopsis(arguments):
     return any(re.match(r"\[|[A-Z_]{3,}$|\.\.\.$", word) for word in arguments)

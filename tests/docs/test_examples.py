@@ -13,7 +13,8 @@ from candor_registry.cli.main import cli as program
 from candor_registry.cli.main import run
 from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED
 from tests import samples
-from tests.docs.blocks import PAGES, is_synopsis, mentions, steps
+from tests.docs.blocks import PAGES, flags_in, is_synopsis, mentions, shown_output, steps
+from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.xdist_group("docs")
 
@@ -21,6 +22,7 @@ MODEL = "chest-encoder"
 HUB_NAMES = ["timm/resnet18.a1_in1k", "facebook/dinov2-small"]
 # Only parsed: they wait, or have slow tests of their own.
 NOT_RUN = {"server", "demo", "ray"}
+VERDICTS = re.compile(r"^(?:PASS|BLOCKED|Verdict:|Promoted:) .*\S", re.M)
 
 
 def commands(page):
@@ -55,7 +57,7 @@ def test_commands_and_flags_exist(page):
         command, arguments = command_of(each)
         real = {flag for one in command.get_params(click.Context(command)) for flag in one.opts}
         if command.name != "server":  # it passes the rest on to MLflow
-            assert set(re.findall(r"(?<![\w-])--[\w-]+", " ".join(arguments))) <= real, each
+            assert set(flags_in(" ".join(arguments))) <= real, each
     for each in commands(page):
         if not is_synopsis(each) and not {"--help", "--version"} & set(each):
             command, arguments = command_of(each)
@@ -64,14 +66,17 @@ def test_commands_and_flags_exist(page):
 
 @pytest.fixture(scope="module")
 def hub(encoders):
+    """The folder that stands in for each of the Hub's encoders."""
+    folders = dict(zip(HUB_NAMES, (encoders.sharp, encoders.keen), strict=True))
+
     def fetch(repository, revision, *, code=False):
-        folder = encoders.sharp if repository.startswith("timm/") else encoders.keen
+        folder = folders[repository]
         return folder, sorted(file.name for file in folder.iterdir())
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("candor_registry.encoders.hub.fetch", fetch)
         patch.setattr("candor_registry.encoders.hub.check_access", lambda *_: None)
-        yield
+        yield folders
 
 
 @pytest.fixture(scope="module")
@@ -98,7 +103,11 @@ def project(tmp_path_factory, hub, encoders, empty_database):
 
 
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
-def test_the_examples_run(page, project, empty_database, tmp_path, monkeypatch, capsys):
+def test_the_examples_run(page, project, hub, encoders, empty_database, cli, tmp_path, monkeypatch):
+    shown = shown_output(page)
+    for name in HUB_NAMES:
+        if f"BLOCKED {name}" in shown:
+            monkeypatch.setitem(hub, name, encoders.blind)
     shutil.copytree(project.folder, tmp_path, dirs_exist_ok=True)
     for labels in map(Path, values_of("--labels", "init")):
         if not labels.exists():
@@ -112,11 +121,15 @@ def test_the_examples_run(page, project, empty_database, tmp_path, monkeypatch, 
     monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
     given = {"table": project.table, "module": samples.tiny_timm(1), "transform": ToTensor()}
 
+    printed = ""
     for step in runnable(page):
         if isinstance(step, str):
             exec(compile(step, page.name, "exec"), given)
         else:
-            assert run(step) in (EXIT_PASSED, EXIT_BLOCKED), f"{step}\n{capsys.readouterr().err}"
+            # Every example is a step that succeeds, even where one of its candidates is blocked.
+            printed += cli(*step, expect=EXIT_PASSED).out
+
+    assert set(VERDICTS.findall(shown)) <= set(VERDICTS.findall(printed))
 
 
 def test_the_examples_are_found():
@@ -124,3 +137,4 @@ def test_the_examples_are_found():
 
     assert {"evaluate", "diagnose", "register"} <= {s[0] for s in found if isinstance(s, list)}
     assert any(isinstance(step, str) for step in found)
+    assert VERDICTS.search(shown_output(ROOT / "README.md"))

@@ -8,7 +8,7 @@ import pytest
 
 from candor_registry import Config
 from candor_registry.cli.main import cli
-from tests.docs.blocks import PAGES, blocks
+from tests.docs.blocks import PAGES, blocks, flags_in
 from tests.shared_data import ROOT
 
 
@@ -29,11 +29,14 @@ def test_every_config_loads():
 @pytest.mark.parametrize("command", cli.commands)
 def test_every_command_and_flag_is_documented(command):
     page = (ROOT / "docs/commands.md").read_text()
+    sections = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", page, re.M))
+    text = sections[command]
+    if f"`{command}`" in sections["Data flags"].partition("|")[0]:  # it says who shares them
+        text += sections["Data flags"]
     parts = [cli.commands[command], *getattr(cli.commands[command], "commands", {}).values()]
     flags = [flag for part in parts for each in part.params for flag in each.opts if "--" in flag]
 
-    assert f"## {command}\n" in page
-    assert [flag for flag in flags if flag not in page] == []
+    assert set(flags) - set(flags_in(text)) == set()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
