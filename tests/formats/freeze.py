@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 
 from inputs import write_data, write_encoder
+from portable import ARTIFACTS, local_path, register_relative_store
 
 from candor_registry.cli.main import cli, run
 
@@ -48,16 +49,11 @@ def command(*arguments):
 def open_registry():
     """Its artifacts have addresses that name no folder of the machine."""
     from mlflow import MlflowClient
-    from mlflow.store.artifact.artifact_repository_registry import _artifact_repository_registry
-    from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
-    def repository(artifact_uri, **_):
-        return LocalArtifactRepository(str(Path(artifact_uri.replace("://", "/")).absolute()))
-
-    _artifact_repository_registry.register("store", repository)
+    register_relative_store()
     os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{Path.cwd()}/mlflow.db"
     client = MlflowClient()
-    os.environ["MLFLOW_EXPERIMENT_ID"] = client.create_experiment("samples", "store://artifacts")
+    os.environ["MLFLOW_EXPERIMENT_ID"] = client.create_experiment("samples", ARTIFACTS)
     return client
 
 
@@ -107,7 +103,7 @@ def freeze(out):
     keep_tags(client, "chest", out / "unsigned.json")
     shutil.copytree("cache", out / "cache")
     version = client.get_model_version("chest", "1")
-    files = client.get_model_version_download_uri("chest", "1").replace("://", "/")
+    files = local_path(client.get_model_version_download_uri("chest", "1"))
     shutil.copytree(files, out / "model", ignore=shutil.ignore_patterns("weights"))
     logged = Path("store/artifacts", version.run_id, "artifacts/candor")
     shutil.copy(logged / "data_checks.json", out)

@@ -34,7 +34,8 @@ from candor_registry.registry.tracking.pairings import _artifact
 from candor_registry.registry.versions.model_files import decoding_in, folder_digest, our_encoder_in
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
 from tests.formats import inputs
-from tests.formats.frozen import FIRST, SAMPLES, SECOND, stored_tags
+from tests.formats.frozen import FIRST, SAMPLES, SECOND, assert_keeps, stored_tags
+from tests.formats.portable import pin_timm_release
 from tests.shared_data import ROOT
 
 HIDDEN = "Hidden (faint)"
@@ -50,18 +51,6 @@ def read(file):
 
 def trust_of(folder):
     return Trust(keys.load_public_keys(str(folder / "candor.pub"), "KEYS"))
-
-
-def assert_keeps(now, frozen, place=""):
-    """Every frozen field is still there, with its value. Wording and new fields are free."""
-    if isinstance(frozen, dict):
-        for key in frozen.keys() - {"reasons", "next_steps", "notes", "reading"}:
-            assert_keeps(now[key], frozen[key], f"{place}.{key}")
-    elif isinstance(frozen, list):
-        for each, its in zip(now, frozen, strict=True):
-            assert_keeps(each, its, place)
-    else:
-        assert now == pytest.approx(frozen, abs=1e-6), place
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +70,8 @@ def dataset(project, tmp_path_factory):
 
 
 @pytest.fixture
-def source(project, monkeypatch):
-    # The key holds timm's minor release too.
-    monkeypatch.setattr(store, "version", {"timm": "1.0.32"}.get)
+def source(project, monkeypatch, tmp_path):
+    pin_timm_release(monkeypatch, tmp_path / "site", "1.0.32")
     (candidate,) = project.candidates
     return find_encoder(candidate.encoder, candidate.settings)
 
