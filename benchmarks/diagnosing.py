@@ -14,7 +14,7 @@ import time
 import numpy as np
 
 from candor_registry import candor_scores
-from candor_registry.diagnostics.base import Finding
+from candor_registry.diagnostics.base import ScoredFinding
 from candor_registry.diagnostics.suite import analyse
 from candor_registry.metric.discordance import discordances
 
@@ -47,7 +47,7 @@ def main() -> int:
     # `diagnose` has these from scoring. This also warms up whatever scoring loads or compiles.
     per_image = discordances(vectors, labels, patients, sites)
     findings = {
-        f"finding {index}": Finding(labels[index], per_image[index], patients, sites)
+        f"finding {index}": ScoredFinding(labels[index], per_image[index], patients, sites)
         for index in range(len(labels))
     }
 

@@ -22,13 +22,23 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 
 
 class FindingSettings(FindingSource):
+    """An entry of ``findings``: how its labels are read, and its own part of the rule."""
+
     gate: bool | None = None
     max_score: MaxScore | None = None
     max_positive_rate: MaxRate | None = None
 
 
 class Config(Settings):
-    """The contents of a ``candor.yaml``."""
+    """The contents of a ``candor.yaml``. Make one with `load` or `parse`.
+
+    Attributes:
+        model: The registered model in MLflow. Without one, nothing is logged.
+        data: Where the labels and images are, and how to read them.
+        findings: The findings to score, by name.
+        candidates: The encoders to evaluate.
+        gate: The rule that decides whether a candidate passes.
+    """
 
     format: int = Field(_SCHEMA, alias="schema", ge=1, le=_SCHEMA)
     model: Annotated[Text, AfterValidator(check_model_name)] | None = None
@@ -63,6 +73,7 @@ class Config(Settings):
 
     @classmethod
     def parse(cls, content: Mapping[str, Any], origin: str = "The config") -> Self:
+        """Check a mapping. An `InputError` lists all its mistakes, and calls it ``origin``."""
         schema = content.get("schema")
         if isinstance(schema, int) and schema > _SCHEMA:
             raise InputError(f"{origin} is in a newer format ({schema}). Upgrade candor-registry.")
@@ -74,7 +85,7 @@ class Config(Settings):
 
     @classmethod
     def load(cls, file: Path) -> Self:
-        """Paths in the file are relative to it."""
+        """Read and check a YAML file. Paths in it are relative to the file."""
         config = cls.parse(read_yaml(file), str(file))
         try:
             candidates = tuple(each.relative_to(file.parent) for each in config.candidates)
@@ -88,7 +99,7 @@ class Config(Settings):
         return config.model_copy(update={"data": data, "candidates": candidates})
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
-        """``flags`` is shaped like a config. What both name keeps its settings."""
+        """Lay a mapping over this config. Findings and candidates in both keep their settings."""
         given = self.parse(flags, "The command line")
         update = given.given()
         update["data"] = self.data.model_copy(update=given.data.given())
@@ -110,7 +121,7 @@ class Config(Settings):
 
 
 def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
-    """The class that reads the mapping at this place in the config."""
+    """Return the class that reads the mapping at this place in the config."""
 
     def settings_in(annotation: Any) -> type[Settings] | None:
         if isinstance(annotation, type) and issubclass(annotation, Settings):

@@ -10,7 +10,7 @@ EXIT_FAULT = 3
 
 
 class CandorError(Exception):
-    """A failure whose message names the cause and the fix."""
+    """The base of all our errors. Its message names the cause and the fix."""
 
     exit_code = EXIT_FAULT
 
@@ -32,7 +32,7 @@ class BlockedError(CandorError):
 
 
 def as_candor_error(error: BaseException) -> CandorError:
-    """Any exception as one that can be shown without a traceback."""
+    """Turn any exception into one that can be shown without a traceback."""
     if isinstance(error, CandorError):
         return error
     if isinstance(error, SystemExit):
@@ -56,7 +56,7 @@ def first_line(error: BaseException | str) -> str:
 
 
 def printable(text: str) -> str:
-    """Control characters could rewrite the screen, so they are shown as a mark."""
+    """Replace control characters, which could rewrite the screen, by a question mark."""
     return "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
 
 
@@ -65,7 +65,7 @@ def bulleted(heading: str, items: Iterable[str]) -> str:
 
 
 def format_list(items: Sequence[object], limit: int = 8) -> str:
-    """The first few items, and a count of the rest."""
+    """Join the first few items with commas, and count the rest."""
     shown = ", ".join(str(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
@@ -75,7 +75,7 @@ def pluralise(number: int, noun: str) -> str:
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence with a leading space that suggests the nearest choice, if one is near."""
+    """Suggest the nearest choice, in a sentence with a leading space. Empty if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""

@@ -1,35 +1,39 @@
-"""What the commands found. The attributes are the JSON's fields."""
+"""What the commands return. The attributes of these classes are the fields of their JSON."""
 
 import json
+import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self
 
-from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED, CandorError
+from candor_registry.encoders.settings import display_name
+from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED, as_candor_error
 from candor_registry.gate.decision import Decision, FindingResult
 from candor_registry.gate.messages import decision_notices, next_steps, reasons
-from candor_registry.gate.schema.documents import Document
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.notices import Notice
+
+logger = logging.getLogger(__name__)
 
 Verdict = Literal["pass", "blocked", "error"]
 
 SCHEMA = 1
-ALARM = "WARNING: "
-"""Starts a candidate's note that someone must act on, whatever the verdict."""
 
 
-def _without_nan(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _without_nan(item) for key, item in value.items()}
+        return {key: _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
+        return [_as_json(item) for item in value]
+    if isinstance(value, Notice):
+        return str(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def json_document(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Any command's JSON: it names its format, and an undefined number is null."""
-    return {"schema": SCHEMA, **_without_nan(fields)}
+    """Return the fields as plain JSON values, with the format's version and null for NaN."""
+    return {"schema": SCHEMA, **_as_json(fields)}
 
 
 def json_text(document: Mapping[str, Any]) -> str:
@@ -38,16 +42,27 @@ def json_text(document: Mapping[str, Any]) -> str:
 
 @dataclass(frozen=True)
 class Failure:
+    """An error as a result holds it: the message for the user, and the command's exit code."""
+
     message: str
     exit_code: int
 
     @classmethod
-    def of(cls, error: CandorError) -> Self:
-        return cls(str(error), error.exit_code)
+    def of(cls, error: BaseException) -> Self:
+        """Describe any exception. Its traceback goes to the debug log."""
+        logger.debug("The cause:", exc_info=error)
+        explained = as_candor_error(error)
+        return cls(str(explained), explained.exit_code)
 
 
 @dataclass(frozen=True)
 class CandidateResult:
+    """One candidate's verdict and scores.
+
+    ``blocking`` names the findings that block it, ``reasons`` says why, and ``next_steps`` what
+    would help. ``findings`` is empty if its scores do not count, as when they are out of date.
+    """
+
     encoder: str | None
     revision: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
@@ -60,7 +75,7 @@ class CandidateResult:
     waivers: list[dict[str, Any]] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
     next_steps: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
     error: Failure | None = None
     name: str | None = None
     licence: str | None = None
@@ -68,7 +83,7 @@ class CandidateResult:
     training_overlap: int | None = None
     """None unless its training patients were compared with this data."""
     fingerprint: str | None = None
-    """Of the data that it was scored on. None if no image was read."""
+    """Identifies the data that it was scored on. None if no image was read."""
     pairing: dict[str, Any] | None = field(default=None, repr=False)
     """What `compare` needs for a paired test. Only an evaluation has it."""
 
@@ -80,6 +95,7 @@ class CandidateResult:
         version: str | None = None,
         run_id: str | None = None,
     ) -> Self:
+        """Describe a decision, and say where in MLflow it is stored."""
         record = decision.record
         training = record.training if record else None
         is_current = record and training and training.data == record.data
@@ -99,7 +115,7 @@ class CandidateResult:
             ],
             reasons=reasons(decision),
             next_steps=next_steps(decision, model, version),
-            notes=[*decision_notices(decision)],
+            notes=decision_notices(decision),
             name=record.name if record else None,
             licence=record.licence if record else None,
             parameters=record.parameters if record else None,
@@ -107,20 +123,24 @@ class CandidateResult:
             fingerprint=record.data if record else None,
         )
 
+    @property
+    def label(self) -> str:
+        """What reports call this candidate."""
+        if self.encoder is None:
+            return f"{self.model} version {self.version}"
+        return display_name(self.encoder, self.settings, self.name)
 
-@dataclass(frozen=True)
-class Outcome:
-    """A candidate's result, with the decision behind it if it got that far."""
 
-    result: CandidateResult
-    decision: Decision = field(default_factory=lambda: Decision(None))
-
-    def with_pairing(self, pairing: Document) -> Self:
-        return replace(self, result=replace(self.result, pairing=pairing.fields()))
+def ranking_score(findings: Mapping[str, FindingResult]) -> float:
+    """Return the mean score of the gated findings, or infinity if that is undefined."""
+    scores = [finding.score for finding in findings.values() if finding.gated]
+    return sum(scores) / len(scores) if scores and all(map(math.isfinite, scores)) else math.inf
 
 
 @dataclass(frozen=True)
 class Promotion:
+    """Which version holds the alias now, or would hold it after a real run."""
+
     alias: str
     model: str
     version: str | None
@@ -131,27 +151,37 @@ class Promotion:
 
 @dataclass(frozen=True)
 class Result:
-    """``verdict`` is "pass", "blocked", or "error" if anything failed. Test for "pass"."""
+    """The outcome of `evaluate`.
+
+    Attributes:
+        verdict: "pass", "blocked", or "error" if anything failed. Always test for "pass".
+        candidates: Each candidate's verdict and scores, in the config's order.
+        promotion: What became of the alias, if one was asked for and the run passed.
+        notes: Sentences to read the verdict with, such as which rows were left out.
+        error: A failure of the run as a whole. A candidate's own failure is on that candidate.
+    """
 
     verdict: Verdict
     candidates: list[CandidateResult]
     promotion: Promotion | None = None
-    notes: list[str] = field(default_factory=list)
+    notes: list[Notice] = field(default_factory=list)
     error: Failure | None = None
 
     @property
     def exit_code(self) -> int:
+        """The command's exit code: 0 passed, 1 blocked, 2 wrong input, 3 any other failure."""
         failures = [self.error, *(candidate.error for candidate in self.candidates)]
         codes = [failure.exit_code for failure in failures if failure]
         return max(codes, default=EXIT_PASSED if self.verdict == "pass" else EXIT_BLOCKED)
 
     @property
-    def alarms(self) -> list[str]:
+    def alarms(self) -> list[Notice]:
+        """The notes that need action whatever the verdict, such as a blocked champion."""
         notes = (note for candidate in self.candidates for note in candidate.notes)
-        return list(dict.fromkeys(note for note in notes if note.startswith(ALARM)))
+        return list(dict.fromkeys(note for note in notes if note.is_alarm))
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON that ``--json`` writes."""
+        """Return the JSON that ``--json`` writes."""
         return json_document({**asdict(self), "alarms": self.alarms})
 
 
@@ -173,12 +203,15 @@ class VersionChange:
     @classmethod
     def of(cls, version: str, holds: list[str], before: Decision, after: Decision) -> Self:
         encoder = after.record.encoder if after.record else None
-        why = reasons(after) or [*(decision_notices(after) if after.waivers else [])]
+        waivers = decision_notices(after) if after.waivers else []
+        why = reasons(after) or [*waivers]
         return cls(version, encoder, holds, before.verdict, after.verdict, why)
 
 
 @dataclass(frozen=True)
 class Registration:
+    """What `register` did: the policy, how it differs from the last, and who is affected."""
+
     policy: Policy
     outcome: Literal["registered", "unchanged", "would_register"]
     changes: list[str]

@@ -1,22 +1,75 @@
-"""A candidate's record, with the arrays behind it. The arrays are never stored or logged."""
+"""Score one candidate: from its vectors to the record that the gate judges."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
-from candor_registry.gate.schema.record import Record
-from candor_registry.metric.inputs import Floats
+from candor_registry.data.dataset import Dataset
+from candor_registry.data.images.near_copies import near_copy_notes
+from candor_registry.embedding.embedder import Embedder
+from candor_registry.embedding.source import EmbeddingSource
+from candor_registry.gate.builders import build_record
+from candor_registry.gate.schema.record import Record, TrainingCheck
+from candor_registry.metric.backends.counts import Float32Pass
+from candor_registry.metric.discordance import discordances, work_of
+from candor_registry.metric.inputs import Floats, as_embeddings
+from candor_registry.metric.score import aggregate_score
+from candor_registry.notices import Notice
+
+# Under this much work, the CPU is done before torch has loaded and started a GPU.
+_GPU_FROM = 20_000**2 * 24
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
+    """A candidate's record, with the arrays behind it. The arrays are never stored or logged."""
+
     record: Record
     vectors: NDArray[Any] = field(repr=False)
-    """One for each image of the data set."""
     discordance: dict[str, Floats] = field(repr=False)
-    """Per finding and image; NaN where the image takes no part."""
+    """Per finding and case; NaN where the case takes no part."""
+    notes: list[Notice] = field(default_factory=list)
+    """What these vectors show about the data, such as near copies."""
 
-    def noting(self, **fields: Any) -> Self:
-        """With these fields of the record set."""
-        return replace(self, record=self.record.model_copy(update=fields))
+
+def score_source(
+    source: EmbeddingSource,
+    dataset: Dataset,
+    embedder: Embedder,
+    name: str | None = None,
+    training: TrainingCheck | None = None,
+) -> Scored:
+    """Embed the data set, and score every finding. ``name`` and ``training`` go in the record."""
+    embedded = source.embed(dataset, embedder)
+    encoder, identity = source.identify()
+    labels, groups = np.array(list(dataset.labels.values())), (dataset.patients, dataset.sites)
+    checked = as_embeddings(embedded.vectors, dataset.name_image)
+    per_case = discordances(checked, labels, *groups, _gpu_pass(embedder.device, dataset))
+    discordance = dict(zip(dataset.labels, per_case, strict=True))
+    notes = near_copy_notes(encoder, embedded.vectors, dataset)
+    record = build_record(
+        encoder,
+        identity,
+        {f: aggregate_score(discordance[f], y, *groups, 0.95) for f, y in dataset.labels.items()},
+        data=dataset.fingerprint,
+        label_digests=dataset.label_digests,
+        training=training,
+        name=name,
+        licence=source.encoder.licence if source.encoder else None,
+        parameters=embedded.parameters,
+    )
+    return Scored(record, embedded.vectors, discordance, notes)
+
+
+def _gpu_pass(device: str, dataset: Dataset) -> Float32Pass | None:
+    """Return the scoring pass for the GPUs, or None where the CPU is the better choice."""
+    is_small = work_of(dataset.sites, len(dataset.labels)) < _GPU_FROM
+    if device in ("cpu", "mps") or (device == "auto" and is_small):
+        return None
+    from candor_registry._utils.devices import visible_devices
+    from candor_registry.metric.backends.torch_pass import torch_pass
+
+    devices = visible_devices("auto")  # with Ray, `device` may be on other machines alone
+    return torch_pass(devices) if devices[0].type == "cuda" else None

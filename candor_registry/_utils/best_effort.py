@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def best_effort(what: str) -> Iterator[None]:
-    """Turns a failure into a warning."""
+    """Turn any failure of the block into a warning. ``what`` follows "Could not"."""
     try:
         yield
     except Exception as error:

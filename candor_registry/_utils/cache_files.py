@@ -17,11 +17,11 @@ _SCHEMA = 1
 
 
 class DamagedFileError(Exception):
-    pass
+    """The file's content is not what was written."""
 
 
 class NewerFileError(Exception):
-    pass
+    """A later release wrote the file, in a format that this one cannot read."""
 
 
 def cache_folder() -> Path:
@@ -47,7 +47,7 @@ def write_arrays(file: Path, **arrays: Any) -> None:
 
 
 def read_arrays(file: Path, *names: str) -> list[NDArray[Any]]:
-    """The named arrays, which have one length. An `OSError` is about the file, not its content."""
+    """Read arrays of equal length, or raise `DamagedFileError`, `NewerFileError` or `OSError`."""
 
     def member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
         # Read to its end first, which is when its checksum is compared.

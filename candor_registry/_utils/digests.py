@@ -22,7 +22,7 @@ def file_digest(path: Path) -> str:
 
 
 def files_digest(folder: Path, names: Iterable[str]) -> str:
-    """Covers the files' content and their names relative to ``folder``."""
+    """Return one digest of the files' content and of their names within ``folder``."""
     return digest_of({name: file_digest(folder / name) for name in names})
 
 

@@ -19,7 +19,7 @@ _NO_TELEMETRY = {
 
 
 def switch_off_telemetry() -> None:
-    """Call before importing a dependency: some read these once, on import."""
+    """Keep dependencies from calling home. Call it early: some read these only on import."""
     for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     # In a user's own program, timm or transformers may have imported the Hub client already.

@@ -17,7 +17,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """In bytes, whether it is in use or not."""
+    """Return the memory limit in bytes, however much of it is in use."""
     limits = []
     with suppress(AttributeError, ValueError, OSError):  # Windows has no sysconf
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))

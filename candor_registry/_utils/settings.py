@@ -11,7 +11,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 def as_list(value: Any) -> Any:
-    """Lets one item stand without brackets."""
+    """Wrap a single item in a tuple, so that a config may leave out the brackets."""
     if value is None:
         return ()
     if isinstance(value, list):
@@ -20,7 +20,7 @@ def as_list(value: Any) -> Any:
 
 
 def _as_day(value: Any) -> date:
-    """A year or a month stands for its middle. pydantic would read 2023 as seconds since 1970."""
+    """Read a date; a year or month means its middle. pydantic would read 2023 as seconds."""
     match = re.fullmatch(r"(\d{4})(?:-(\d\d?)(?:-(\d\d?))?)?", str(value).strip())
     if match is None:
         raise ValueError(f"write a date as 2023-04-14, 2023-04 or 2023, not {str(value)[:60]!r}")
@@ -33,10 +33,12 @@ Day = Annotated[date, BeforeValidator(_as_day)]
 
 
 class Settings(BaseModel):
+    """A section of the config: immutable, and with no unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False
     )
 
     def given(self) -> dict[str, Any]:
-        """The settings that were written out, as opposed to defaults."""
+        """Return the settings that were written out, as opposed to defaults."""
         return {name: getattr(self, name) for name in self.model_fields_set}

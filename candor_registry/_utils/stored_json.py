@@ -20,7 +20,7 @@ class BadDocumentError(CandorError):
 
 
 class NewerFormatError(BadDocumentError):
-    """It must not be overwritten either: a later release may still need it."""
+    """A later release wrote the document, so it can be neither read nor overwritten."""
 
 
 class _Repeating(dict[str, Any]):
@@ -55,7 +55,7 @@ def _not_json(kind: str, error: Exception) -> BadDocumentError:
 
 
 def parse_json(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
-    """The fields of a document whose format this release can read. ``kind`` follows "The"."""
+    """Parse a document of format ``newest`` or older. Errors call it "The ``kind``"."""
     try:
         fields = json.loads(text, object_pairs_hook=_as_object)
         schema = fields.get("schema") if isinstance(fields, dict) else None
@@ -74,7 +74,7 @@ def parse_json(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
 
 
 def read_json(file: Path, kind: str, newest: int, max_bytes: int = 1 << 20) -> dict[str, Any]:
-    """In UTF-8, or in the UTF-16 of a PowerShell redirection. An `OSError` is the caller's."""
+    """Read a file with `parse_json`. The caller handles an `OSError`."""
     with file.open("rb") as stream:
         raw = stream.read(max_bytes + 1)
     if len(raw) > max_bytes:
@@ -83,7 +83,7 @@ def read_json(file: Path, kind: str, newest: int, max_bytes: int = 1 << 20) -> d
 
 
 def validated(model: type[M], fields: dict[str, Any], kind: str) -> M:
-    """Nothing is converted: `false` is no score of 0, and a number is no date."""
+    """Check fields against a model, with no conversion: `false` is not a score of 0."""
     try:
         return model.model_validate_json(json.dumps(fields), strict=True)
     except ValidationError as error:

@@ -2,7 +2,7 @@
 
 
 def encodings_of(raw: bytes) -> tuple[str, ...]:
-    """Those to try, in order. Each drops a byte order mark."""
+    """Return the encodings to try, in order. Each of them drops a byte order mark."""
     if raw.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
         return ("utf-32",)
     if raw.startswith((b"\xff\xfe", b"\xfe\xff")):

@@ -64,7 +64,7 @@ for _name, _pattern in {
 
 
 def _check_size(root: yaml.Node, file: Path) -> None:
-    """Aliases let a few lines stand for billions of values, or for themselves."""
+    """Refuse a file whose aliases expand to too many values, or refer to themselves."""
     pending, visited = [root], 0
     while pending:
         node, visited = pending.pop(), visited + 1
@@ -84,7 +84,7 @@ def _decoded(raw: bytes) -> str:
 
 
 def as_yaml(value: Any) -> str:
-    """One line that `read_yaml` reads back as ``value``, wherever it stands."""
+    """Return one line that `read_yaml` reads back as ``value``, wherever it stands."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{as_yaml(k)}: {as_yaml(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):

@@ -27,6 +27,7 @@ FORMATS = {
 
 
 def write(flag: str, target: str, text: str) -> None:
+    """Write the text to a file, or to stdout for `STDOUT`."""
     if target != STDOUT:
         try:
             Path(target).parent.mkdir(parents=True, exist_ok=True)
@@ -38,12 +39,15 @@ def write(flag: str, target: str, text: str) -> None:
         return
     if github.is_active():
         # Spelt so that the log holds no command, and a parser still gets the same text.
-        text = github.defused(text.replace("##[", "##\\u005b" if flag == "json" else "##&#91;"))
+        text = github.escape_commands(
+            text.replace("##[", "##\\u005b" if flag == "json" else "##&#91;")
+        )
     sys.stdout.write(text)
     sys.stdout.flush()
 
 
 def write_all(targets: Mapping[str, str], result: "Result", **prepared: str) -> None:
+    """Write the result in each target's format, or the text that is ``prepared``."""
     for flag, target in targets.items():
         write(flag, target, prepared.get(flag) or resolve_name(FORMATS[flag])(result))
 
@@ -70,7 +74,7 @@ def check_distinct(targets: Mapping[str, str]) -> None:
 
 
 def targets_in(arguments: Sequence[str], flags: Collection[str]) -> dict[str, str]:
-    """The files on a command line that cannot be parsed."""
+    """Find the result files that a command line names, even if it cannot be parsed."""
     targets = {}
     with suppress(ValueError):
         arguments = arguments[: list(arguments).index("--")]

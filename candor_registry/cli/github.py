@@ -14,26 +14,26 @@ def is_active() -> bool:
     return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
-def defused(text: str) -> str:
-    """The runner obeys a line of the log that starts with :: or holds ##[, whoever wrote it."""
+def escape_commands(text: str) -> str:
+    """Break up :: and ##[, which GitHub's runner would obey as commands in a log."""
     if not is_active():
         return text
     return re.sub(r"(?m)^(\s*):(?=:)", r"\1: ", text).replace("##[", "## [")
 
 
-class _DefusedStream:
+class _EscapedStream:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
 
     def write(self, text: str) -> int:
-        return self._stream.write(defused(text))
+        return self._stream.write(escape_commands(text))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
 def log_stream(stream: TextIO) -> TextIO:
-    return cast(TextIO, _DefusedStream(stream)) if is_active() else stream
+    return cast(TextIO, _EscapedStream(stream)) if is_active() else stream
 
 
 def _append(variable: str, text: str) -> None:
@@ -43,7 +43,7 @@ def _append(variable: str, text: str) -> None:
 
 
 def set_outputs(result: "Result") -> None:
-    """The last value of a name is the one that counts."""
+    """Set the step's outputs. A later call overrides an earlier one."""
     if is_active():
         from candor_registry.report.ci.github import step_outputs
 
@@ -51,6 +51,7 @@ def set_outputs(result: "Result") -> None:
 
 
 def announce(result: "Result") -> None:
+    """Give GitHub the result as annotations, a step summary and outputs."""
     if is_active():
         from candor_registry.report.ci.github import annotations, step_summary
 

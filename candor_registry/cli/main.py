@@ -70,6 +70,7 @@ class _StderrHandler(logging.Handler):
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line in this process, and return its exit code."""
     switch_off_telemetry()
     logger, handler = logging.getLogger("candor_registry"), _StderrHandler()
     logger.setLevel(logging.DEBUG if os.environ.get("CANDOR_DEBUG") else logging.INFO)

@@ -2,16 +2,31 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import click
-
-from candor_registry.cli.completion import DIR, FILE
+from click.shell_completion import CompletionItem
 
 if TYPE_CHECKING:
     from candor_registry.config import Config
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _PathText(click.types.StringParamType):
+    """Lets a shell complete a path. It checks nothing, since the commands word those errors."""
+
+    def __init__(self, kind: Literal["file", "dir"]) -> None:
+        self._kind = kind
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type=self._kind)]
+
+
+FILE = _PathText("file")
+DIR = _PathText("dir")
 
 candidates_argument = click.argument("candidates", nargs=-1, type=FILE)
 config_option = click.option(
@@ -54,6 +69,15 @@ junit_option = click.option(
 markdown_option = click.option(
     "--markdown", metavar="FILE", type=FILE, help="Write the result as Markdown."
 )
+html_option = click.option(
+    "--html", metavar="FILE", type=FILE, help="Write a report that works offline."
+)
+pictures_option = click.option(
+    "--pictures", is_flag=True, help="Show the twins' images in the report of --html."
+)
+log_pictures_option = click.option(
+    "--log-pictures", is_flag=True, help="Show the twins' images in the report in MLflow."
+)
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"]),
@@ -75,6 +99,7 @@ def data_options(command: F) -> F:
 
 
 def read_config(path: str | None) -> "Config":
+    """Load the named config, or else ./candor.yaml if there is one."""
     from candor_registry.config import DEFAULT_FILE, Config
 
     file = DEFAULT_FILE if path is None else Path(path)
@@ -89,6 +114,8 @@ def with_flags(
     candidates: tuple[str, ...] = (),
     **data: Any,
 ) -> "Config":
+    """Lay the flags that were given over a config."""
+
     def given(flags: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in flags.items() if value not in (None, ())}
 
@@ -97,5 +124,5 @@ def with_flags(
 
 
 def build_config(*, config: str | None, **flags: Any) -> "Config":
-    """The config file with the flags laid over it."""
+    """Return the config file with the flags laid over it."""
     return with_flags(read_config(config), **flags)

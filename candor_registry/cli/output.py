@@ -13,11 +13,13 @@ from candor_registry.cli import files, github
 from candor_registry.cli.files import STDOUT
 from candor_registry.cli.signals import INTERRUPTED
 from candor_registry.errors import CandorError, InputError, as_candor_error, printable
+from candor_registry.notices import Notice
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from candor_registry._utils.progress import ProgressTracker
+    from candor_registry.report.artifacts import ReportRequest
     from candor_registry.results import Result
 
 T = TypeVar("T")
@@ -26,9 +28,9 @@ _GIVE_VERDICTS = ("evaluate", "gate", "promote")
 
 
 def print_notice(text: str, colour: str | None = None) -> None:
-    """Needs no rich, which a server-only install lacks."""
+    """Print a line on stderr, without rich, which a server-only install lacks."""
     with suppress(OSError):
-        click.secho(github.defused(printable(text)), file=sys.stderr, fg=colour)
+        click.secho(github.escape_commands(printable(text)), file=sys.stderr, fg=colour)
 
 
 def print_error(message: str) -> None:
@@ -59,10 +61,10 @@ class Output:
         stream = sys.stderr if STDOUT in self._targets.values() else sys.stdout
         self.console: Console = open_console(github.log_stream(stream))
         # At once, so that an earlier run's pass cannot outlive this run's failure.
-        unfinished = Result("error", [], notes=["The run did not finish."])
+        unfinished = Result("error", [], notes=[Notice("unfinished", "The run did not finish.")])
         on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
         problems = files.write_failure(on_disk, unfinished)
-        with self._failing(on_disk):
+        with self._recording_failure(on_disk):
             if is_verdict:
                 github.set_outputs(unfinished)
             if problems:
@@ -70,10 +72,10 @@ class Output:
             files.check_distinct(self._targets)
 
     @contextmanager
-    def _failing(
+    def _recording_failure(
         self, targets: Mapping[str, str], result: "Result | None" = None
     ) -> Iterator[None]:
-        """The scores of a ``result`` are kept beside the failure."""
+        """Write any failure of the block to the targets, beside the scores of ``result``."""
         try:
             yield
         except (Exception, KeyboardInterrupt) as error:
@@ -82,9 +84,16 @@ class Output:
             _record_failure(targets, failure, result, is_verdict=self._is_verdict)
             raise
 
-    def prepare(self, flag: str, text: str) -> None:
-        """`report` will write this, which says more than the result alone can."""
-        self._prepared[flag] = text
+    def report_request(
+        self, html: str | None, pictures: bool, log_pictures: bool = False
+    ) -> "ReportRequest":
+        """Ask an evaluation for its full page, which `report` writes in place of the plain one."""
+        if pictures and html is None:
+            raise InputError("--pictures is for the report of --html. Add --html FILE.")
+        from candor_registry.report.artifacts import ReportRequest
+
+        save = None if html is None else lambda page: self._prepared.update(html=page)
+        return ReportRequest(save, pictures, log_pictures)
 
     def write_json(self, document: Mapping[str, Any]) -> None:
         from candor_registry.results import json_text
@@ -93,16 +102,17 @@ class Output:
             files.write("json", self._targets["json"], json_text(document))
 
     def compute(self, work: Callable[[], T]) -> T:
-        """Keep libraries' prints off stdout, and give a failure its files too."""
-        with self._failing(self._targets), redirect_stdout(github.log_stream(sys.stderr)):
+        """Do the work with stdout kept clean. If it fails, the result files say so."""
+        with self._recording_failure(self._targets), redirect_stdout(github.log_stream(sys.stderr)):
             return work()
 
     def report(self, result: "Result") -> int:
+        """Print the result, write its files, and return the exit code."""
         from candor_registry.report.terminal.evaluation import print_result
 
         on_disk = {flag: target for flag, target in self._targets.items() if target != STDOUT}
         # If one cannot be written the run fails, and the others must not say that it passed.
-        with self._failing(self._targets, result):
+        with self._recording_failure(self._targets, result):
             if any(each.findings or each.reasons or not each.error for each in result.candidates):
                 print_result(self.console, result)
             failures = [*(candidate.error for candidate in result.candidates), result.error]
@@ -111,7 +121,9 @@ class Output:
             files.write_all(on_disk, result, **self._prepared)
             if self._is_verdict:
                 github.announce(result)
-        with self._failing(on_disk, result):  # stdout comes last, since it cannot be taken back
+        with self._recording_failure(
+            on_disk, result
+        ):  # stdout comes last, since it cannot be taken back
             piped = dict.fromkeys(self._targets.keys() - on_disk.keys(), STDOUT)
             files.write_all(piped, result, **self._prepared)
         return result.exit_code
@@ -136,7 +148,7 @@ def _record_failure(
 def record_usage_error(
     group: click.Group, arguments: Sequence[str] | None, error: click.ClickException
 ) -> None:
-    """No command got to run, so its files still hold what an earlier run left there."""
+    """Write a mistake in the flags to the result files, which may hold an earlier run's pass."""
     arguments = sys.argv[1:] if arguments is None else arguments
     command = next((group.commands[word] for word in arguments if word in group.commands), None)
     # A mistyped command may have been meant as any.

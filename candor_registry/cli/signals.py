@@ -28,7 +28,7 @@ def _leave_now(*_: object) -> None:
 
 
 def run_interruptibly(command: Callable[[], int]) -> int:
-    """The first signal lets the command save its work, and a second ends it at once."""
+    """Run a command. A first signal lets it save its work, and a second ends it at once."""
     deadline = threading.Timer(_SECONDS_TO_CLEAN_UP, _leave_now)
     deadline.daemon = True
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from candor_registry.comparison.pairing import ComparedFinding, Pairing, subject_of
-from candor_registry.encoders.settings import labelled
+from candor_registry.encoders.settings import display_name
 from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.metric.inputs import Floats
 
@@ -32,7 +32,7 @@ class ComparisonEntry:
 
     @property
     def label(self) -> str:
-        return self.name or labelled(self.encoder, self.settings)
+        return display_name(self.encoder, self.settings, self.name)
 
     def with_pairing(self, load: Callable[[], Pairing]) -> Self:
         """Return a copy with the loaded residuals, or with the reason why they cannot be used."""

@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import permutations
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import permutation_test, rankdata
 
 from candor_registry.diagnostics.base import SEED, Analysis
 from candor_registry.metric.inputs import Floats
@@ -19,6 +18,8 @@ _DIGITS = 9  # values that differ by rounding alone must tie
 
 @dataclass(frozen=True, kw_only=True)
 class Association(Analysis):
+    """A measured relation, with its p-value and the number of items behind it."""
+
     p_value: float = math.nan
     count: int = 0
 
@@ -31,18 +32,21 @@ class GroupDifference(Association):
 
 
 def _p_value(values: Floats, statistic: Callable[[Floats], Floats]) -> float:
-    """Over every order if there are few. ``statistic`` takes one order in each row."""
-    if math.factorial(min(len(values), 20)) <= _RESAMPLES:
-        orders = np.array(list(permutations(values)))
-    else:
-        orders = np.tile(values, (_RESAMPLES, 1))
-        orders[1:] = np.random.default_rng(SEED).permuted(orders[1:], axis=1)
-    results = statistic(orders)
-    return float(np.mean(results >= results[0] * (1 - 1e-9)))
+    """Return the share of orders of ``values`` whose statistic is at least the observed one."""
+    test = permutation_test(
+        (values,),
+        lambda orders, axis: statistic(orders),
+        permutation_type="pairings",
+        vectorized=True,
+        n_resamples=_RESAMPLES,
+        alternative="greater",
+        random_state=np.random.default_rng(SEED),
+    )
+    return float(test.pvalue)
 
 
 def rank_correlation(first: Floats, second: Floats, items: str) -> Association:
-    """Spearman's, over the pairs without NaN. ``items`` says what is counted."""
+    """Return Spearman's correlation over the pairs without NaN. ``items`` names what they are."""
     known = np.isfinite(first) & np.isfinite(second)
     count = int(known.sum())
     if count < MIN_ITEMS:
@@ -69,9 +73,13 @@ def group_difference(values: Floats, groups: Sequence[str | None], items: str) -
     sizes = np.bincount(group)
     averaging = np.eye(len(names))[group] / sizes
     means, centred = values[known] @ averaging, values[known] - values[known].mean()
+
+    def between_groups(orders: Floats) -> Floats:
+        return np.round((orders @ averaging) ** 2 @ sizes, 14)
+
     return GroupDifference(
         value=float(np.ptp(means)),
-        p_value=_p_value(centred.round(_DIGITS), lambda orders: (orders @ averaging) ** 2 @ sizes),
+        p_value=_p_value(centred.round(_DIGITS), between_groups),
         count=count,
         means=dict(zip(names.tolist(), means.tolist(), strict=True)),
     )

@@ -28,14 +28,14 @@ _ROUNDING = 4 * float(np.finfo(np.float32).eps)
 
 @dataclass(frozen=True, kw_only=True)
 class Analysis:
+    """The result of one analysis: its headline ``value``, or the ``reason`` why there is none."""
+
     value: float = math.nan
-    """The headline number."""
     reason: str | None = None
-    """Why there is none."""
 
 
 @dataclass(frozen=True, eq=False)
-class Finding:
+class ScoredFinding:
     """One finding as one encoder sees it. Each array has an item for each image."""
 
     labels: Floats
@@ -65,7 +65,7 @@ class Finding:
         return patient_residuals(self.discordance, self.labels, self.patients, self.sites)
 
     def rate(self, values: Floats) -> float:
-        """The mean of a value for each of `positives`, weighted as the score weights them."""
+        """Average one value for each of `positives`, weighted as the score weights them."""
         per_image = self.discordance.copy()
         per_image[self.positives] = values
         weighted = aggregate_score(per_image, self.labels, self.patients, self.sites, CONFIDENCE)
@@ -73,7 +73,7 @@ class Finding:
 
 
 def as_points(vectors: NDArray[Any]) -> Points:
-    """The space that the score measures in. Once it is centred, float32 has digits enough."""
+    """Normalise and centre the vectors, as the score does. After that, float32 is exact enough."""
     points = unit_vectors(vectors)
     points -= points.mean(axis=0)
     return points.astype(np.float32)
@@ -84,6 +84,6 @@ def is_collapsed(points: Points) -> bool:
 
 
 def one_per_patient(rows: Integers, patients: Integers, rng: np.random.Generator) -> Integers:
-    """One of each patient's rows, in random order."""
+    """Pick one of each patient's rows, in random order."""
     shuffled = rng.permutation(rows)
     return shuffled[np.sort(np.unique(patients[shuffled], return_index=True)[1])]

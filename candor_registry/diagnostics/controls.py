@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from candor_registry.diagnostics.base import NO_SITE, Analysis, Finding
+from candor_registry.diagnostics.base import NO_SITE, Analysis, ScoredFinding
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Integers
 from candor_registry.metric.paired import Difference, paired_difference
@@ -18,6 +18,8 @@ _UNKNOWN = Difference(math.nan, math.nan, math.nan, math.nan, math.nan)
 
 @dataclass(frozen=True, kw_only=True)
 class RandomWeightsScore(Analysis):
+    """The score of the same architecture before any training."""
+
     lower: float = math.nan
     upper: float = math.nan
     paired: Difference = _UNKNOWN
@@ -27,7 +29,7 @@ class RandomWeightsScore(Analysis):
 
 @dataclass(frozen=True, kw_only=True)
 class Shortcuts(Analysis):
-    """``value`` is the score with neither rule."""
+    """The score without the site and patient rules. ``value`` is that with neither."""
 
     with_rules: float = math.nan
     without_site_rule: float = math.nan
@@ -38,24 +40,27 @@ class Shortcuts(Analysis):
 
 
 def scored_again(
-    vectors: NDArray[Any], findings: Sequence[Finding], patients: Integers, sites: Integers
-) -> list[Finding]:
+    vectors: NDArray[Any], findings: Sequence[ScoredFinding], patients: Integers, sites: Integers
+) -> list[ScoredFinding]:
     per_image = discordances(vectors, np.array([f.labels for f in findings]), patients, sites)
-    return [Finding(f.labels, d, patients, sites) for f, d in zip(findings, per_image, strict=True)]
+    return [
+        ScoredFinding(f.labels, d, patients, sites)
+        for f, d in zip(findings, per_image, strict=True)
+    ]
 
 
-def _minus(finding: Finding, other: Finding) -> Difference:
-    """``other`` may count each image as a patient; its residuals go to the real patients."""
+def _difference(finding: ScoredFinding, other: ScoredFinding) -> Difference:
+    """Return the paired difference, by real patients even if ``other`` counts single images."""
     first_images = np.unique(other.patients, return_index=True)[1]
     theirs = np.bincount(finding.patients[first_images], other.residuals)
     difference = finding.score.score - other.score.score
     return paired_difference(difference, finding.residuals - theirs, finding.fewest_patients)
 
 
-def random_weights_score(finding: Finding, random: Finding) -> RandomWeightsScore:
+def random_weights_score(finding: ScoredFinding, random: ScoredFinding) -> RandomWeightsScore:
     if not len(finding.rows):
         return RandomWeightsScore(reason=NO_SITE)
-    paired = _minus(finding, random)
+    paired = _difference(finding, random)
     return RandomWeightsScore(
         value=random.score.score,
         lower=random.score.lower,
@@ -66,7 +71,7 @@ def random_weights_score(finding: Finding, random: Finding) -> RandomWeightsScor
 
 
 def shortcuts(
-    vectors: NDArray[Any], findings: Sequence[Finding], *, patients_known: bool
+    vectors: NDArray[Any], findings: Sequence[ScoredFinding], *, patients_known: bool
 ) -> list[Shortcuts]:
     patients, sites = findings[0].patients, findings[0].sites
     alone, together = np.arange(len(patients)), np.zeros_like(sites)
@@ -78,7 +83,7 @@ def shortcuts(
     no_site = scored_again(vectors, findings, patients, together) if has_sites else findings
     no_patient = scored_again(vectors, findings, alone, sites) if has_visits else findings
     if has_sites and has_visits:
-        neither: Sequence[Finding] = scored_again(vectors, findings, alone, together)
+        neither: Sequence[ScoredFinding] = scored_again(vectors, findings, alone, together)
     else:
         neither = no_site if has_sites else no_patient
     found = [_shortcuts(*each) for each in zip(findings, no_site, no_patient, neither, strict=True)]
@@ -90,11 +95,11 @@ def shortcuts(
 
 
 def _shortcuts(
-    ruled: Finding, no_site: Finding, no_patient: Finding, neither: Finding
+    ruled: ScoredFinding, no_site: ScoredFinding, no_patient: ScoredFinding, neither: ScoredFinding
 ) -> Shortcuts:
     if not len(neither.rows):
         return Shortcuts(reason=NO_SITE)
-    paired = _minus(ruled, neither)
+    paired = _difference(ruled, neither)
     return Shortcuts(
         value=neither.score.score,
         with_rules=ruled.score.score,

@@ -24,6 +24,8 @@ _DIGITS = 9
 
 @dataclass(frozen=True, kw_only=True)
 class ErasureRetention(Analysis):
+    """The cosine similarity of an embedding before and after its finding is filled in."""
+
     images: int = 0
     controls: int = 0
     """How many of the images have room for a control. The next three are of those."""
@@ -36,14 +38,14 @@ class ErasureRetention(Analysis):
 
 
 def _parts(region: Flags) -> list[tuple[tuple[slice, ...], Flags]]:
-    """Each connected part's bounding box, and its shape within that box."""
+    """Return each connected part's bounding box, and its shape within that box."""
     numbered, _ = ndimage.label(region)
     boxes = ndimage.find_objects(numbered)
     return [(box, numbered[box] == number) for number, box in enumerate(boxes, start=1)]
 
 
 def filled(pixels: NDArray[np.uint8], region: Flags) -> NDArray[np.uint8]:
-    """Each part of the region takes the median colour of the pixels around it."""
+    """Fill each part of the region with the median colour of the pixels around it."""
     result = pixels.copy()
     for box, shape in _parts(region):
         around = tuple(slice(max(side.start - _RING, 0), side.stop + _RING) for side in box)
@@ -54,7 +56,7 @@ def filled(pixels: NDArray[np.uint8], region: Flags) -> NDArray[np.uint8]:
 
 
 def control_region(region: Flags, seed: int) -> Flags | None:
-    """Each part moved to a random place that is clear of the region, if there is room."""
+    """Move each part to a random place that is clear of the region, if there is room."""
     rng, control = np.random.default_rng(seed), np.zeros_like(region)
     for _, shape in sorted(_parts(region), key=lambda part: -part[1].size):
         taken = region | control
@@ -77,7 +79,7 @@ def cosines(before: NDArray[Any], after: NDArray[Any]) -> Floats:
 def erasure_retention(
     retention: Floats, control: Floats, sizes: Floats, discordance: Floats
 ) -> ErasureRetention:
-    """One item for each patient. ``control`` is NaN where there was no room for one."""
+    """Compare erased findings with controls, one per patient. A missing control is NaN."""
     has_control = ~np.isnan(control)
     differences = (retention - control)[has_control].round(_DIGITS)
     p_value, reacts = math.nan, None

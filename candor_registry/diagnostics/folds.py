@@ -10,7 +10,7 @@ TOO_FEW = f"A head needs {FOLDS} patients of each label in the counted sites, on
 
 
 def patient_folds(positive: Flags, patients: Integers, sites: Integers) -> Integers:
-    """Each image's fold. With `FOLDS` patients of each label, every fold has both labels.
+    """Return each image's fold. With `FOLDS` patients of each label, every fold has both labels.
 
     scikit-learn's StratifiedGroupKFold does not promise that, and takes minutes on a large set.
     """

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from candor_registry.diagnostics.base import Analysis, Flags
-from candor_registry.diagnostics.heads import Calls, Sample
+from candor_registry.diagnostics.heads import BalancedSample, HeadPredictions
 
 
 @dataclass(frozen=True)
 class Errors:
-    """Either rate can be bought with the other, so they always come together."""
+    """A head's two error rates. They come together, since either can be traded for the other."""
 
     miss_rate: float = math.nan
     false_alarm_rate: float = math.nan
@@ -26,7 +26,7 @@ class Errors:
 
 @dataclass(frozen=True, kw_only=True)
 class Panel(Analysis):
-    """``value`` is the share of positives that every head misses."""
+    """How a set of heads does. ``value`` is the share of positives that every one misses."""
 
     shuffled: float = math.nan
     heads: dict[str, Errors] = field(default_factory=dict)
@@ -37,10 +37,12 @@ class Panel(Analysis):
 
 @dataclass(frozen=True, kw_only=True)
 class Selection(Panel):
+    """The panel of one candidate's heads, with that of all candidates' linear heads."""
+
     across_candidates: Panel = Panel(reason="It takes 2 candidates to compare their heads.")
 
 
-def panel(sample: Sample, heads: Mapping[str, Calls]) -> Panel:
+def panel(sample: BalancedSample, heads: Mapping[str, HeadPredictions]) -> Panel:
     real = np.array([head.real for head in heads.values()])
     shuffled = np.array([head.shuffled for head in heads.values()])
     chosen = np.argmax([head.inner_accuracy for head in heads.values()], axis=0)

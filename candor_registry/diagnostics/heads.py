@@ -1,4 +1,4 @@
-"""Eleven varied heads' out-of-fold calls, on as many negatives as positives."""
+"""Out-of-fold predictions of eleven varied classifier heads, on a balanced sample."""
 
 import warnings
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
-from candor_registry.diagnostics.base import SEED, Finding, Flags, Points, one_per_patient
+from candor_registry.diagnostics.base import SEED, Flags, Points, ScoredFinding, one_per_patient
 from candor_registry.diagnostics.folds import FOLDS, patient_folds
 from candor_registry.diagnostics.linear_probe import standardise
 from candor_registry.metric.inputs import Floats, Integers
@@ -48,8 +48,8 @@ def _new_heads(features: int) -> dict[str, Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """It depends on the data alone, so all candidates' heads meet the same images and folds."""
+class BalancedSample:
+    """The images and folds that heads are tested on. They are the same for every candidate."""
 
     rows: Integers
     positive: Flags
@@ -58,7 +58,7 @@ class Sample:
 
 
 @dataclass(frozen=True, eq=False)
-class Calls:
+class HeadPredictions:
     """Which of a sample's images one head calls positive."""
 
     real: Flags
@@ -68,8 +68,8 @@ class Calls:
     """Per fold, by a cross-validation over the other folds alone."""
 
 
-def balanced_sample(finding: Finding) -> Sample | None:
-    """Equal numbers in each site, so that neither prevalence nor the site helps a head."""
+def balanced_sample(finding: ScoredFinding) -> BalancedSample | None:
+    """Draw as many negatives as positives in each site, so that the site helps no head."""
     rng = np.random.default_rng(SEED)
     ones, zeros = (
         one_per_patient(finding.rows[finding.labels[finding.rows] == label], finding.patients, rng)
@@ -90,11 +90,11 @@ def balanced_sample(finding: Finding) -> Sample | None:
     shuffled = positive.copy()
     for each in range(FOLDS):
         shuffled[fold == each] = rng.permutation(positive[fold == each])
-    return Sample(rows, positive, shuffled, fold)
+    return BalancedSample(rows, positive, shuffled, fold)
 
 
 def _predict(points: Points, labels: Flags, tested: Flags) -> Flags:
-    """Shape (heads, tested images), from heads that are trained on all other images."""
+    """Train every head on the untested images, and predict the others: (heads, images)."""
     training = points[~tested]
     mean, scale = standardise(training)
     test = (points[tested] - mean) / scale
@@ -102,7 +102,7 @@ def _predict(points: Points, labels: Flags, tested: Flags) -> Flags:
     return np.array([head.fit(training, labels[~tested]).predict(test) for head in heads])
 
 
-def call_heads(points: Points, sample: Sample) -> dict[str, Calls]:
+def predict_with_heads(points: Points, sample: BalancedSample) -> dict[str, HeadPredictions]:
     points, names = points[sample.rows], list(_new_heads(1))
     real, shuffled = np.zeros((2, len(names), len(points)), dtype=np.bool_)
     inner = np.zeros((len(names), FOLDS))
@@ -122,4 +122,4 @@ def call_heads(points: Points, sample: Sample) -> dict[str, Calls]:
             right = _predict(points, sample.positive, tested) == sample.positive[tested]
             for outer, other in (pair, pair[::-1]):
                 inner[:, outer] += right[:, sample.fold[tested] == other].mean(axis=1) / (FOLDS - 1)
-    return {name: Calls(real[i], shuffled[i], inner[i]) for i, name in enumerate(names)}
+    return {name: HeadPredictions(real[i], shuffled[i], inner[i]) for i, name in enumerate(names)}

@@ -12,7 +12,7 @@ _BLIND = 0.5
 _HEADROOM = 0.1
 
 
-def reading(diagnosis: Diagnosis, status: str, score: float) -> list[str]:
+def interpret(diagnosis: Diagnosis, status: str, score: float) -> list[str]:
     return [_conclusion(diagnosis, status, score), *_remarks(diagnosis, status)]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 from sklearn.linear_model import LogisticRegression
 
-from candor_registry.diagnostics.base import CONFIDENCE, Analysis, Finding, Flags, Points
+from candor_registry.diagnostics.base import CONFIDENCE, Analysis, Flags, Points, ScoredFinding
 from candor_registry.diagnostics.folds import FOLDS, patient_folds
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.score import standard_error
@@ -21,6 +21,8 @@ _NEWTON_ROWS_PER_FEATURE = 10
 
 @dataclass(frozen=True, kw_only=True)
 class ProbeAuroc(Analysis):
+    """A cross-validated linear head's AUROC within sites, with its bounds."""
+
     lower: float = math.nan
     upper: float = math.nan
     folds: list[float] = field(default_factory=list)
@@ -30,7 +32,7 @@ class ProbeAuroc(Analysis):
 
 @dataclass(frozen=True, eq=False)
 class LinearHeads:
-    """One for each fold, trained on the others, with the scaler folded into its weights."""
+    """One head for each fold, trained on the other folds. The weights include the scaling."""
 
     fold: Integers
     """By image; -1 where it takes no part."""
@@ -43,7 +45,7 @@ class LinearHeads:
         return norms
 
     def outputs(self, points: Points, rows: Integers, folds: Integers) -> Floats:
-        """Each row's logit under the head of the fold given for it."""
+        """Return each row's logit under the head of the fold given for it."""
         outputs = np.empty(len(rows))
         for fold in range(FOLDS):
             chosen = folds == fold
@@ -52,7 +54,7 @@ class LinearHeads:
 
 
 def standardise(training: Points) -> tuple[Points, Points]:
-    """In place, which StandardScaler is not: it takes longer than the fit. Gives mean and scale."""
+    """Standardise in place, and return mean and scale. StandardScaler is slower than the fit."""
     mean = training.mean(axis=0, dtype=np.float64).astype(np.float32)
     training -= mean
     scale = np.sqrt(np.einsum("ij,ij->j", training, training) / np.float32(len(training)))
@@ -72,7 +74,7 @@ def _fit(training: Points, positive: Flags) -> tuple[Floats, float]:
     return weights, float(head.intercept_[0] - weights @ mean)
 
 
-def train_heads(points: Points, finding: Finding) -> LinearHeads:
+def train_heads(points: Points, finding: ScoredFinding) -> LinearHeads:
     rows = finding.rows
     positive = finding.labels[rows] == 1
     fold = np.full(len(points), -1)
@@ -83,7 +85,7 @@ def train_heads(points: Points, finding: Finding) -> LinearHeads:
 
 
 def _share_below(values: Floats, others: Floats, weights: Floats) -> Floats:
-    """For each value, the weight of the others under it. A tie counts half."""
+    """Return, for each value, the weight of the others under it. A tie counts half."""
     order = np.argsort(others)
     cumulative = np.append(0, np.cumsum(weights[order]))
     under = np.searchsorted(others[order], values, "left")
@@ -100,7 +102,7 @@ def _patient_weights(patients: Integers) -> tuple[Floats, int]:
 def _auroc(
     outputs: Floats, positive: Flags, patients: Integers, sites: Integers
 ) -> tuple[float, Floats]:
-    """Within sites and by patient, as the score is; and each image's share in its error."""
+    """Return the AUROC within sites and by patient, and each image's share in its error."""
     residuals, aurocs, site_weights = np.zeros(len(outputs)), [], []
     for site in np.intersect1d(sites[positive], sites[~positive]):
         ones, zeros = (np.flatnonzero((sites == site) & side) for side in (positive, ~positive))
@@ -121,8 +123,8 @@ def _auroc(
     return float(np.average(aurocs, weights=site_weights)), residuals / sum(site_weights)
 
 
-def probe_auroc(points: Points, finding: Finding, heads: LinearHeads) -> ProbeAuroc:
-    """Folds are averaged, never pooled: each head has its own offset, against its test fold."""
+def probe_auroc(points: Points, finding: ScoredFinding, heads: LinearHeads) -> ProbeAuroc:
+    """Average the folds' AUROCs. Pooling their outputs would mix heads with different offsets."""
     aurocs, across_sites, residuals = [], [], np.zeros(len(points))
     for fold in range(FOLDS):
         rows = np.flatnonzero(heads.fold == fold)

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from candor_registry.diagnostics.base import Analysis, Finding, Points
+from candor_registry.diagnostics.base import Analysis, Points, ScoredFinding
 from candor_registry.diagnostics.linear_probe import LinearHeads
 from candor_registry.diagnostics.neighbours import Neighbours
 from candor_registry.metric.inputs import Floats
@@ -20,6 +20,8 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Spread:
+    """The five-number summary of a value per image."""
+
     images: int = 0
     minimum: float = math.nan
     lower_quartile: float = math.nan
@@ -35,6 +37,8 @@ class Spread:
 
 @dataclass(frozen=True, kw_only=True)
 class MarginCap(Analysis):
+    """The positives' caps, d / 2, beside the linear head's margins. ``value`` is their median."""
+
     discordant: Spread = Spread()
     other: Spread = Spread()
     lipschitz: list[float] = field(default_factory=list)
@@ -45,7 +49,7 @@ class MarginCap(Analysis):
 
 
 def margin_cap(
-    points: Points, finding: Finding, neighbours: Neighbours, heads: LinearHeads | None
+    points: Points, finding: ScoredFinding, neighbours: Neighbours, heads: LinearHeads | None
 ) -> MarginCap:
     images = finding.positives
     twins = neighbours.twin[images]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from candor_registry.diagnostics.base import Analysis, Finding, Points
+from candor_registry.diagnostics.base import Analysis, Points, ScoredFinding
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.label_banks import of_other_patients
 
@@ -19,7 +19,7 @@ _ROUNDING = 64
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """By image; only the positives' items are filled in."""
+    """One finding's nearest neighbours, by image. Only the positives' items are filled in."""
 
     twin: Integers
     """The nearest negative."""
@@ -31,18 +31,20 @@ class Neighbours:
 
 @dataclass(frozen=True, kw_only=True)
 class UnbalancedRate(Analysis):
+    """The share of positives whose nearest image is a negative, without equal banks."""
+
     chance: float = math.nan
 
 
-def unbalanced_rate(finding: Finding, neighbours: Neighbours) -> UnbalancedRate:
+def unbalanced_rate(finding: ScoredFinding, neighbours: Neighbours) -> UnbalancedRate:
     return UnbalancedRate(
         value=finding.rate(neighbours.opposite[finding.positives]),
         chance=finding.rate(neighbours.chance[finding.positives]),
     )
 
 
-def find_neighbours(points: Points, findings: Sequence[Finding]) -> list[Neighbours]:
-    """One pass serves all findings, which share their patients and sites."""
+def find_neighbours(points: Points, findings: Sequence[ScoredFinding]) -> list[Neighbours]:
+    """Find every finding's neighbours in one pass, since they share their patients and sites."""
     count, patients, sites = len(points), findings[0].patients, findings[0].sites
     found = [Neighbours(np.full(count, -1), *np.full((2, count), np.nan)) for _ in findings]
     labels = np.array([np.where(np.isnan(f.discordance), np.nan, f.labels) for f in findings])
@@ -59,7 +61,7 @@ class _Bank:
         self.tolerance = _ROUNDING * np.finfo(points.dtype).eps * self._norms.max()
 
     def distances(self, queries: Integers) -> NDArray[Any]:
-        """Squared, and less each query's own norm, which changes no order."""
+        """Return squared distances, less each query's own norm, which changes no order."""
         distances: NDArray[Any] = (-2 * self.points[queries]) @ self.points.T
         distances += self._norms
         np.putmask(distances, self._patients[queries, None] == self._patients, np.inf)
@@ -85,7 +87,7 @@ class _Site:
             neighbours.chance[self._rows[asked]] = negatives / (negatives + positives)
 
     def _search(self, bank: _Bank, queries: Integers, found: Sequence[Neighbours]) -> Integers:
-        """Returns the queries whose nearest positive and negative are as near, within rounding."""
+        """Fill in the queries' neighbours, and return those queries that rounding leaves tied."""
         tied = np.zeros(len(self._rows), dtype=np.bool_)
         only_negatives = np.where(self._labels == 0, 0, np.inf).astype(np.float32)
         positives = [np.flatnonzero(labels == 1) for labels in self._labels]

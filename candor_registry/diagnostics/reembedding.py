@@ -15,7 +15,7 @@ from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.regions import Region
-from candor_registry.diagnostics.base import SEED, Finding, Flags, one_per_patient
+from candor_registry.diagnostics.base import SEED, Flags, ScoredFinding, one_per_patient
 from candor_registry.diagnostics.controls import (
     RandomWeightsScore,
     random_weights_score,
@@ -106,7 +106,9 @@ class Reembedder:
     def _embed(self, source: EncoderSource, images: Sequence[ImageFile]) -> NDArray[Any]:
         return Embedder(images, self.device, self.track).embed(source).vectors
 
-    def random_weights(self, findings: Mapping[str, Finding]) -> dict[str, RandomWeightsScore]:
+    def random_weights(
+        self, findings: Mapping[str, ScoredFinding]
+    ) -> dict[str, RandomWeightsScore]:
         def undefined(reason: str) -> dict[str, RandomWeightsScore]:
             return dict.fromkeys(findings, RandomWeightsScore(reason=reason))
 
@@ -130,7 +132,7 @@ class Reembedder:
         self,
         vectors: NDArray[Any],
         plans: Mapping[str, list[Erasure]],
-        findings: Mapping[str, Finding],
+        findings: Mapping[str, ScoredFinding],
     ) -> dict[str, ErasureRetention]:
         def undefined(reason: str) -> dict[str, ErasureRetention]:
             return dict.fromkeys(findings, ErasureRetention(reason=reason))

@@ -1,45 +1,35 @@
-"""What ``diagnose`` found, laid over the result of an evaluation."""
+"""What `diagnose` found, laid over the result of an evaluation."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
 
-from candor_registry.diagnostics.interpretation import reading
-from candor_registry.diagnostics.suite import Diagnosis
+from candor_registry.diagnostics.interpretation import interpret
+from candor_registry.diagnostics.suite import Diagnosis, LinearHeadsByFinding
 from candor_registry.diagnostics.trends import Trends
-from candor_registry.encoders.settings import labelled
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.schema.record import Record
+from candor_registry.notices import Notice
 from candor_registry.results import CandidateResult, Result, json_document
 
 
 @dataclass(frozen=True)
-class Explained:
-    name: str
-    finding: FindingResult
-    diagnosis: Diagnosis
-
-    @property
-    def reading(self) -> list[str]:
-        return reading(self.diagnosis, self.finding.status, self.finding.score)
-
-
-@dataclass(frozen=True)
 class DiagnosedCandidate:
+    """A candidate's result, with each finding's diagnosis. One that failed has the result alone."""
+
     result: CandidateResult
-    diagnoses: Mapping[str, Diagnosis]
-    """Empty if the candidate failed."""
+    diagnoses: dict[str, Diagnosis] = field(default_factory=dict)
+    record: Record | None = None
+    linear_heads: LinearHeadsByFinding = field(default_factory=dict)
+    data_notes: Sequence[Notice] = ()
+    """What its vectors show about the data, such as near copies."""
 
-    @property
-    def label(self) -> str:
-        return self.result.name or labelled(str(self.result.encoder), self.result.settings)
-
-    @property
-    def explained(self) -> list[Explained]:
-        findings = self.result.findings
-        return [Explained(name, findings[name], each) for name, each in self.diagnoses.items()]
+    def reading(self, name: str) -> list[str]:
+        """Return one finding's diagnosis in plain words."""
+        finding = self.result.findings[name]
+        return interpret(self.diagnoses[name], finding.status, finding.score)
 
     def gaps(self) -> Iterator[tuple[str, str, list[str]]]:
-        """Each analysis that has no number, why, and for which findings; none stands for all."""
+        """Yield each analysis that has no number, why, and for which findings (none means all)."""
         missing: dict[tuple[str, str], list[str]] = {}
         for finding, diagnosis in self.diagnoses.items():
             for name, analysis in vars(diagnosis).items():
@@ -50,28 +40,28 @@ class DiagnosedCandidate:
 
 
 @dataclass(frozen=True)
-class Diagnosed:
+class DiagnosisResult:
+    """All that one `diagnose` found."""
+
     overall: Result
-    """Its verdict, notes and error; its candidates are those below."""
+    """Gives the verdict and the notes. For the candidates, read the next field."""
     candidates: list[DiagnosedCandidate]
     across_candidates: Trends
-    """Of each candidate's mean score over the explained findings."""
+    """Of each candidate's mean score over the diagnosed findings."""
 
-    @property
-    def result(self) -> Result:
-        return replace(self.overall, candidates=[each.result for each in self.candidates])
-
-    def only(self, candidate: DiagnosedCandidate) -> "Diagnosed":
-        overall = Result(candidate.result.verdict, [], notes=self.overall.notes)
+    def only(self, candidate: DiagnosedCandidate) -> Self:
+        """Return the part that belongs in one candidate's run."""
+        foreign = {n for each in self.candidates for n in each.data_notes} - {*candidate.data_notes}
+        notes = [note for note in self.overall.notes if note not in foreign]
+        overall = Result(candidate.result.verdict, [], notes=notes)
         return replace(self, overall=overall, candidates=[candidate])
 
     def to_dict(self) -> dict[str, Any]:
-        document = self.result.to_dict()
+        """Return the JSON of `evaluate`, with a ``diagnosis`` and a ``reading`` in each finding."""
+        document = replace(self.overall, candidates=[c.result for c in self.candidates]).to_dict()
         for fields, candidate in zip(document["candidates"], self.candidates, strict=True):
-            for finding in fields["findings"].values():
+            for name, finding in fields["findings"].items():
                 finding.update(diagnosis=None, reading=[])
-            for each in candidate.explained:
-                fields["findings"][each.name].update(
-                    diagnosis=asdict(each.diagnosis), reading=each.reading
-                )
+                if diagnosis := candidate.diagnoses.get(name):
+                    finding.update(diagnosis=asdict(diagnosis), reading=candidate.reading(name))
         return json_document({**document, "across_candidates": asdict(self.across_candidates)})

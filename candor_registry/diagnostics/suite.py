@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from candor_registry.diagnostics.base import (
     COLLAPSED,
     NO_SITE,
-    Finding,
     Points,
+    ScoredFinding,
     as_points,
     is_collapsed,
 )
@@ -22,10 +22,10 @@ from candor_registry.diagnostics.head_selection import Selection, panel
 from candor_registry.diagnostics.heads import (
     LINEAR,
     TOO_FEW_PAIRS,
-    Calls,
-    Sample,
+    BalancedSample,
+    HeadPredictions,
     balanced_sample,
-    call_heads,
+    predict_with_heads,
 )
 from candor_registry.diagnostics.linear_probe import ProbeAuroc, probe_auroc, train_heads
 from candor_registry.diagnostics.margins import MarginCap, margin_cap
@@ -42,7 +42,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """One finding's ``diagnosis`` in the JSON. The caller fills in the last three."""
+    """All analyses of one finding. The last three need the encoder, or the other candidates."""
 
     unbalanced_rate: UnbalancedRate
     probe_auroc: ProbeAuroc
@@ -54,28 +54,32 @@ class Diagnosis:
     across_candidates: Trends = field(default_factory=lambda: trends([], []))
 
 
-@dataclass(frozen=True)
-class Analysed:
-    diagnosis: Diagnosis
-    linear_head: tuple[Sample, Calls] | None = None
-    """For the comparison with other candidates' heads."""
+LinearHeadsByFinding = dict[str, tuple[BalancedSample, HeadPredictions]]
+"""Kept for the comparison with other candidates' linear heads."""
 
 
 def analyse(
-    vectors: NDArray[Any], findings: Mapping[str, Finding], *, patients_known: bool
-) -> dict[str, Analysed]:
+    vectors: NDArray[Any], findings: Mapping[str, ScoredFinding], *, patients_known: bool
+) -> tuple[dict[str, Diagnosis], LinearHeadsByFinding]:
+    """Run these analyses for each finding."""
     listed = list(findings.values())
     leakage = dict(
         zip(findings, shortcuts(vectors, listed, patients_known=patients_known), strict=True)
     )
     points = as_points(vectors)
     if is_collapsed(points):
-        return {name: Analysed(_undefined(COLLAPSED, leakage[name])) for name in findings}
-    analysed: dict[str, Analysed] = {}
+        return {name: _undefined(COLLAPSED, leakage[name]) for name in findings}, {}
+    diagnoses: dict[str, Diagnosis] = {}
+    linear_heads = {}
     for name, neighbours in zip(findings, find_neighbours(points, listed), strict=True):
-        logger.info("Training heads for %s (%d of %d).", name, len(analysed) + 1, len(findings))
-        analysed[name] = _analyse(points, findings[name], neighbours, leakage[name])
-    return analysed
+        logger.info("Training heads for %s (%d of %d).", name, len(diagnoses) + 1, len(findings))
+        diagnoses[name] = _analyse(points, findings[name], neighbours, leakage[name])
+        if sample := balanced_sample(findings[name]):
+            predictions = predict_with_heads(points, sample)
+            selection = Selection(**vars(panel(sample, predictions)))
+            diagnoses[name] = replace(diagnoses[name], selection=selection)
+            linear_heads[name] = sample, predictions[LINEAR]
+    return diagnoses, linear_heads
 
 
 def _undefined(reason: str, leakage: Shortcuts) -> Diagnosis:
@@ -89,20 +93,15 @@ def _undefined(reason: str, leakage: Shortcuts) -> Diagnosis:
 
 
 def _analyse(
-    points: Points, finding: Finding, neighbours: Neighbours, leakage: Shortcuts
-) -> Analysed:
+    points: Points, finding: ScoredFinding, neighbours: Neighbours, leakage: Shortcuts
+) -> Diagnosis:
     if not len(finding.rows):
-        return Analysed(_undefined(NO_SITE, leakage))
+        return _undefined(NO_SITE, leakage)
     heads = train_heads(points, finding) if finding.fewest_patients >= FOLDS else None
-    diagnosis = Diagnosis(
+    return Diagnosis(
         unbalanced_rate(finding, neighbours),
         probe_auroc(points, finding, heads) if heads else ProbeAuroc(reason=TOO_FEW),
         margin_cap(points, finding, neighbours, heads),
         Selection(reason=TOO_FEW_PAIRS if heads else TOO_FEW),
         leakage,
     )
-    if (sample := balanced_sample(finding)) is None:
-        return Analysed(diagnosis)
-    calls = call_heads(points, sample)
-    selection = Selection(**vars(panel(sample, calls)))
-    return Analysed(replace(diagnosis, selection=selection), (sample, calls[LINEAR]))

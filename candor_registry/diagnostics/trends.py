@@ -20,6 +20,8 @@ from candor_registry.diagnostics.base import Analysis
 
 @dataclass(frozen=True)
 class Traits:
+    """What is known of an encoder besides its scores."""
+
     weights: str
     """Equal for candidates that differ only in their settings."""
     parameters: int | None = None
@@ -29,7 +31,7 @@ class Traits:
 
 @dataclass(frozen=True, kw_only=True)
 class Trends(Analysis):
-    """``value`` is that of ``parameters``."""
+    """How the score relates to each trait. ``value`` is that of ``parameters``."""
 
     parameters: Association
     released: Association
@@ -37,7 +39,7 @@ class Trends(Analysis):
 
 
 def trends(candidates: Sequence[Traits], scores: Sequence[float]) -> Trends:
-    """One set of weights is one observation, however many poolings of it were scored."""
+    """Relate the scores to the traits. Candidates with the same weights count as one."""
     by_weights = defaultdict(list)
     for index, candidate in enumerate(candidates):
         by_weights[candidate.weights].append(index)

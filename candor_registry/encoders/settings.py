@@ -12,7 +12,7 @@ Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]
 Precision = Literal["float32", "float16", "bfloat16"]
 
-VERSION_PREFIX = "models:/"
+CandidateKind = Literal["checkpoint", "version", "precomputed", "module"]
 
 # With these, timm would load other weights than those that the record names, or load loosely.
 _RESERVED_TIMM_ARGS = ("pretrained", "checkpoint_path", "cache_dir", "features_only", "num_classes")
@@ -52,13 +52,15 @@ class EncoderSettings(Settings):
         return arguments
 
     def changed(self) -> dict[str, JsonValue]:
-        """What differs from the defaults, so that a new setting changes no stored identity."""
+        """Return those that differ from the defaults, so a new one changes no stored identity."""
         return self.model_dump(
             mode="json", include=set(EncoderSettings.model_fields), exclude_defaults=True
         )
 
 
 class Candidate(EncoderSettings):
+    """An encoder to evaluate, with its settings and with what is known of its training."""
+
     encoder: Text
     name: Annotated[Text, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")] | None = None
     """For display only."""
@@ -81,16 +83,11 @@ class Candidate(EncoderSettings):
         return file
 
     @property
-    def is_embeddings(self) -> bool:
-        return self.encoder.lower().endswith(".npy")
-
-    @property
-    def is_version(self) -> bool:
-        return self.encoder.startswith(VERSION_PREFIX)
-
-    @property
-    def can_be_version(self) -> bool:
-        return not self.is_embeddings
+    def kind(self) -> CandidateKind:
+        """What ``encoder`` names. `embedding.source` says what each kind can do."""
+        if self.encoder.startswith("models:/"):
+            return "version"
+        return "precomputed" if self.encoder.lower().endswith(".npy") else "checkpoint"
 
     @property
     def settings(self) -> EncoderSettings:
@@ -98,20 +95,20 @@ class Candidate(EncoderSettings):
 
     @property
     def gives_settings(self) -> bool:
-        """Defaults count too, if they are written out."""
+        """Whether any setting is written out, even at its default."""
         return not self.model_fields_set.isdisjoint(EncoderSettings.model_fields)
 
     @property
     def label(self) -> str:
-        return self.name or labelled(self.encoder, self.changed())
+        return display_name(self.encoder, self.changed(), self.name)
 
     def as_configured(self, entries: Sequence["Candidate"]) -> list["Candidate"]:
-        """The config's entries for this encoder, so that naming it does not drop their settings."""
+        """Return the config's entries for this encoder, so that naming it keeps their settings."""
         same = [entry for entry in entries if self._is_same_encoder(entry)]
         other_revisions = [
             entry.model_copy(update={"encoder": self.encoder})
             for entry in entries
-            if not self.is_version and self._repository == entry._repository
+            if self.kind != "version" and self._repository == entry._repository
         ]
         return same or other_revisions or [self]
 
@@ -123,13 +120,14 @@ class Candidate(EncoderSettings):
         mine, theirs = (Path(each.encoder).expanduser() for each in (self, other))
         if mine.exists() or theirs.exists():
             return mine.resolve() == theirs.resolve()
-        if self.is_version or "@" in self.encoder:
+        if self.kind == "version" or "@" in self.encoder:
             return self.encoder == other.encoder
         return self.encoder.casefold() == other.encoder.casefold()
 
     def relative_to(self, folder: Path) -> "Candidate":
+        """Return the candidate with its paths starting from ``folder``."""
         path = folder / Path(self.encoder).expanduser()
-        is_local = self.is_embeddings or self.encoder.startswith(".") or path.is_dir()
+        is_local = self.kind == "precomputed" or self.encoder.startswith(".") or path.is_dir()
         update: dict[str, Any] = {"encoder": str(path)} if is_local else {}
         if self.training_patients:
             update["training_patients"] = folder / self.training_patients.expanduser()
@@ -143,17 +141,15 @@ class ModuleCandidate(Candidate):
     transform: Callable[[Any], Any] = Field(repr=False)
 
     @property
-    def is_embeddings(self) -> bool:
-        return False
-
-    @property
-    def can_be_version(self) -> bool:
-        return False
+    def kind(self) -> CandidateKind:
+        return "module"
 
 
-def labelled(name: str, settings: Mapping[str, object]) -> str:
+def display_name(encoder: str, settings: Mapping[str, object], name: str | None = None) -> str:
+    """Return the name that the user gave, or else the encoder with its settings."""
+
     def brief(value: object) -> str:
         return str(value) if len(str(value)) <= 40 else f"{str(value)[:36]}..."
 
     changed = ", ".join(f"{key}: {brief(value)}" for key, value in settings.items())
-    return f"{name} ({changed})" if changed else name
+    return name or (f"{encoder} ({changed})" if changed else encoder)

@@ -11,7 +11,7 @@ from candor_registry._utils.digests import digest_of, files_digest
 from candor_registry.encoders import checkpoint
 from candor_registry.encoders.checkpoint import Library
 from candor_registry.encoders.recipes import with_recipe
-from candor_registry.encoders.settings import EncoderSettings, labelled
+from candor_registry.encoders.settings import EncoderSettings, display_name
 from candor_registry.errors import CandorError, InputError
 from candor_registry.identity import EncoderIdentity
 
@@ -39,7 +39,7 @@ class EncoderSource:
 
     @property
     def label(self) -> str:
-        return labelled(self.name, self.settings.changed())
+        return display_name(self.name, self.settings.changed())
 
     @property
     def distribution(self) -> str:

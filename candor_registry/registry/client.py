@@ -19,7 +19,8 @@ from candor_registry.gate.schema.names import PROMOTED_STAGES, parse_version_uri
 from candor_registry.gate.schema.server_status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
-from candor_registry.registry.connection import Connection, connect, is_missing
+from candor_registry.registry.connection import Connection, connect
+from candor_registry.registry.errors import is_missing
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,7 @@
-"""Where MLflow is, and what its errors mean to the user."""
+"""Connect to MLflow, and notice quickly when it is away."""
 
 import logging
 import os
-import re
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,9 +11,15 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from candor_registry._utils.environment import temporary_env
-from candor_registry.errors import CandorError, InputError, first_line
-from candor_registry.gate.messages import REFUSAL_MARK
 from candor_registry.gate.schema.server_status import STATUS_MODEL
+from candor_registry.registry.errors import (
+    NO_SPACE,
+    TIMEOUT,
+    UnreachableError,
+    is_missing,
+    mlflow_failure,
+    without_secrets,
+)
 from candor_registry.registry.healthcheck import (
     absent_database,
     call_with_timeout,
@@ -25,7 +29,6 @@ from candor_registry.registry.healthcheck import (
 
 _DEFAULT_DATABASE = "mlflow.db"
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
-_TIMEOUT = "MLFLOW_HTTP_REQUEST_TIMEOUT"
 _DEFAULTS = {
     # MLflow's own default retries for minutes before it says that a server is down.
     _RETRIES: "2",
@@ -41,81 +44,48 @@ _LOG_LEVELS = {"mlflow": logging.WARNING, "mlflow.store.db.utils": logging.CRITI
 FIRST_ANSWER_SECONDS = 7.0
 ANSWER_AFTER_OUTAGE_SECONDS = 2.0
 
-_UNREACHABLE = re.compile(
-    r"Connection(Error|Reset| aborted| broken)|ConnectTimeout|NameResolution|refused|timed out"
-    r"|RemoteDisconnected|server closed the connection|could not translate host"
-)
-_NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
-
-
-class ServerRefusedError(InputError):
-    """The gate inside the server refused a write."""
-
-
-class UnreachableError(CandorError):
-    """MLflow did not answer, so a write may or may not have landed."""
-
-
-def without_secrets(text: str) -> str:
-    text = re.sub(r"(?<=://)\S*@", "***@", text)
-    return re.sub(
-        r"(?i)(password|pwd|token|secret|signature|odbc_connect)=[^&\s]*", r"\1=***", text
-    )
-
-
-def is_missing(error: MlflowException) -> bool:
-    return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
-
-
-def is_unreachable(error: BaseException) -> bool:
-    return isinstance(error, UnreachableError) or _UNREACHABLE.search(str(error)) is not None
-
-
-def files_are_gone(error: Exception) -> bool:
-    """Whether a download failed for good. Artifact stores say so in words alone."""
-    gone = re.search(r"No such|does not exist|\b404\b|RESOURCE_DOES_NOT_EXIST", str(error))
-    return isinstance(error, FileNotFoundError) or gone is not None
-
 
 class Connection:
+    """An MLflow client that is made on first use. ``address`` is safe to show."""
+
     def __init__(self) -> None:
         self._registry = str(mlflow.get_registry_uri())
         self._tracking = str(mlflow.get_tracking_uri())
         self.address = without_secrets(self._registry)
         self._client: MlflowClient | None = None
-        self._silent: list[str] = []
+        self._unanswered: list[str] = []
 
     @property
     def exists(self) -> bool:
-        """False for a SQLite file that is not there: merely connecting would create it."""
+        """Whether the registry exists. A missing SQLite file would be created by connecting."""
         return absent_database(self._registry) is None
 
     @property
     def client(self) -> MlflowClient:
-        """After an outage, each use first asks briefly whether it is over."""
+        """The client. After an outage, each use first checks briefly that it is over."""
         if self._client is None:
             for uri in dict.fromkeys((self._registry, self._tracking)):
                 with self.translate_errors(uri):
-                    ping_database(uri, _patience())
+                    ping_database(uri, _first_timeout())
             client = MlflowClient()
-            self._knock(client, self._registry, _patience())
+            self._ping(client, self._registry, _first_timeout())
             self._client = client
-        while self._silent:
+        while self._unanswered:
             with temporary_env({_RETRIES: "0"}):
-                self._knock(self._client, self._silent[0], ANSWER_AFTER_OUTAGE_SECONDS)
-            del self._silent[0]
+                self._ping(self._client, self._unanswered[0], ANSWER_AFTER_OUTAGE_SECONDS)
+            del self._unanswered[0]
         return self._client
 
     def check_tracking(self, ask: Callable[[MlflowClient], object]) -> None:
-        """The runs may be kept elsewhere than the registry, and are first needed hours later."""
+        """Check the tracking store now: it may be another server, first needed hours later."""
         if is_server(self._tracking):
             client = self.client
             with self.translate_errors(self._tracking):
-                call_with_timeout(_patience(), lambda: ask(client))
+                call_with_timeout(_first_timeout(), lambda: ask(client))
         elif absent_database(self._tracking) is None:
             ask(self.client)
 
-    def _knock(self, client: MlflowClient, uri: str, seconds: float) -> None:
+    def _ping(self, client: MlflowClient, uri: str, seconds: float) -> None:
         is_registry = uri == self._registry
         ask = client.get_registered_model if is_registry else client.get_experiment_by_name
         with self.translate_errors(uri):
@@ -131,64 +101,32 @@ class Connection:
 
     @contextmanager
     def translate_errors(self, uri: str | None = None) -> Iterator[None]:
-        """Turns MLflow's errors into ours. ``uri`` is the store in use, if it is only one."""
+        """Turn MLflow's errors into ours. ``uri`` is the store in use, if that is known."""
         try:
             yield
         except Exception as error:
             library = type(error).__module__.partition(".")[0]
-            is_full = isinstance(error, OSError) and _NO_SPACE.search(str(error))
+            is_full = isinstance(error, OSError) and NO_SPACE.search(str(error))
             if not (is_full or library in ("mlflow", "requests", "sqlalchemy", "urllib3")):
                 raise
             both = dict.fromkeys((self._registry, self._tracking))
             named = [each for each in both if f"{each.rstrip('/')}/" in str(error)]
             suspects = [uri] if uri else named or list(both)
-            failure = _explain(error, " or ".join(map(without_secrets, suspects)))
-            if isinstance(failure, UnreachableError) and not self._silent:
-                self._silent = suspects
+            failure = mlflow_failure(error, " or ".join(map(without_secrets, suspects)))
+            if isinstance(failure, UnreachableError) and not self._unanswered:
+                self._unanswered = suspects
             raise failure from error
 
 
-def _patience() -> float:
-    """Whoever set MLflow's own timeout knows the server better."""
-    chosen = os.environ.get(_TIMEOUT, "")
+def _first_timeout() -> float:
+    """Return how long to wait for a first answer: MLflow's own timeout, if the user set one."""
+    chosen = os.environ.get(TIMEOUT, "")
     return int(chosen) if chosen.isdecimal() else FIRST_ANSWER_SECONDS
-
-
-def _explain(error: Exception, address: str) -> CandorError:
-    text = without_secrets(str(error))
-    if REFUSAL_MARK in text:
-        return ServerRefusedError(text[text.index(REFUSAL_MARK) :])
-    code = getattr(error, "error_code", None)
-    if code in ("UNAUTHENTICATED", "PERMISSION_DENIED") or re.search(
-        r"code 40[13]\b|\b40[13] Client Error", text
-    ):
-        return CandorError(
-            f"MLflow at {address} denies access. Check MLFLOW_TRACKING_USERNAME and "
-            "MLFLOW_TRACKING_PASSWORD (or MLFLOW_TRACKING_TOKEN), and that account's rights."
-        )
-    if full := _NO_SPACE.search(text):
-        return CandorError(
-            f"A disk is full ({full[0]}). Free some space for MLflow at {address}, for its "
-            f"artifacts, and in {tempfile.tempdir or 'the temporary folder'} (TMPDIR moves it)."
-        )
-    if status := re.search(r"too many (5\d\d) error|code (5\d\d)\b|\b(5\d\d) Server Error", text):
-        return CandorError(
-            f"MLflow at {address} answers with error {status[status.lastindex or 0]}. "
-            "See the server's log, and run it again."
-        )
-    if is_unreachable(error):
-        slow = f" If it is only slow, raise {_TIMEOUT} (seconds)." if "timed out" in text else ""
-        return UnreachableError(
-            f"MLflow at {address} cannot be reached. Check MLFLOW_TRACKING_URI, "
-            f"and that the server is running.{slow}"
-        )
-    if code == "INVALID_PARAMETER_VALUE":
-        return InputError(f"MLflow at {address} refuses the request: {first_line(text)}")
-    return CandorError(f"MLflow at {address} failed: {first_line(text)}")
 
 
 @contextmanager
 def connect() -> Iterator[Connection]:
+    """Open a connection, with short retries, quiet logs and translated errors inside the block."""
     settings = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if not mlflow.is_tracking_uri_set():
         settings["MLFLOW_TRACKING_URI"] = f"sqlite:///{Path(_DEFAULT_DATABASE).resolve()}"

@@ -19,13 +19,13 @@ def is_server(uri: str) -> bool:
 
 
 def absent_database(uri: str) -> Path | None:
-    """The SQLite file that merely connecting would create."""
+    """Return the SQLite file that the URI names, if it does not exist yet."""
     match = re.fullmatch(r"[\w+]*sqlite[\w+]*:///(?!:memory:|file:)([^?]+).*", uri)
     return Path(match[1]) if match and not Path(match[1]).exists() else None
 
 
 def call_with_timeout(seconds: float, ask: Callable[[], object]) -> None:
-    """In a thread that can be left behind, since not every driver or name look-up has a timeout."""
+    """Call ``ask`` in a thread that can be left behind, since not every driver has a timeout."""
     answer: Future[object] = Future()
 
     def work() -> None:
@@ -43,11 +43,11 @@ def call_with_timeout(seconds: float, ask: Callable[[], object]) -> None:
 
 
 def ping_database(uri: str, seconds: float) -> None:
-    """Only connects: MLflow's own first call may migrate, which must not be cut off."""
+    """Check that a database accepts a connection. MLflow's own first call may be a migration."""
     if (match := _DATABASE.fullmatch(uri)) is None:
         return
     if (file := absent_database(uri)) and "pysqlcipher" not in uri:
-        _create_whole(file.resolve())
+        _create_database(file.resolve())
     from mlflow.store.db.utils import create_sqlalchemy_engine
 
     engine = create_sqlalchemy_engine(match[1])
@@ -57,8 +57,8 @@ def ping_database(uri: str, seconds: float) -> None:
         engine.dispose()
 
 
-def _create_whole(file: Path) -> None:
-    """MLflow makes its tables in many steps, and cannot open a database that was left half-way."""
+def _create_database(file: Path) -> None:
+    """Create a SQLite database atomically: MLflow cannot open one that was left half made."""
     from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 
     file.parent.mkdir(parents=True, exist_ok=True)

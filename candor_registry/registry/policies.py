@@ -11,7 +11,7 @@ from candor_registry.registry.client import Model, Registry
 
 
 def write_policy(registry: Registry, signer: Signer, policy: Policy, seen: Model | None) -> None:
-    """``seen`` is the model as it was when the policy was drafted."""
+    """Store the policy, unless another has replaced the one on ``seen`` since it was read."""
     policy_tags = tags.policy_tags(signer.dump(policy), policy.serial)
     if seen is None:
         try:

@@ -1,4 +1,4 @@
-"""One evaluation's dealings with its registered model."""
+"""Everything that one evaluation reads from and writes to its registered model."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +11,14 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError, bulleted
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
+from candor_registry.identity import EncoderIdentity
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.tracking.pairings import keep_pairing
@@ -26,26 +29,31 @@ from candor_registry.registry.versions.lookup import (
     find_existing,
     open_version,
     preview_decision,
-    versions_holding,
     with_history,
 )
 from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import promote_best
 from candor_registry.registry.versions.publish import Publisher
-from candor_registry.results import CandidateResult, Outcome, Promotion
+from candor_registry.results import CandidateResult, Promotion
 from candor_registry.scoring import Scored
 
 
 class RegistrySession:
+    """An evaluation's access to MLflow. In a dry run it reads, and writes nothing.
+
+    ``policy`` is the model's stored policy, or None while it has none.
+    """
+
     def __init__(self, registry: Registry, model: str, scratch: Path, *, dry_run: bool) -> None:
         self._registry = registry
+        self._translate_errors = registry.connection.translate_errors
         self._name = model
         self._scratch = scratch
         self._dry_run = dry_run
         self._signer = Signer() if dry_run else Signer.from_environment()
         self._model = registry.find_model(model)
         self._set_policy = False
-        self._watch = ConflictMonitor(registry, model)
+        self._monitor = ConflictMonitor(registry, model)
         try:
             self.policy = self._model.policy(registry.trust) if self._model else None
         except NewerFormatError:
@@ -56,7 +64,7 @@ class RegistrySession:
             ) from error
 
     def check_ready(self, *, require_policy: bool, makes_versions: bool) -> None:
-        """Fail before the long work starts."""
+        """Check the policy, the signing key and the tracking store, before the long work."""
         if self.policy is None and require_policy:
             raise InputError(
                 f"{self._name!r} has no policy at {self._registry.connection.address}. Check the "
@@ -69,6 +77,7 @@ class RegistrySession:
             self._registry.connection.check_tracking(lambda c: find_experiment(c, self._name))
 
     def check_matches(self, draft: Policy) -> None:
+        """Refuse a config or data that differs from the stored policy."""
         if self.policy and (differences := changes(self.policy, draft)):
             heading = f"This config and data differ from the policy of {self._name}:"
             raise InputError(
@@ -79,28 +88,25 @@ class RegistrySession:
     def open_version(
         self, candidate: Candidate, dataset: Dataset
     ) -> tuple[EncoderSource, VerifiedVersion]:
-        with self._registry.connection.translate_errors():
+        """Download the version that the candidate names, and read the encoder in it."""
+        with self._translate_errors():
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            return open_version(
-                self._registry.resolve(candidate.encoder),
-                folder,
-                candidate,
-                dataset.settings.decoding,
-            )
+            version = self._registry.resolve(candidate.encoder)
+            return open_version(version, folder, candidate, dataset.settings.decoding)
 
-    def watch(self, source: EncoderSource, existing: VerifiedVersion | None) -> None:
-        """Call it before the candidate is embedded."""
-        own = [existing.version.number] if existing else []
-        with self._registry.connection.translate_errors():
-            self._watch.remember(
-                versions_holding(
-                    self._registry, self._name, source.revision, source.settings.changed(), own
-                )
-            )
+    def watch(self, identity: EncoderIdentity, existing: VerifiedVersion | None) -> None:
+        """Note this encoder's versions before it is embedded, to see later what has changed."""
+        with self._translate_errors():
+            self._monitor.remember(identity, existing)
 
-    def alarms(self, policy: Policy, record: Record, existing: VerifiedVersion | None) -> list[str]:
-        """Never raises: it is needed most when MLflow fails."""
-        return self._watch.alarms(policy, record, existing, dry_run=self._dry_run)
+    def alarms(
+        self, policy: Policy, decision: Decision, existing: VerifiedVersion | None
+    ) -> list[Notice]:
+        """Return the alarms that new scores raise. It never fails, even if MLflow does."""
+        is_clear = decision.passed and not decision.waivers  # a duplicate shares no waiver
+        if is_clear or decision.record is None:
+            return []
+        return self._monitor.alarms(policy, decision.record, existing, dry_run=self._dry_run)
 
     def log(
         self,
@@ -109,45 +115,39 @@ class RegistrySession:
         scored: Scored,
         source: EncoderSource | None,
         existing: VerifiedVersion | None,
-        *,
-        store_weights: bool = False,
-    ) -> Outcome:
-        registry, record = self._registry, scored.record
+        store_weights: bool,
+    ) -> tuple[CandidateResult, Decision]:
+        """Store the scores, on a version if there is a ``source``, and judge what is stored."""
+        registry, record, decoding = self._registry, scored.record, dataset.settings.decoding
         with registry.connection.translate_errors():
             self._check_policy_still_holds()
             if source and not existing:
-                existing = find_existing(
-                    registry,
-                    self._name,
-                    source,
-                    dataset.settings.decoding,
-                    with_weights=store_weights,
-                )
+                existing = find_existing(registry, self._name, source, decoding, store_weights)
             if self._dry_run:
                 if source:
                     record = with_history(registry, self._name, record, existing)
                 decision = preview_decision(policy, record, existing, registry.trust)
                 number = existing.version.number if existing else None
-                return Outcome(CandidateResult.of(decision, self._name, number), decision)
+                return CandidateResult.of(decision, self._name, number), decision
             # Only now, so that a run with nothing to register leaves nothing behind.
             if source and self.policy is None:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
             publisher = Publisher(
-                registry, self._signer, self._name, policy, dataset, self._watch, store_weights
+                registry, self._signer, self._name, policy, dataset, self._monitor, store_weights
             )
-            return publisher.publish(record, source, existing)
+            return publisher.publish(scored, source, existing)
 
     def log_report(self, run_id: str, page: str) -> None:
-        with self._registry.connection.translate_errors():
+        with self._translate_errors():
             self._registry.client.log_text(run_id, page, "candor/report.html")
 
     def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
-        with self._registry.connection.translate_errors():
+        with self._translate_errors():
             log_plots(self._registry.client, run_id, plots)
 
     def _check_policy_still_holds(self) -> None:
-        """Embedding can take hours, and a verdict under a replaced policy could be a wrong pass."""
+        """Stop if the policy was replaced while this run embedded: the old one may be looser."""
         if self.policy is not None:
             current = self._registry.model(self._name).policy(self._registry.trust)
             if current is None or changes(current, self.policy):
@@ -155,22 +155,24 @@ class RegistrySession:
                     f"The policy of {self._name} changed during the run. Run it again."
                 )
 
-    def keep_pairing(self, outcome: Outcome) -> Outcome:
-        with self._registry.connection.translate_errors():
-            keep_pairing(self._registry, outcome)
-        return outcome
+    def log_pairing(self, result: CandidateResult, decision: Decision) -> None:
+        with self._translate_errors():
+            keep_pairing(self._registry, result, decision.record)
 
-    def promote(self, alias: str, passing: Sequence[Outcome]) -> Promotion:
-        with self._registry.connection.translate_errors():
+    def promote(self, alias: str, passing: Sequence[CandidateResult]) -> Promotion:
+        with self._translate_errors():
             return promote_best(self._registry, self._name, alias, passing, dry_run=self._dry_run)
 
-    def notes(self) -> list[str]:
-        notes = ["Dry run: nothing was written to MLflow."] if self._dry_run else []
+    def policy_notices(self, dataset: Dataset) -> list[Notice]:
+        """Return a notice unless a stored policy was applied, and compared in full."""
+        name = self._name
         if self._set_policy:
-            notes.append(f"{self._name} had no policy, so this run set one.")
-        elif self.policy is None:
-            notes.append(f"{self._name} has no policy, so this config's rule was applied.")
-        return notes
+            return [Notice("policy_set", f"{name} had no policy, so this run set one.", name)]
+        if self.policy is None:
+            text = f"{name} has no policy, so this config's rule was applied."
+            return [Notice("no_policy", text, name)]
+        text = "No image was read, so only the data's counts were compared with the policy."
+        return [Notice("counts_only", text, name)] if dataset.fingerprint is None else []
 
 
 @contextmanager

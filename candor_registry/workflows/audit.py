@@ -1,12 +1,12 @@
-"""Find promoted versions that would not pass today."""
+"""`audit`: find promoted versions that would not pass today."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.stored import judge
-from candor_registry.registry.client import Registry
+from candor_registry.registry.client import open_registry
 from candor_registry.registry.versions.integrity import judge_with_files
 from candor_registry.registry.versions.promotion import trust_notes
 from candor_registry.results import CandidateResult, Result
@@ -14,6 +14,8 @@ from candor_registry.results import CandidateResult, Result
 
 @dataclass(frozen=True)
 class Audit:
+    """The models that were checked, and a result whose candidates are their promoted versions."""
+
     models: list[str]
     result: Result
     holds: list[list[str]]
@@ -26,19 +28,20 @@ class Audit:
         return document
 
 
-def audit(registry: Registry, names: Sequence[str]) -> Audit:
-    models = registry.governed_models(names)
+def audit(names: Sequence[str]) -> Audit:
+    """Judge every promoted version of the named models, or of all governed ones, by its files."""
     candidates, holdings = [], []
-    for model in models:
-        versions = registry.versions(model)
-        for version in versions:
-            newest = model.has_policy and version is versions[-1]
-            if holds := version.promotions(judge(model, version, registry.trust), newest=newest):
-                decision = judge_with_files(registry, model, version)
-                candidate = CandidateResult.of(decision, model.name, version.number, version.run_id)
-                candidate.notes.extend(policy_notices(decision.policy))
-                candidates.append(candidate)
-                holdings.append(holds)
+    with open_registry() as registry:
+        for model in (models := registry.governed_models(names)):
+            for version in (versions := registry.versions(model)):
+                by_tags = judge(model, version, registry.trust)
+                newest = model.has_policy and version is versions[-1]
+                if holds := version.promotions(by_tags, newest=newest):
+                    decision = judge_with_files(registry, model, version)
+                    found = CandidateResult.of(decision, model.name, version.number, version.run_id)
+                    notes = [*found.notes, *policy_notices(decision.policy)]
+                    candidates.append(replace(found, notes=notes))
+                    holdings.append(holds)
     passed = all(candidate.verdict == "pass" for candidate in candidates)
     result = Result("pass" if passed else "blocked", candidates, notes=trust_notes(registry))
     return Audit([model.name for model in models], result, holdings)

@@ -1,4 +1,4 @@
-"""A small data set and a config with which to show the whole story."""
+"""`demo`: a small data set and a config on which one encoder passes and one is blocked."""
 
 import csv
 from pathlib import Path
@@ -36,7 +36,7 @@ _SIZE = 256
 
 
 def write_demo(folder: Path) -> Path:
-    """Returns the config's path."""
+    """Write the images, the labels and the config, and return the config's path."""
     digits, rng = load_digits(), np.random.default_rng(0)
     zeros = np.flatnonzero(digits.target == 0)[:_POSITIVES]
     others = np.flatnonzero(digits.target != 0)[: _IMAGES - _POSITIVES]

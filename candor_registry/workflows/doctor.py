@@ -1,4 +1,4 @@
-"""Check the set-up: the server's gate, the keys, the device, the cache and the candidates."""
+"""`doctor`: check the server's gate, the keys, the device, the cache and the candidates."""
 
 import tempfile
 from collections.abc import Callable, Iterator
@@ -22,6 +22,8 @@ Answer = tuple[State, str]
 
 @dataclass(frozen=True)
 class Observation:
+    """The outcome of one check."""
+
     check: str
     state: State
     detail: str
@@ -29,7 +31,7 @@ class Observation:
 
 
 def examine(config: Config, device: str) -> Iterator[Observation]:
-    """A check that fails does not stop the others."""
+    """Run each check and yield its outcome. One that fails does not stop the others."""
     servers: list[ServerStatus] = []
     checks: list[tuple[str, Callable[[], Answer]]] = [
         ("gate", partial(_gate, servers)),
@@ -117,10 +119,10 @@ def _cache() -> Answer:
 
 
 def _candidate(candidate: Candidate) -> Answer:
-    if candidate.is_version:
+    if candidate.kind == "version":
         with open_registry() as registry:
             return "ok", f"It is {registry.resolve(candidate.encoder).uri}."
-    if candidate.is_embeddings:
+    if candidate.kind == "precomputed":
         if not Path(candidate.encoder).is_file():
             raise InputError("There is no such file.")
         return "ok", "The file is there."

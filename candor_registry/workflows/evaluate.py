@@ -1,45 +1,36 @@
-"""An evaluation, in order: config, data, embedding, metric, gate, registry."""
+"""`evaluate`, from top to bottom: prepare, score each candidate, publish it, then promote."""
 
+import logging
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any
 
 from candor_registry._utils.environment import switch_off_telemetry
-from candor_registry._utils.progress import ProgressTracker, no_progress
+from candor_registry.comparison.residual_sketch import pairing_of
 from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.embedder import Embedder
-from candor_registry.embedding.executors.engines import Engine, check_ray, open_cluster
-from candor_registry.errors import BlockedError, InputError
+from candor_registry.embedding.executors.engines import Engine, open_cluster
+from candor_registry.embedding.source import source_type
+from candor_registry.errors import BlockedError, DataError
+from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.messages import policy_notices
-from candor_registry.gate.schema.names import check_alias, model_named_in
-from candor_registry.results import Outcome, Result
-from candor_registry.workflows.assessment import CandidateEvaluator, OnScored
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.notices import Notice
+from candor_registry.report.artifacts import ReportBuilder
+from candor_registry.results import CandidateResult, Failure, Result
+from candor_registry.scoring import Scored, score_source
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
-from candor_registry.workflows.reporting import Reporter, ReportRequest
-from candor_registry.workflows.resolve import failure_of, find_all
+from candor_registry.workflows.request import Options, Require, check_request, makes_versions
+from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
 
-Require = Literal["all", "any"]
-
-
-@dataclass(frozen=True)
-class Options:
-    device: Device = "auto"
-    require: Require | None = None
-    promote: str | None = None
-    dry_run: bool = False
-    require_policy: bool = False
-    track: ProgressTracker = no_progress
-    store_weights: bool = False
-    engine: Engine = "local"
-    report: ReportRequest | None = None
-    on_data: Callable[[Dataset], None] = lambda dataset: None
-    on_scored: OnScored = lambda entry, scored, embedder: None
+logger = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -53,13 +44,24 @@ def evaluate(
     store_weights: bool = False,
     engine: Engine = "local",
 ) -> Result:
-    """Do what ``candor-registry evaluate`` does. The keywords are its flags.
+    """Score candidate encoders, judge them, and log them, as ``candor-registry evaluate`` does.
 
     Args:
-        config: The path of a ``candor.yaml``, a mapping of the same shape, or a `Config`.
+        config: The path of a ``candor.yaml``, a mapping of the same shape, or a `Config`. If it
+            names no ``model``, nothing is logged to MLflow.
+        device: Where encoders run. "auto" takes CUDA, then MPS, then the CPU.
+        require: Whether "all" candidates must pass, or "any" one. The default is "all", or "any"
+            with ``promote``.
+        promote: An alias to set on the passing candidate with the lowest mean score, unless the
+            alias's holder passes too and is as good.
+        dry_run: Judge by the model's stored policy, but write nothing to MLflow.
+        require_policy: Fail if the model has no policy, instead of setting one from the config.
+        store_weights: Copy a Hub encoder's weights into its version, so that it loads offline.
+        engine: "local" embeds in this process, and "ray" on the cluster at ``RAY_ADDRESS``.
 
     Returns:
-        The result. A blocked candidate, or one that fails to load, is part of it.
+        The verdict and each candidate's scores. A candidate that is blocked, or that fails to
+        load, is part of the result and raises nothing.
 
     Raises:
         InputError: The config or the data is wrong.
@@ -69,147 +71,180 @@ def evaluate(
         config = Config.parse(config)
     elif not isinstance(config, Config):
         config = Config.load(Path(config))
-    options = Options(
-        device, require, promote, dry_run, require_policy, no_progress, store_weights, engine
-    )
+    options = Options(device, require, promote, dry_run, require_policy, store_weights, engine)
     return run(config, options)
 
 
+@dataclass(frozen=True)
+class Evaluation:
+    """What all candidates of a run share. ``session`` is None if the config names no model."""
+
+    config: Config
+    options: Options
+    dataset: Dataset
+    policy: Policy
+    session: "RegistrySession | None"
+    reports: ReportBuilder
+
+
 def run(config: Config, options: Options) -> Result:
-    switch_off_telemetry()
-    config = _with_model_of_versions(config)
-    _check_request(config, options)
-    if config.model is None:
-        return _run(config, options, None)
-    from candor_registry.registry.session import open_session
-
-    with open_session(config.model, dry_run=options.dry_run) as session:
-        session.check_ready(
-            require_policy=options.require_policy, makes_versions=_makes_versions(config)
-        )
-        return _run(config, options, session)
-
-
-def _run(config: Config, options: Options, session: "RegistrySession | None") -> Result:
-    previous = session.policy if session else None
-    config = complete_config(config, previous)
-    dataset = load_dataset(
-        config.data, config.findings, needs_images=_embeds(config), track=options.track
-    )
-    policy = draft_policy(config, dataset, previous)
-    if session:
-        session.check_matches(policy)
-    options.on_data(dataset)
-    # Every candidate is found before the first long embedding starts.
-    entries = find_all(config.candidates, dataset, session, options.store_weights)
-    reporter = Reporter(options.report, config, dataset, policy, session)
-    with open_cluster(options.engine, options.device) as cluster:
-        sources = [entry.source for entry in entries if entry.source]
-        embedder = Embedder(dataset.images or (), options.device, options.track, sources, cluster)
-        assessor = CandidateEvaluator(
-            dataset, embedder, policy, session, reporter, options.on_scored, options.store_weights
-        )
-        outcomes = assessor.assess_all(entries)
-    notes = session.notes() if session else ["No model is named, so this run logged nothing."]
-    if previous and dataset.fingerprint is None:
-        notes.append("No image was read, so only the data's counts were compared with the policy.")
-    notes = [*dataset.notes, *notes]
-    result = Result("error", [o.result for o in outcomes], notes=[*policy_notices(policy), *notes])
-    result = _conclude(result, config, outcomes, session, options)
-    if result.promotion and result.promotion.outcome == "promoted":
-        assessor.review_alarms(entries, outcomes)
-    return reporter.finish(result)
-
-
-def _conclude(
-    result: Result,
-    config: Config,
-    outcomes: list[Outcome],
-    session: "RegistrySession | None",
-    options: Options,
-) -> Result:
-    if any(outcome.result.error for outcome in outcomes):
+    """Run the steps below in order."""
+    with prepare(config, options) as evaluation:
+        published, notes = [], list[Notice]()
+        for entry, scored in score_candidates(evaluation):
+            published.append((entry, *publish(evaluation, entry, scored)))
+            notes += scored.notes if scored else []
+            del scored  # frees its vectors before the next candidate's are made
+        notes += logging_notices(evaluation.config.model, dry_run=options.dry_run)
+        result = overall_result(evaluation, [each for _, each, _ in published], notes)
+        if options.promote and result.verdict == "pass":
+            result = promote_best(evaluation, result, options.promote)
+        if result.promotion and result.promotion.outcome == "promoted":
+            # The alias may have just left the blocked version that an alarm is about.
+            candidates = [_with_alarms(evaluation, *each) for each in published]
+            result = replace(result, candidates=candidates)
+        evaluation.reports.save(result)
         return result
-    passing = [outcome for outcome in outcomes if outcome.decision.passed]
-    require = options.require or ("any" if options.promote else "all")
-    if len(passing) < (len(outcomes) if require == "all" else 1):
-        return replace(result, verdict="blocked")
-    if not (options.promote and session):
-        return replace(result, verdict="pass")
-    promotable = [
-        outcome
-        for candidate, outcome in zip(config.candidates, outcomes, strict=True)
-        if outcome.decision.passed and candidate.can_be_version
-    ]
-    if not promotable:
-        note = "Only embeddings or modules in memory pass, and those cannot be promoted."
-        return replace(result, verdict="blocked", notes=[*result.notes, note])
-    try:
-        promotion = session.promote(options.promote, promotable)
-    except BlockedError as error:
-        return replace(result, verdict="blocked", notes=[*result.notes, str(error)])
-    except Exception as error:
-        return replace(result, error=failure_of(error))
-    return replace(result, verdict="pass", promotion=promotion)
 
 
-def _embeds(config: Config) -> bool:
-    return not all(candidate.is_embeddings for candidate in config.candidates)
+@contextmanager
+def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
+    """Check the request, open the registry, load the data, and settle the policy to judge by."""
+    switch_off_telemetry()
+    config, session = check_request(config, options), None
+    with ExitStack() as stack:
+        if config.model:
+            from candor_registry.registry.session import open_session
 
-
-def _makes_versions(config: Config) -> bool:
-    return any(candidate.can_be_version for candidate in config.candidates)
-
-
-def _with_model_of_versions(config: Config) -> Config:
-    """A version is scored in place, so it names the model."""
-    model = config.model
-    for candidate in config.candidates:
-        if candidate.is_version:
-            owner = model_named_in(candidate.encoder)
-            if model not in (None, owner):
-                raise InputError(
-                    f"{candidate.encoder} is scored in place, but this run is for {model!r}. "
-                    f"Evaluate it on its own, with --model {owner}."
-                )
-            model = owner
-    return config.model_copy(update={"model": model})
-
-
-def _check_request(config: Config, options: Options) -> None:
-    if not config.candidates:
-        raise InputError(
-            "No candidate is named. Add one, such as facebook/dinov2-small, to the command "
-            "or to `candidates` in candor.yaml."
-        )
-    for candidate in config.candidates:
-        if candidate.changed() and candidate.is_embeddings:
-            raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
-    for name, choices in (
-        ("device", get_args(Device)),
-        ("engine", get_args(Engine)),
-        ("require", (None, *get_args(Require))),
-    ):
-        if getattr(options, name) not in choices:
-            raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}.")
-    for flag, given in (
-        ("--require-policy", options.require_policy),
-        ("--promote", options.promote is not None),
-        ("--store-weights", options.store_weights),
-        ("--log-pictures", options.report and options.report.log_pictures),
-    ):
-        if given and config.model is None:
-            raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")
-    if options.promote is not None:
-        check_alias(options.promote)
-        if not _makes_versions(config):
-            raise InputError(
-                "Embeddings and modules in memory cannot be promoted. Give the encoder as a "
-                "folder, a Hub repository or a registered version."
+            session = stack.enter_context(open_session(config.model, dry_run=options.dry_run))
+            session.check_ready(
+                require_policy=options.require_policy, makes_versions=makes_versions(config)
             )
-    if options.engine == "ray":
-        check_ray(options.device)
-    elif options.device in ("cuda", "mps"):
-        from candor_registry._utils.devices import choose_device
+        stored = session.policy if session else None
+        config = complete_config(config, stored)
+        needs_images = any(source_type(each).needs_images for each in config.candidates)
+        dataset = load_dataset(
+            config.data, config.findings, needs_images=needs_images, track=options.track
+        )
+        policy = draft_policy(config, dataset, stored)
+        if session:
+            session.check_matches(policy)
+        reports = ReportBuilder(options.report, config, dataset, policy)
+        yield Evaluation(config, options, dataset, policy, session, reports)
 
-        choose_device(options.device)
+
+def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate, Scored | None]]:
+    """Yield each candidate with its scores, in the config's order.
+
+    A candidate that fails comes with None and its ``failure``, and does not stop the others.
+    """
+    options, dataset = evaluation.options, evaluation.dataset
+    # Every candidate is found before the first long embedding starts.
+    entries = resolve_candidates(evaluation.config.candidates, dataset, evaluation.session, options)
+    encoders = [entry.encoder for entry in entries if entry.encoder]
+    any_scored, data_failure = False, None
+    with open_cluster(options.engine, options.device) as cluster:
+        embedder = Embedder(dataset.images or (), options.device, options.track, encoders, cluster)
+        for entry in entries:
+            scored, failure = None, entry.failure or data_failure
+            try:
+                if entry.source and not failure:
+                    name = entry.candidate.name
+                    scored = score_source(entry.source, dataset, embedder, name, entry.training)
+                    any_scored = True
+            except DataError as error:
+                if not any_scored:
+                    raise
+                # An image changed just now. The scores so far are of the data as it was read.
+                failure = data_failure = Failure.of(error)
+            except (Exception, SystemExit) as error:
+                failure = Failure.of(error)
+            yield replace(entry, failure=failure), scored
+
+
+def publish(
+    evaluation: Evaluation, entry: ResolvedCandidate, scored: Scored | None
+) -> tuple[CandidateResult, Decision]:
+    """Judge one candidate and log it. If logging fails, the result still holds the scores."""
+    if scored is None:
+        return entry.failed_result(), Decision(None)
+    session, dataset, policy = evaluation.session, evaluation.dataset, evaluation.policy
+    decision = decide(policy, scored.record)
+    result = CandidateResult.of(decision)
+    try:
+        result = replace(result, pairing=pairing_of(scored, dataset).fields())
+        if session:
+            try:
+                store_weights = evaluation.options.store_weights
+                logged, decision = session.log(
+                    policy, dataset, scored, entry.encoder, entry.existing, store_weights
+                )
+                result = replace(logged, pairing=result.pairing)
+            finally:
+                result = _with_alarms(evaluation, entry, result, decision, is_new=True)
+        evaluation.reports.add(entry.index, scored, result, decision, session)
+        if session:
+            session.log_pairing(result, decision)
+    except (Exception, SystemExit) as error:
+        result = replace(result, verdict="error", error=Failure.of(error))
+    return result, decision
+
+
+def _with_alarms(
+    evaluation: Evaluation,
+    entry: ResolvedCandidate,
+    result: CandidateResult,
+    decision: Decision,
+    *,
+    is_new: bool = False,
+) -> CandidateResult:
+    """Return the result with an alarm for each promoted version that its scores block."""
+    session, notes = evaluation.session, [note for note in result.notes if not note.is_alarm]
+    if not (session and entry.encoder and (is_new or notes != result.notes)):
+        return result
+    alarms = session.alarms(evaluation.policy, decision, entry.existing)
+    # Said at once too, since Ctrl-C or a kill may keep the result from being printed.
+    for alarm in alarms if is_new else ():
+        logger.warning("%s", alarm.message)
+    return replace(result, notes=[*notes, *alarms])
+
+
+def logging_notices(model: str | None, *, dry_run: bool) -> list[Notice]:
+    """Return a notice if the run writes nothing to MLflow."""
+    if model is None:
+        return [Notice("no_model", "No model is named, so this run logged nothing.")]
+    return [Notice("dry_run", "Dry run: nothing was written to MLflow.")] if dry_run else []
+
+
+def overall_result(
+    evaluation: Evaluation, candidates: list[CandidateResult], notes: Sequence[Notice]
+) -> Result:
+    """Combine the candidates' verdicts into the run's, and add what the run as a whole noticed."""
+    options, session, dataset = evaluation.options, evaluation.session, evaluation.dataset
+    notes = [*policy_notices(evaluation.policy), *dataset.notes, *notes]
+    notes += session.policy_notices(dataset) if session else []
+    if any(candidate.error for candidate in candidates):
+        return Result("error", candidates, notes=notes)
+    require = options.require or ("any" if options.promote else "all")
+    passed = (all if require == "all" else any)(each.verdict == "pass" for each in candidates)
+    return Result("pass" if passed else "blocked", candidates, notes=notes)
+
+
+def promote_best(evaluation: Evaluation, result: Result, alias: str) -> Result:
+    """Set the alias on the best passing candidate. If none can take it, the run is blocked."""
+    assert evaluation.session is not None
+    promotable = [
+        each
+        for candidate, each in zip(evaluation.config.candidates, result.candidates, strict=True)
+        if each.verdict == "pass" and source_type(candidate).can_be_version
+    ]
+    text = "Only embeddings or modules in memory pass, and those cannot be promoted."
+    notice = Notice("not_promotable", text, alias)
+    try:
+        if promotable:
+            return replace(result, promotion=evaluation.session.promote(alias, promotable))
+    except BlockedError as error:
+        notice = Notice("promotion_refused", str(error), alias)
+    except Exception as error:
+        return replace(result, verdict="error", error=Failure.of(error))
+    return replace(result, verdict="blocked", notes=[*result.notes, notice])

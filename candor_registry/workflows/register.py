@@ -1,4 +1,4 @@
-"""Put a policy on a registered model, and keep its versions usable."""
+"""`register`: put a policy on a registered model, and keep its versions usable."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -19,8 +19,9 @@ from candor_registry.registry.policies import write_policy
 from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
-from candor_registry.workflows.evaluate import Options, run
+from candor_registry.workflows.evaluate import run
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
+from candor_registry.workflows.request import Options
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class RegisterOptions:
 
 
 def register(config: Config, options: RegisterOptions) -> tuple[Registration, list[Failure]]:
-    """With the failures of versions that could not be scored again."""
+    """Write the policy. Also returns the failures of versions that could not be scored again."""
     if config.model is None:
         raise InputError("No model is named. Add --model NAME, or `model` in candor.yaml.")
     if options.rescore and config.data.labels is None:
@@ -56,7 +57,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             dataset = load_dataset(full.data, full.findings, track=options.track)
             policy = draft_policy(full, dataset, previous)
         else:
-            policy = _borrowed(registry, options.origin, config, previous)
+            policy = _copied_policy(registry, options.origin, config, previous)
 
         registration = Registration(
             policy,
@@ -64,18 +65,18 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             changes(previous, policy) if previous else [],
             versions=[],
         )
-        if model and previous and in_force and _says_the_same(previous, policy, model, signer):
+        if model and previous and in_force and _is_unchanged(previous, policy, model, signer):
             registration = replace(registration, policy=previous, outcome="unchanged")
         elif not options.dry_run:
             write_policy(registry, signer, policy, model)
         if model is None:
             return registration, []
-        versions, failures = _follow_up(registry, model, registration.policy, config, options)
+        versions, failures = _update_versions(registry, model, registration.policy, config, options)
         return replace(registration, versions=versions), failures
 
 
 def _check_trusts_as_the_server(registry: Registry) -> None:
-    """Or a record that the server refuses would look current here, and be left as it is."""
+    """Require the server's keys here too, or a record that it refuses would look current."""
     status = registry.status_if_readable()
     trusted = {key.id for key in registry.trust.keys}
     if status and status.keys and not (trusted and trusted <= status.keys.keys()):
@@ -86,7 +87,7 @@ def _check_trusts_as_the_server(registry: Registry) -> None:
 
 
 def _stored_policy(model: Model | None, trust: Trust) -> tuple[Policy | None, bool]:
-    """And whether it is in force: one that is not trusted can still be built on and replaced."""
+    """Return the stored policy, and whether it is in force. An untrusted one can be built on."""
     if model is None:
         return None, False
     try:
@@ -101,7 +102,9 @@ def _stored_policy(model: Model | None, trust: Trust) -> tuple[Policy | None, bo
         return None, False
 
 
-def _borrowed(registry: Registry, origin: str, config: Config, previous: Policy | None) -> Policy:
+def _copied_policy(
+    registry: Registry, origin: str, config: Config, previous: Policy | None
+) -> Policy:
     if origin == config.model:
         raise InputError(f"--from names {origin} itself. Name the model to set with --model.")
     policy = registry.model(origin).policy(registry.trust)
@@ -113,15 +116,15 @@ def _borrowed(registry: Registry, origin: str, config: Config, previous: Policy 
     return policy.model_copy(update={"model": config.model, "serial": serial, "rule": rule})
 
 
-def _says_the_same(previous: Policy, policy: Policy, model: Model, signer: Signer) -> bool:
+def _is_unchanged(previous: Policy, policy: Policy, model: Model, signer: Signer) -> bool:
     same = previous.fields() == policy.fields() | {"serial": previous.serial}
     return same and signer.has_signed(str(tags.policy_text(model.tags)))
 
 
-def _follow_up(
+def _update_versions(
     registry: Registry, model: Model, policy: Policy, config: Config, options: RegisterOptions
 ) -> tuple[list[VersionChange], list[Failure]]:
-    """``model`` is as it was before ``policy`` was written."""
+    """Rescore if asked, and report each version's change. ``model`` holds the earlier policy."""
     # The aliases are read anew: one may have been set while the data was read.
     trust, versions = registry.trust, registry.versions(registry.model(model.name))
     before = {version.number: judge(model, version, trust) for version in versions}

@@ -1,4 +1,4 @@
-"""Sign stored documents again with a new key."""
+"""`resign`: sign stored documents again with a new key."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ from candor_registry.registry.policies import write_policy
 
 @dataclass(frozen=True)
 class Resigned:
+    """What became of one policy, record or waiver."""
+
     what: str
     outcome: Literal["signed", "current", "needs_admin", "unverified"]
     detail: str = ""
 
 
 def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
-    """Only what a trusted key vouches for is signed again."""
+    """Sign again each document that a trusted key vouches for, and yield what became of each."""
     signer = Signer.from_environment()
     if signer.key is None or not registry.trust.keys:
         raise InputError(

@@ -1,4 +1,4 @@
-"""Find and check every candidate, before any of them is embedded."""
+"""Find and check every candidate of an evaluation, before any of them is embedded."""
 
 import logging
 from collections.abc import Sequence
@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.validation.training_patients import count_training_overlap
+from candor_registry.embedding.source import CheckpointSource, EmbeddingSource, source_type
 from candor_registry.encoders.settings import Candidate
-from candor_registry.encoders.source import EncoderSource, find_encoder
-from candor_registry.errors import InputError, as_candor_error
+from candor_registry.encoders.source import EncoderSource
+from candor_registry.errors import InputError
 from candor_registry.gate.schema.record import TrainingCheck
-from candor_registry.results import Failure
+from candor_registry.results import CandidateResult, Failure
+from candor_registry.workflows.request import Options
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -21,63 +23,72 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Entry:
+class ResolvedCandidate:
+    """An entry of the config's ``candidates``, with its source or with why it has none."""
+
+    index: int
     candidate: Candidate
-    source: EncoderSource | None = None
+    source: EmbeddingSource | None = None
     existing: "VerifiedVersion | None" = None
+    """The version that it names, if it is scored in place."""
     training: TrainingCheck | None = None
     failure: Failure | None = None
 
+    @property
+    def encoder(self) -> EncoderSource | None:
+        """The encoder's files, if it has any that a version can hold."""
+        return self.source.encoder if self.source else None
 
-def find_all(
+    def failed_result(self) -> CandidateResult:
+        """Return the result of a candidate that was not scored."""
+        given, failure = self.candidate, self.failure
+        return CandidateResult(
+            given.encoder, settings=given.changed(), error=failure, name=given.name
+        )
+
+
+def resolve_candidates(
     candidates: Sequence[Candidate],
     dataset: Dataset,
     session: "RegistrySession | None",
-    store_weights: bool,
-) -> list[Entry]:
+    options: Options,
+) -> list[ResolvedCandidate]:
+    """Fetch each candidate's files, and compare its training patients with the data."""
     entries = []
-    for candidate in candidates:
+    for index, candidate in enumerate(candidates):
+        entry = ResolvedCandidate(index, candidate)
         try:
-            entry = _find(candidate, dataset, session, store_weights)
-            if session and entry.source:
-                session.watch(entry.source, entry.existing)
-            entries.append(entry)
+            entries.append(_resolve(entry, dataset, session, options))
         except Exception as error:
-            failure = failure_of(error)
-            entries.append(Entry(candidate, failure=failure))
+            entries.append(replace(entry, failure=(failure := Failure.of(error))))
             if len(candidates) > 1:  # say so now, not after hours of embedding the others
                 logger.warning("%s will not be scored. %s", candidate.label, failure.message)
     # The same weights under other settings were trained on the same patients.
-    checks = {e.source.revision: e.training for e in entries if e.source and e.training}
+    known = {e.encoder.identity.weights: e.training for e in entries if e.encoder and e.training}
     return [
-        replace(e, training=e.training or checks.get(e.source.revision)) if e.source else e
+        replace(e, training=e.training or known.get(e.encoder.identity.weights)) if e.encoder else e
         for e in entries
     ]
 
 
-def _find(
-    candidate: Candidate, dataset: Dataset, session: "RegistrySession | None", store_weights: bool
-) -> Entry:
-    listed = candidate.training_patients
-    training = (
-        TrainingCheck(overlap=count_training_overlap(listed, dataset), data=dataset.fingerprint)
-        if listed
-        else None
-    )
-    if not candidate.can_be_version:
-        return Entry(candidate, training=training)
-    if not (candidate.is_version and session):
-        source = find_encoder(candidate.encoder, candidate.settings)
-        return Entry(candidate, source, training=training)
-    source, existing = session.open_version(candidate, dataset)
-    if store_weights and source.needs_hub:
-        raise InputError(
-            f"{candidate.encoder} holds no weights, and a version's files never change. For a new "
-            f"one that does, evaluate {source.name}@{source.revision} with --store-weights."
-        )
-    return Entry(candidate, source, existing, training)
-
-
-def failure_of(error: BaseException) -> Failure:
-    logger.debug("The cause:", exc_info=error)
-    return Failure.of(as_candor_error(error))
+def _resolve(
+    entry: ResolvedCandidate, dataset: Dataset, session: "RegistrySession | None", options: Options
+) -> ResolvedCandidate:
+    candidate = entry.candidate
+    if candidate.training_patients:
+        overlap = count_training_overlap(candidate.training_patients, dataset)
+        entry = replace(entry, training=TrainingCheck(overlap=overlap, data=dataset.fingerprint))
+    if candidate.kind == "version" and session:
+        encoder, existing = session.open_version(candidate, dataset)
+        if options.store_weights and encoder.needs_hub:
+            raise InputError(
+                f"{candidate.encoder} holds no weights, and a version's files never change. For a "
+                f"new one that does, evaluate {encoder.name}@{encoder.revision} with "
+                "--store-weights."
+            )
+        entry = replace(entry, source=CheckpointSource(encoder), existing=existing)
+    else:
+        entry = replace(entry, source=source_type(candidate).find(candidate))
+    if session and entry.encoder:
+        session.watch(entry.encoder.identity, entry.existing)
+    return entry

@@ -1,4 +1,4 @@
-"""Check the data as `evaluate` would, and say how much of it each finding can use."""
+"""`validate`: check the data as `evaluate` would, and say how much of it each finding can use."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.data.validation.checks import CheckResult
 from candor_registry.embedding.precomputed import read_embeddings
+from candor_registry.embedding.source import source_type
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.metric.discordance import counted_sites
 from candor_registry.results import Coverage
@@ -21,8 +22,11 @@ def validate(
     track: ProgressTracker,
     on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
 ) -> tuple[Policy, dict[str, Coverage], Dataset]:
+    """Decode every image, and return the policy that the data would give, with its coverage."""
     config = complete_config(config, None)
-    needs_images = not config.candidates or not all(c.is_embeddings for c in config.candidates)
+    needs_images = not config.candidates or any(
+        source_type(each).needs_images for each in config.candidates
+    )
     dataset = load_dataset(
         config.data,
         config.findings,
@@ -32,7 +36,7 @@ def validate(
         on_checked=on_checked,
     )
     for candidate in config.candidates:
-        if candidate.is_embeddings:
+        if candidate.kind == "precomputed":
             read_embeddings(Path(candidate.encoder), dataset)
     coverage = {}
     for name, labels in dataset.labels.items():

@@ -1,4 +1,4 @@
-"""Write waivers to a version."""
+"""`waive`: let findings of one version through the gate, until a date."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
@@ -13,8 +13,8 @@ from candor_registry.gate.stored import check_not_newer
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.model_files import current_digest
-from candor_registry.registry.versions.promotion import gate_result
 from candor_registry.results import Result
+from candor_registry.workflows.gate import gate_result
 
 _MAX_REASON_LENGTH = 1000
 
@@ -22,7 +22,7 @@ _MAX_REASON_LENGTH = 1000
 def waive(
     registry: Registry, version: Version, findings: Sequence[str], reason: str, until: date
 ) -> Result:
-    """Without findings, the whole version is waived. Returns its verdict afterwards."""
+    """Waive the findings, or the whole version if none is named, and return its new verdict."""
     now, reason = datetime.now(UTC), " ".join(reason.split())
     if not 0 < len(reason) <= _MAX_REASON_LENGTH:
         raise InputError(f"--reason must say why, in at most {_MAX_REASON_LENGTH:,} characters.")

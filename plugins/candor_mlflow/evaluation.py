@@ -124,7 +124,7 @@ def _as_matrix(embeddings: Any) -> Any:
 def _log(decision: Decision, run_id: str) -> dict[str, float]:
     assert decision.policy is not None
     metrics = {**run_metrics(decision), PASSED: float(decision.passed)}
-    notes: list[str] = [*policy_notices(decision.policy)]
+    notes = policy_notices(decision.policy)
     for note in notes:
         logger.warning("%s", note)
     client, now = MlflowClient(), int(time.time() * 1000)

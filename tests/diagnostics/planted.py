@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from candor_registry.diagnostics.base import Finding
+from candor_registry.diagnostics.base import ScoredFinding
 from candor_registry.metric.discordance import discordances
 
 
@@ -28,7 +28,9 @@ def quiet_direction(**options):
 def finding_in(vectors, labels, patients=None, sites=None):
     patients = np.arange(len(labels)) if patients is None else patients
     sites = np.zeros(len(labels), dtype=np.intp) if sites is None else sites
-    return Finding(labels, discordances(vectors, labels[None], patients, sites)[0], patients, sites)
+    return ScoredFinding(
+        labels, discordances(vectors, labels[None], patients, sites)[0], patients, sites
+    )
 
 
 def repeat_visits(seed=0):

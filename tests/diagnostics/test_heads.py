@@ -14,8 +14,8 @@ from candor_registry.diagnostics import heads
 from candor_registry.diagnostics.base import COLLAPSED, NO_SITE, as_points
 from candor_registry.diagnostics.folds import FOLDS, TOO_FEW, patient_folds
 from candor_registry.diagnostics.head_selection import panel
-from candor_registry.diagnostics.heads import Calls, balanced_sample, call_heads
-from candor_registry.diagnostics.interpretation import reading
+from candor_registry.diagnostics.heads import HeadPredictions, balanced_sample, predict_with_heads
+from candor_registry.diagnostics.interpretation import interpret
 from candor_registry.diagnostics.linear_probe import probe_auroc, train_heads
 from candor_registry.diagnostics.suite import analyse
 from candor_registry.metric.distances import unit_vectors
@@ -35,7 +35,7 @@ def probe(vectors, labels, **groups):
 
 
 def diagnosis(vectors, labels):
-    return analyse(vectors, {"f": finding_in(vectors, labels)}, patients_known=False)["f"].diagnosis
+    return analyse(vectors, {"f": finding_in(vectors, labels)}, patients_known=False)[0]["f"]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -80,7 +80,7 @@ def test_a_quiet_direction_gives_a_strong_head_on_weak_geometry():
     assert score == pytest.approx(0.5, abs=0.06)
     assert found.probe_auroc.lower > 0.9
     assert found.probe_auroc.strong_head_weak_geometry
-    assert "badly arranged" in reading(found, "unproven", score)[0]
+    assert "badly arranged" in interpret(found, "unproven", score)[0]
     assert len(found.selection.heads) == 11
     assert found.selection.selector.miss_rate < 0.2
     assert found.selection.selector.false_alarm_rate < 0.2
@@ -96,7 +96,7 @@ def test_on_noise_some_head_is_always_right_but_none_can_be_chosen():
     for chooser in (selection.selector, selection.vote):
         assert chooser.miss_rate + chooser.false_alarm_rate == pytest.approx(1, abs=0.15)
     assert not found.probe_auroc.strong_head_weak_geometry
-    assert reading(found, "failed", 0.5)[0].startswith(("Missing", "Not shown"))
+    assert interpret(found, "failed", 0.5)[0].startswith(("Missing", "Not shown"))
 
 
 def test_useless_encoders_average_one_half_and_seldom_clear_it():
@@ -140,7 +140,7 @@ def test_neither_a_head_nor_the_selector_sees_its_test_labels(monkeypatch):
     tested = sample.fold == 2
 
     before, after = (
-        call_heads(as_points(vectors), each)["only"]
+        predict_with_heads(as_points(vectors), each)["only"]
         for each in (sample, replace(sample, positive=sample.positive ^ tested))
     )
 
@@ -154,7 +154,7 @@ def test_heads_that_miss_different_positives():
     sample = balanced_sample(finding_in(*noise()))
     early = sample.fold < 2
     heads = {
-        name: Calls(sample.positive & sees, np.zeros_like(sees), np.array(accuracy))
+        name: HeadPredictions(sample.positive & sees, np.zeros_like(sees), np.array(accuracy))
         for name, sees, accuracy in (("a", early, [1, 0, 0, 0, 0]), ("b", ~early, [0, 1, 1, 1, 1]))
     }
 
@@ -182,4 +182,4 @@ def test_degenerate_input_gives_a_reason_and_no_number(vectors, positives, reaso
     for analysis in (found.unbalanced_rate, found.margin_cap):
         assert math.isfinite(analysis.value) == (analysis.reason is None) == has_geometry
     assert "leakage is unchecked" in found.shortcuts.reason
-    assert "nan" not in " ".join(reading(found, "unproven", 0.5))
+    assert "nan" not in " ".join(interpret(found, "unproven", 0.5))

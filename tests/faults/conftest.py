@@ -1,27 +1,30 @@
 from datetime import UTC, datetime
 
 import pytest
+from PIL import Image
 
 from candor_registry.report import plots
-from candor_registry.workflows import assessment, evaluate
+from candor_registry.workflows import evaluate
+from tests.faults.support import with_record
 
 
 @pytest.fixture(autouse=True)
 def repeated_work_done_once(monkeypatch):
-    """These tests evaluate the same data many times. Its checks, scores and plot stay the same."""
-    load, forest, score, kept = evaluate.load_dataset, plots.forest, assessment.score_encoder, {}
+    """These tests evaluate the same data many times, so equal requests share their answer."""
+    load, score, datasets, scores = evaluate.load_dataset, evaluate.score_source, {}, {}
 
-    def once(work, key=None):
-        def remembered(*given, **more):
-            if (work, key) not in kept:
-                kept[work, key] = work(*given, **more)
-            return kept[work, key]
+    def load_once(settings, findings, **options):
+        key = repr((settings, findings, options["needs_images"])), settings.labels.read_bytes()
+        if key not in datasets:
+            datasets[key] = load(settings, findings, **options)
+        return datasets[key]
 
-        return remembered
+    def score_once(source, dataset, embedder, *noted):
+        key = repr((source.identify(), dataset.fingerprint, dataset.label_digests, noted))
+        if key not in scores:
+            scores[key] = score(source, dataset, embedder, *noted)
+        return with_record(scores[key], scored_at=datetime.now(UTC))
 
-    def score_once(source, *given):
-        return once(score, source.revision)(source, *given).noting(scored_at=datetime.now(UTC))
-
-    monkeypatch.setattr(evaluate, "load_dataset", once(load))
-    monkeypatch.setattr(plots, "forest", once(lambda *given: forest(*given).resize((8, 8))))
-    monkeypatch.setattr(assessment, "score_encoder", score_once)
+    monkeypatch.setattr(evaluate, "load_dataset", load_once)
+    monkeypatch.setattr(evaluate, "score_source", score_once)
+    monkeypatch.setattr(plots, "forest", lambda *_: Image.new("RGB", (8, 8)))

@@ -4,6 +4,7 @@ import inspect
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -69,6 +70,11 @@ class Snapshot:
             self._database.backup(live)
         shutil.rmtree("mlruns")
         shutil.copytree("mlruns-before", "mlruns")
+
+
+def with_record(scored, **fields):
+    """The same scores, with these fields of their record changed."""
+    return replace(scored, record=scored.record.model_copy(update=fields))
 
 
 def verdicts(name="m"):

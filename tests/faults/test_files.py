@@ -16,8 +16,8 @@ from candor_registry.embedding.executors.pyfunc import PyfuncEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import DataError
-from candor_registry.workflows import assessment
-from candor_registry.workflows.reporting import Reporter
+from candor_registry.report.artifacts import ReportBuilder
+from candor_registry.workflows import evaluate as workflow
 from tests.faults.support import champion, verdicts
 
 
@@ -25,14 +25,14 @@ from tests.faults.support import champion, verdicts
 def test_a_full_disk_for_one_file_keeps_the_scores_in_the_others(
     cli, study, encoders, client, monkeypatch
 ):
-    finish = Reporter.finish
+    save = ReportBuilder.save
 
     def fill_up(*arguments):
         Path("r.md").unlink()
         Path("r.md").symlink_to("/dev/full")
-        return finish(*arguments)
+        return save(*arguments)
 
-    monkeypatch.setattr(Reporter, "finish", fill_up)
+    monkeypatch.setattr(ReportBuilder, "save", fill_up)
     command = ["evaluate", encoders.sharp, "--promote", "champion", "--markdown", "r.md"]
     finished = cli(*command, "--json", "-", expect=3)
 
@@ -75,7 +75,7 @@ def test_an_image_that_vanishes_keeps_the_candidates_before_it(
     cli, study, encoders, client, monkeypatch
 ):
     cli("evaluate", encoders.sharp, "--dry-run")
-    score = assessment.score_encoder
+    score = workflow.score_source
 
     def vanish(*arguments):
         if Path("images/003.png").exists():
@@ -84,7 +84,7 @@ def test_an_image_that_vanishes_keeps_the_candidates_before_it(
 
     command = ["evaluate", encoders.sharp, encoders.keen, "--promote", "champion", "--json", "-"]
     with monkeypatch.context() as patch:
-        patch.setattr(assessment, "score_encoder", vanish)
+        patch.setattr(workflow, "score_source", vanish)
         kept, lost = cli(*command, expect=2).json["candidates"]
 
     assert (kept["verdict"], kept["version"], lost["verdict"]) == ("pass", "1", "error")

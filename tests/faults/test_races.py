@@ -7,8 +7,8 @@ import pytest
 from candor_registry import evaluate
 from candor_registry.config import Config
 from candor_registry.gate.schema import tags
-from candor_registry.workflows import assessment
-from tests.faults.support import champion, just_before, trained_on_the_data, verdicts
+from candor_registry.workflows import evaluate as workflow
+from tests.faults.support import champion, just_before, trained_on_the_data, verdicts, with_record
 from tests.plugins.team import refused
 
 
@@ -39,14 +39,14 @@ def with_chance_scores(run, *, clock=timedelta()):
         record = scored.record
         chance = dict.fromkeys(("score", "positive_rate", "negative_rate"), 0.5)
         findings = {n: f.model_copy(update=chance) for n, f in record.findings.items()}
-        return scored.noting(findings=findings, scored_at=record.scored_at + clock)
+        return with_record(scored, findings=findings, scored_at=record.scored_at + clock)
 
     def spoilt_run():
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(assessment, "score_encoder", spoilt)
+            patch.setattr(workflow, "score_source", spoilt)
             return run()
 
-    score = assessment.score_encoder
+    score = workflow.score_source
     return spoilt_run
 
 
@@ -62,9 +62,10 @@ def test_duplicates_share_their_newest_record(cli, study, encoders, keyless):
 
     assert result.candidates[0].version == "2"
     assert (verdicts(), verdicts("prod")) == (["blocked", "blocked"], ["blocked"])
-    first, second = result.alarms
-    assert "models:/m/1 is blocked now, but still holds @champion" in first
-    assert "models:/prod/1 is blocked now, but still holds @live" in second
+    assert [(alarm.code, alarm.subject, alarm.values) for alarm in result.alarms] == [
+        ("blocked_but_promoted", "models:/m/1", {"holds": ["@champion"]}),
+        ("blocked_but_promoted", "models:/prod/1", {"holds": ["@live"]}),
+    ]
     assert keyless.client.get_model_version("m", "1").tags[tags.VERDICT] == "blocked"
     keyless.client.delete_model_version("m", "2")
     for model in ("m", "prod"):
@@ -94,21 +95,22 @@ def test_a_later_run_without_the_list_does_not_clear_its_duplicates_overlap(
         result = pipeline_of(trained_on_the_data(encoders.sharp), "blocked")()
 
     assert verdicts() == ["blocked", "blocked"]
-    assert "still holds @champion" in result.alarms[0]
+    alarm = result.alarms[0]
+    assert (alarm.code, alarm.values) == ("blocked_but_promoted", {"holds": ["@champion"]})
 
 
 def test_a_pass_is_not_written_over_a_block_from_meanwhile(study, encoders, client, monkeypatch):
     passing = pipeline_of(str(encoders.sharp), "pass")
     passing()
     blocked = pipeline_of(str(encoders.sharp), "blocked", promote="champion")
-    rivals, decide = [with_chance_scores(blocked, clock=-timedelta(days=1))], assessment.decide
+    rivals, decide = [with_chance_scores(blocked, clock=-timedelta(days=1))], workflow.decide
 
     def rival_first(*arguments):
         if rivals:
             rivals.pop()()
         return decide(*arguments)
 
-    monkeypatch.setattr(assessment, "decide", rival_first)
+    monkeypatch.setattr(workflow, "decide", rival_first)
     blocked()
 
     assert (verdicts(), champion()) == (["blocked"], None)
@@ -125,15 +127,15 @@ def test_the_guard_closes_the_gap_between_reading_and_writing(
     if cause == "overlap":
         rival, score = (
             pipeline_of(trained_on_the_data(encoders.sharp), "blocked"),
-            assessment.score_encoder,
+            workflow.score_source,
         )
         ahead = [timedelta(), timedelta(days=1)]  # this run's record looks the newer
 
         def skewed(*arguments):
             scored = score(*arguments)
-            return scored.noting(scored_at=scored.record.scored_at + ahead.pop())
+            return with_record(scored, scored_at=scored.record.scored_at + ahead.pop())
 
-        monkeypatch.setattr(assessment, "score_encoder", skewed)
+        monkeypatch.setattr(workflow, "score_source", skewed)
 
     with just_before("set_model_version_tag", rival, tags.RECORD):
         blocked()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from candor_registry.workflows import assessment
+from candor_registry.workflows import evaluate as workflow
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -57,7 +57,7 @@ def test_ctrl_c_still_gives_json(cli, study, encoders, monkeypatch):
         raise KeyboardInterrupt
 
     study.configure(model=None)
-    monkeypatch.setattr(assessment, "score_encoder", interrupt)
+    monkeypatch.setattr(workflow, "score_source", interrupt)
 
     result = cli("evaluate", encoders.sharp, "--json", "-", expect=3).json
 

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from candor_registry.registry import connection
-from candor_registry.workflows import assessment
+from candor_registry.workflows import evaluate as workflow
 from tests.faults.support import champion, trained_on_the_data, verdicts
 from tests.plugins.proxy import proxy_to
 from tests.plugins.team import ADMIN
@@ -83,7 +83,7 @@ def test_a_server_that_fails_half_way(cli, study, encoders, proxy, model, monkey
     cli("evaluate", encoders.sharp, "--model", model, "--promote", "champion")
     others = [str(encoders.keen), str(encoders.blind)]
     study.configure(model=model, candidates=[trained_on_the_data(encoders.sharp), *others])
-    score, command = assessment.score_encoder, ["evaluate", "--promote", "champion", "--json", "-"]
+    score, command = workflow.score_source, ["evaluate", "--promote", "champion", "--json", "-"]
 
     for fault, message in MESSAGES.items():
         asked = []
@@ -93,7 +93,7 @@ def test_a_server_that_fails_half_way(cli, study, encoders, proxy, model, monkey
             return score(*arguments)
 
         with monkeypatch.context() as patch:
-            patch.setattr(assessment, "score_encoder", fail_from_now)
+            patch.setattr(workflow, "score_source", fail_from_now)
             if fault == "hang":
                 patch.setattr(connection, "ANSWER_AFTER_OUTAGE_SECONDS", 0.2)
                 patch.setenv("MLFLOW_HTTP_REQUEST_TIMEOUT", "2")

@@ -12,6 +12,7 @@ from candor_registry import Config, InputError
 from candor_registry.diagnostics import heads
 from candor_registry.encoders import encoder
 from tests.encoders.test_own_models import pyfunc, register  # noqa: F401
+from tests.faults.support import trained_on_the_data
 from tests.shared_data import reference_scores, shared
 
 ANALYSES = {
@@ -109,6 +110,19 @@ def test_erasure_finds_a_painted_spot_and_a_second_run_is_all_cached(
     assert (planted["images"], planted["value"] < planted["control"] <= 1) == (8, True)
     assert "No model is named, so there is no run to log to." in first["notes"]
     assert second == first
+
+
+def test_a_candidate_that_was_trained_on_the_data_gets_its_reason_and_no_analysis(
+    cli, study, encoders
+):
+    study.configure(model=None, candidates=[trained_on_the_data(encoders.sharp)])
+
+    finished = cli("diagnose", "--json", "-", "--html", "d.html")
+
+    (candidate,) = finished.json["candidates"]
+    assert (candidate["verdict"], candidate["training_overlap"]) == ("blocked", 1)
+    assert candidate["reasons"][0] in finished.err
+    assert candidate["reasons"][0] in Path("d.html").read_text()
 
 
 def test_a_pyfunc_version_gets_the_analyses_that_it_can(cli, study, register):  # noqa: F811

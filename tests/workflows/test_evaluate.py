@@ -22,7 +22,7 @@ def test_without_a_model_nothing_touches_mlflow(cli, study, encoders):
 
     finished = cli("evaluate", encoders.sharp)
 
-    assert "logged nothing" in finished.out
+    assert finished.notice("no_model") in finished.out
     assert finished.out.rstrip().endswith("Verdict: pass. Every gated finding is supported.")
     assert "96/96" in finished.err
     assert not list(study.folder.glob("ml*"))
@@ -173,7 +173,7 @@ def test_a_dry_run_uses_the_stored_policy_and_writes_nothing(cli, study, encoder
 
 
 def test_reading_never_creates_the_default_database(cli, study, encoders):
-    assert "has no policy" in cli("evaluate", encoders.sharp, "--dry-run").out
+    assert cli("evaluate", encoders.sharp, "--dry-run").notice("no_policy").subject == "m"
     assert "has no policy" in cli("evaluate", encoders.sharp, "--require-policy", expect=2).err
     assert "no registered model 'm'" in cli("gate", "models:/m/1", expect=2).err
     assert not list(study.folder.glob("ml*"))
@@ -222,8 +222,28 @@ def test_names_stay_text(cli, study, encoders, client):
 
 
 def test_a_result_without_patients_says_so(cli, study, encoders, client):
-    assert "leakage unchecked" in cli("evaluate", encoders.sharp, "--patient", "none").out
-    assert "leakage unchecked" in cli("gate", "models:/m/1").out
+    for command in (["evaluate", encoders.sharp, "--patient", "none"], ["gate", "models:/m/1"]):
+        finished = cli(*command)
+        assert finished.notice("no_patients") in finished.out
+
+
+def test_a_near_copy_is_noted_only_in_the_run_of_the_candidate_that_saw_it(cli, study, client):
+    vectors = np.random.default_rng(0).normal(size=(96, 16))
+    np.save("clean.npy", vectors)
+    vectors[50] = vectors[0] + 1e-3
+    np.save("copied.npy", vectors)
+    candidates = ("copied.npy", "clean.npy")
+
+    finished = cli("evaluate", *candidates, "--json", "-", expect=1)
+    cli("diagnose", *candidates, "--only", "Red")
+
+    note = finished.notice("near_copies")
+    assert (note.subject, note.values["pairs"]) == ("copied.npy", 1)
+    assert note in finished.json["notes"]
+    for candidate, saw_it in zip(finished.json["candidates"], (True, False), strict=True):
+        logged = Path(client.download_artifacts(candidate["run_id"], "candor"))
+        for name in ("result.json", "report.html", "diagnosis.json", "diagnosis.html"):
+            assert (note in (logged / name).read_text()) == saw_it, name
 
 
 def test_the_python_api_returns_what_the_json_holds(cli, study, encoders, client):

@@ -12,7 +12,7 @@ import torch
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
-from candor_registry.registry.connection import without_secrets
+from candor_registry.registry.errors import without_secrets
 from candor_registry.workflows import evaluate
 
 
@@ -125,7 +125,7 @@ def test_a_model_that_exits_does_not_choose_the_exit_code(cli, study, encoders, 
     assert "called sys.exit(0)" in cli("evaluate", encoders.sharp, expect=3).err
 
 
-@pytest.mark.parametrize(("moment", "code"), [("find_all", 3), ("_conclude", 1)])
+@pytest.mark.parametrize(("moment", "code"), [("resolve_candidates", 3), ("overall_result", 1)])
 def test_a_policy_that_tightens_during_the_run(
     cli, study, encoders, client, monkeypatch, moment, code
 ):

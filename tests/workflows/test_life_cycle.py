@@ -27,7 +27,10 @@ def test_a_waiver_lets_one_finding_through_and_shows_in_every_report(cli, study,
         ["evaluate", encoders.blind],
         ["audit"],
     ):
-        assert "Waived until 2999-01-01: Red (Agreed with [b]radiology[/b])" in cli(*command).out
+        finished = cli(*command)
+        waived = finished.notice("waived")
+        assert (waived.subject, str(waived.values["until"])) == ("Red", "2999-01-01")
+        assert "Agreed with [b]radiology[/b]" in finished.out
     assert client.get_model_version("m", "1").tags["candor.gate"] == "pass"
 
     waiver = client.get_model_version("m", "1").tags["candor.waiver.Red"]
@@ -43,7 +46,7 @@ def test_only_a_whole_waiver_lets_a_stale_version_through(cli, study, encoders, 
     cli("waive", "models:/m/1", "--finding", "Red", *WHY)
     cli("gate", "models:/m/1", expect=1)
     cli("waive", "models:/m/1", "--all", *WHY)
-    assert "the whole version" in cli("promote", "models:/m/1", "--alias", "champion").out
+    assert cli("promote", "models:/m/1", "--alias", "champion").notice("waived").subject is None
 
 
 def test_wrong_waivers_write_nothing(cli, study, client):
@@ -91,10 +94,10 @@ def test_a_copy_is_judged_by_both_policies_and_made_once(cli, study, encoders, c
     assert "Under the policy of strict" in cli(*command, "strict", expect=1).out
     for _ in range(2):
         assert "models:/prod@champion is now version 1" in cli(*command, "prod").out
-    assert "nothing guards it" in cli(*command, "unguarded").out
+    assert cli(*command, "unguarded").notice("target_unguarded").subject == "unguarded"
 
     study.configure()
-    assert "admits passing" in cli("evaluate", encoders.blind, "--model", "prod", expect=1).out
+    assert cli("evaluate", encoders.blind, "--model", "prod", expect=1).notice("run_only")
     assert len(client.search_model_versions()) == 3
 
 

@@ -117,7 +117,8 @@ def test_gate_follows_todays_policy_without_data(cli, study, encoders, client):
     cli("gate", "models:/m@champion")
 
     assert "Version 1 holds @champion but does not pass" in cli("register").out
-    assert "still holds @champion" in cli("evaluate", encoders.sharp, expect=1).out
+    alarm = cli("evaluate", encoders.sharp, expect=1).notice("blocked_but_promoted")
+    assert alarm.values == {"holds": ["@champion"]}
     Path("candor.yaml").write_text("[")
     study.labels.unlink()
 

@@ -105,15 +105,15 @@ def test_an_earlier_version_of_the_same_weights_is_named(cli, study, encoders, c
     listed = {"encoder": str(encoders.sharp), "resize": "pad", "training_patients": "train.txt"}
     study.configure(candidates=[listed])
 
-    assert "version 1 has the same weights" in cli("evaluate", expect=1).out
-    assert "same weights" not in cli("evaluate", "models:/m/1", expect=1).out
+    assert cli("evaluate", expect=1).notice("overlap_missing").values == {"versions": ["1"]}
+    assert not any(each.is_alarm for each in cli("evaluate", "models:/m/1", expect=1).notices)
 
 
 def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, client):
     Path("train.txt").write_text("secret049\nsecret900\n")
     listed = [{"encoder": str(encoders.sharp), "training_patients": "train.txt"}]
     study.configure(candidates=listed)
-    assert "None of its training patients" in cli("evaluate").out
+    assert cli("evaluate").notice("training_clear")
 
     study.grow(4)
     cli("register")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from candor_registry.cli import options, report_options
+from candor_registry.cli import options
 from candor_registry.cli.files import write
 from candor_registry.cli.output import Output
 from candor_registry.errors import InputError
@@ -20,7 +20,7 @@ from candor_registry.errors import InputError
     "[default: the best]",
 )
 @options.json_option
-@report_options.html_option
+@options.html_option
 def compare(
     files: tuple[Path, ...],
     models: tuple[str, ...],

@@ -8,9 +8,8 @@ import click
 
 from candor_registry._utils.environment import temporary_env
 from candor_registry.cli import options
-from candor_registry.cli.completion import DIR
+from candor_registry.cli.options import DIR
 from candor_registry.cli.output import Output, progress
-from candor_registry.cli.report_options import report_request
 from candor_registry.errors import InputError
 
 
@@ -29,7 +28,8 @@ def demo(out: str | None, device: Any) -> int:
 
     from candor_registry.config import Config
     from candor_registry.workflows.demo import STORY, write_demo
-    from candor_registry.workflows.evaluate import Options, run
+    from candor_registry.workflows.evaluate import run
+    from candor_registry.workflows.request import Options
 
     page = folder / "report.html"
     output = Output(html=str(page))
@@ -37,7 +37,7 @@ def demo(out: str | None, device: Any) -> int:
     config = Config.load(write_demo(folder))
     database = f"sqlite:///{folder / 'mlflow.db'}"
     # The images are digits, so here they can be shown.
-    report = report_request(output, str(page), pictures=True)
+    report = output.report_request(str(page), pictures=True)
     chosen = Options(device=device, promote="champion", track=progress(), report=report)
     with temporary_env(_isolated(database)), chdir(folder):
         result = output.compute(lambda: run(config, chosen))
@@ -55,7 +55,7 @@ def demo(out: str | None, device: Any) -> int:
 
 
 def _isolated(database: str) -> dict[str, str | None]:
-    """The demo must not reach the user's own registry, experiment or keys."""
+    """Return an environment that hides the user's own registry, experiment and keys."""
     unset = (
         "CANDOR_SIGNING_KEY",
         "CANDOR_TRUSTED_KEYS",

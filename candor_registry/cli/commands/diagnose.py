@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from candor_registry.cli import files, options
-from candor_registry.cli.completion import FILE
+from candor_registry.cli.options import FILE
 from candor_registry.cli.output import Output, print_error, progress
 from candor_registry.errors import EXIT_PASSED
 
@@ -43,15 +43,15 @@ def diagnose(
     output = Output(json_target, html=html_file)
     from candor_registry.report.html.diagnosis import diagnosis_page
     from candor_registry.report.terminal.diagnosis import print_diagnosis
-    from candor_registry.workflows import diagnose
-    from candor_registry.workflows.evaluate import Options
+    from candor_registry.workflows import diagnose as workflow
+    from candor_registry.workflows.request import Options
 
     config = output.compute(lambda: options.build_config(**flags))
     chosen = Options(device=device, engine=engine, dry_run=dry_run, track=progress())
     diagnosed = output.compute(
-        lambda: diagnose.diagnose(config, chosen, only=only, random_weights=not no_random_weights)
+        lambda: workflow.diagnose(config, chosen, only=only, random_weights=not no_random_weights)
     )
-    if any(each.diagnoses for each in diagnosed.candidates):
+    if any(each.diagnoses or not each.result.error for each in diagnosed.candidates):
         print_diagnosis(output.console, diagnosed)
     failures = [each.result.error for each in diagnosed.candidates if each.result.error]
     for message in dict.fromkeys(failure.message for failure in failures):

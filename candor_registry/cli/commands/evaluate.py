@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from candor_registry.cli import options, report_options
+from candor_registry.cli import options
 from candor_registry.cli.output import Output, progress
 
 
@@ -24,9 +24,9 @@ from candor_registry.cli.output import Output, progress
 @options.json_option
 @options.junit_option
 @options.markdown_option
-@report_options.html_option
-@report_options.pictures_option
-@report_options.log_pictures_option
+@options.html_option
+@options.pictures_option
+@options.log_pictures_option
 def evaluate(
     device: Any,
     engine: Any,
@@ -50,12 +50,11 @@ def evaluate(
     """
     output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown, html=html)
     config = output.compute(lambda: options.build_config(**flags))
-    report = output.compute(
-        lambda: report_options.report_request(output, html, pictures, log_pictures)
-    )
-    from candor_registry.workflows.evaluate import Options, run
+    report = output.compute(lambda: output.report_request(html, pictures, log_pictures))
+    from candor_registry.workflows.evaluate import run
+    from candor_registry.workflows.request import Options
 
     chosen = Options(
-        device, require, promote, dry_run, require_policy, progress(), store_weights, engine, report
+        device, require, promote, dry_run, require_policy, store_weights, engine, progress(), report
     )
     return output.report(output.compute(lambda: run(config, chosen)))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from candor_registry.cli.completion import DIR
+from candor_registry.cli.options import DIR
 from candor_registry.cli.output import Output
 from candor_registry.errors import InputError
 

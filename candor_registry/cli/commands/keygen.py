@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from candor_registry.cli.completion import DIR
+from candor_registry.cli.options import DIR
 from candor_registry.errors import InputError
 
 

@@ -1,12 +1,7 @@
-from typing import TYPE_CHECKING
-
 import click
 
 from candor_registry.cli import options
 from candor_registry.cli.output import Output
-
-if TYPE_CHECKING:
-    from candor_registry.results import Result
 
 
 @click.command()
@@ -19,14 +14,6 @@ if TYPE_CHECKING:
 def promote(model_uri: str, alias: str, to: str | None, json_target: str | None) -> int:
     """Set an alias on a version, if it passes the gate."""
     output = Output(json_target, is_verdict=True)
-    from candor_registry.gate.schema.names import check_alias, check_model_name
-    from candor_registry.registry.client import open_registry
-    from candor_registry.registry.versions import promotion
+    from candor_registry.workflows import promote as workflow
 
-    def work() -> "Result":
-        check_alias(alias)
-        target = None if to is None else check_model_name(to)
-        with open_registry() as registry:
-            return promotion.promote(registry, registry.resolve(model_uri), alias, target)
-
-    return output.report(output.compute(work))
+    return output.report(output.compute(lambda: workflow.promote(model_uri, alias, to)))

@@ -33,11 +33,11 @@ def register(
     if admit:
         config = config.overridden({"gate": {"admit": admit}})
     from candor_registry.report.terminal.policy import print_registration
-    from candor_registry.workflows import register
+    from candor_registry.workflows import register as workflow
 
-    chosen = register.RegisterOptions(progress(), origin, rescore, dry_run, device)
+    chosen = workflow.RegisterOptions(progress(), origin, rescore, dry_run, device)
     output = Output()
-    done, failures = output.compute(lambda: register.register(config, chosen))
+    done, failures = output.compute(lambda: workflow.register(config, chosen))
     print_registration(output.console, done)
     for failure in failures:
         print_error(failure.message)

@@ -17,11 +17,11 @@ def resign(models: tuple[str, ...]) -> None:
     Covers policies, records and waivers, and needs no data.
     """
     from candor_registry.registry.client import open_registry
-    from candor_registry.workflows import resign
+    from candor_registry.workflows import resign as workflow
 
     outcomes: Counter[str] = Counter()
     with open_registry() as registry:
-        for each in resign.resign(registry, models):
+        for each in workflow.resign(registry, models):
             outcomes[each.outcome] += 1
             if each.outcome == "unverified":
                 logger.warning("Not signed: %s. %s", each.what, each.detail)

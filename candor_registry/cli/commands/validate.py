@@ -20,13 +20,13 @@ def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
     from candor_registry.report.html.data_docs import DataDocs
     from candor_registry.report.terminal.validation import print_validation, validation_document
-    from candor_registry.workflows import validate
+    from candor_registry.workflows import validate as workflow
 
     output = Output(json_target)
     on_checked = output.compute(lambda: DataDocs(html).write if html else None)
     config = output.compute(lambda: options.build_config(**flags))
     policy, coverage, dataset = output.compute(
-        lambda: validate.validate(config, progress(), on_checked)
+        lambda: workflow.validate(config, progress(), on_checked)
     )
     print_validation(output.console, policy, coverage, dataset.notes)
     output.write_json(validation_document(policy, coverage, dataset))

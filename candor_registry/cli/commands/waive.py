@@ -25,8 +25,10 @@ def waive(
     if bool(finding) == whole:
         raise InputError("Give either --finding NAME or --all.")
     from candor_registry.registry.client import open_registry
-    from candor_registry.workflows import waive
+    from candor_registry.workflows import waive as workflow
 
     with open_registry() as registry:
-        result = waive.waive(registry, registry.resolve(model_uri), finding, reason, until.date())
+        result = workflow.waive(
+            registry, registry.resolve(model_uri), finding, reason, until.date()
+        )
     Output().report(result)

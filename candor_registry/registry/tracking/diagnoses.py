@@ -9,12 +9,13 @@ from mlflow.entities import Metric, Run
 from mlflow.exceptions import MlflowException
 
 from candor_registry.data.dataset import Dataset
-from candor_registry.diagnostics.results import Diagnosed
+from candor_registry.diagnostics.results import DiagnosisResult
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.tags import finding_key
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
-from candor_registry.registry.connection import is_missing
+from candor_registry.registry.errors import is_missing
 from candor_registry.registry.tracking.runs import experiment_name, params_of
 from candor_registry.results import CandidateResult
 
@@ -23,17 +24,17 @@ _FINGERPRINT = "candor.fingerprint"
 
 
 def log_diagnosis(
-    model: str, record: Record, dataset: Dataset, diagnosed: Diagnosed, page: str
+    model: str, record: Record, dataset: Dataset, diagnosed: DiagnosisResult, page: str
 ) -> CandidateResult:
-    """``diagnosed`` holds one candidate. Its result comes back, and says what was logged."""
+    """Log the one candidate in ``diagnosed``. Returns its result, with a note on where to."""
     (candidate,) = diagnosed.candidates
     result = candidate.result
     with open_registry() as registry:
         runs = _runs_of(registry, model, record, result.version)
         run = next((each for each in runs if _scored_on(each, dataset)), None)
         if run is None:
-            note = "It has no run on this data, so nothing was logged. `evaluate` makes one."
-            return replace(result, notes=[*result.notes, note])
+            text = "It has no run on this data, so nothing was logged. `evaluate` makes one."
+            return replace(result, notes=[*result.notes, Notice("no_run", text)])
         run_id, now = run.info.run_id, int(time.time() * 1000)
         result = replace(result, run_id=run_id)
         values = {
@@ -49,18 +50,19 @@ def log_diagnosis(
         document = diagnosed.only(replace(candidate, result=result)).to_dict()
         registry.client.log_dict(run_id, document, "candor/diagnosis.json")
         registry.client.log_text(run_id, page, "candor/diagnosis.html")
-    return replace(result, notes=[*result.notes, f"The diagnosis is logged to run {run_id}."])
+    logged = Notice("diagnosis_logged", f"The diagnosis is logged to run {run_id}.", run_id)
+    return replace(result, notes=[*result.notes, logged])
 
 
 def _scored_on(run: Run, dataset: Dataset) -> bool:
-    """Ready-made embeddings are scored without a fingerprint, unless an encoder is beside them."""
+    """Return whether the run is of this data. Precomputed embeddings may have no fingerprint."""
     logged = run.data.tags.get(_FINGERPRINT)
     is_same = logged in ("none", dataset.fingerprint) or dataset.fingerprint is None
     return logged is not None and is_same and run.info.lifecycle_stage == "active"
 
 
 def _runs_of(registry: Registry, model: str, record: Record, version: str | None) -> list[Run]:
-    """The version's source run, or else the runs of these weights and settings, newest first."""
+    """Return the version's source run, or else all runs of this encoder, newest first."""
     if not registry.connection.exists:
         return []
     client = registry.client

@@ -14,10 +14,10 @@ from candor_registry.gate.stored import judge
 from candor_registry.metric.bounds import METRIC_VERSION
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
-from candor_registry.registry.connection import files_are_gone, is_missing
+from candor_registry.registry.errors import files_are_gone, is_missing
 from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import trust_notes
-from candor_registry.results import Outcome
+from candor_registry.results import CandidateResult
 
 _RUN_TAG = "candor.run"
 """Names the run that scored a version, where that is not its source run."""
@@ -29,9 +29,8 @@ def _artifact(record: Record) -> str:
     return f"candor/pairing/{digest_of(record.model_dump(mode='json', include=scores))[:32]}.json"
 
 
-def keep_pairing(registry: Registry, outcome: Outcome) -> None:
+def keep_pairing(registry: Registry, result: CandidateResult, record: Record | None) -> None:
     """Does nothing in a dry run, or for scores that belong to no version."""
-    result, record = outcome.result, outcome.decision.record
     if not (record and result.pairing and result.model and result.version and result.run_id):
         return
     client = registry.client
@@ -98,6 +97,6 @@ def version_entries(registry: Registry, name: str) -> list[ComparisonEntry | Not
         else:
             found.append(entry)
     if any(isinstance(each, ComparisonEntry) for each in found):
-        found += (Notice("signatures_unchecked", note) for note in trust_notes(registry))
+        found += trust_notes(registry)
     message = f"{name} has no versions. `candor-registry evaluate` makes them."
     return found or [Notice("not_compared", message, name)]

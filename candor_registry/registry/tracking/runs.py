@@ -16,19 +16,20 @@ from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
-from candor_registry.encoders.settings import EncoderSettings, labelled
+from candor_registry.encoders.settings import EncoderSettings, display_name
 from candor_registry.errors import InputError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.run_metrics import MEAN, is_ours, run_metrics
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Version
-from candor_registry.registry.connection import is_missing, is_unreachable
+from candor_registry.registry.errors import is_missing, is_unreachable
 from candor_registry.results import CandidateResult, Result
 
 
 def params_of(record: Record) -> dict[str, str]:
-    """Only what never changes for a version, since a param cannot be overwritten."""
+    """Return a run's params: only what never changes, since a param cannot be overwritten."""
     defaults = EncoderSettings().model_dump(include={"pooling", "resize", "precision"})
     params = {
         "encoder": record.encoder,
@@ -45,6 +46,7 @@ def experiment_name(model: str) -> str:
 
 
 def find_experiment(client: MlflowClient, model: str) -> Experiment | None:
+    """Return the experiment that the environment names, or else the model's own."""
     if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
         return client.get_experiment(chosen)
     return client.get_experiment_by_name(experiment_name(model))
@@ -81,14 +83,14 @@ def _source_run(client: MlflowClient, version: Version | None) -> Run | None:
 def candidate_run(
     client: MlflowClient, model: str, record: Record, version: Version | None
 ) -> Iterator[Run]:
-    """The version's source run, which is what MLflow's version comparison shows, or a new run."""
+    """Open the version's source run, which MLflow's version comparison shows, or a new run."""
     run = _source_run(client, version)
     if run is not None:
         yield run
         if run.info.status != "FINISHED" and run.data.params.get("revision") == record.revision:
             client.set_terminated(run.info.run_id)  # ours, from a run that was cut off
         return
-    name = record.name or labelled(record.encoder, record.settings)
+    name = display_name(record.encoder, record.settings, record.name)
     run = client.create_run(_experiment_id(client, model), run_name=name)
     try:
         params = [Param(key, value) for key, value in params_of(record).items()]
@@ -105,7 +107,7 @@ def candidate_run(
 def log_scores(
     client: MlflowClient, run: Run, decision: Decision, dataset: Dataset, source: str | None
 ) -> None:
-    """``source`` is the version's, which names its logged model if it has one."""
+    """Log the metrics, the verdict and the data's profile. ``source`` is the version's."""
     run_id = run.info.run_id
     logged_model = re.fullmatch(r"models:/(m-\w+)", source or "")
     # A metric cannot be deleted, so one for a finding that was dropped becomes undefined.
@@ -135,13 +137,15 @@ def log_scores(
     client.log_dict(run_id, dataset.checks, "candor/data_checks.json")
 
 
-def log_result(client: MlflowClient, run: Run, result: CandidateResult, notes: list[str]) -> None:
+def log_result(
+    client: MlflowClient, run: Run, result: CandidateResult, notes: list[Notice]
+) -> None:
     document = Result(result.verdict, [result], notes=notes).to_dict()
     client.log_dict(run.info.run_id, document, "candor/result.json")
 
 
 def log_plots(client: MlflowClient, run_id: str, plots: Mapping[str, Image]) -> None:
-    """At the step of the latest scores, so that the UI's slider moves both together."""
+    """Log the plots at the latest scores' step, so that the UI's slider moves both together."""
     step = max(len(client.get_metric_history(run_id, MEAN)) - 1, 0)
     for key, plot in plots.items():
         client.log_image(run_id, plot, key=key, step=step, synchronous=True)

@@ -21,12 +21,12 @@ _SPECIAL = re.compile(r"[\\`*_\[\]<>|&~#$@]|:(?! )|(?<=www)\.|^[^A-Za-z]", re.IG
 
 
 def _text(text: str) -> str:
-    """As entities, since not every renderer honours a backslash."""
+    """Escape Markdown with entities, since not every renderer honours a backslash."""
     return _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", printable(" ".join(text.split())))
 
 
 def _headline(decision: Decision) -> str:
-    """The list of versions shows this line raw, so it holds no markup and no name."""
+    """Return the first line. The list of versions shows it raw, so it has no markup or name."""
     if decision.passed:
         waived = " with a waiver" if decision.waivers else ""
         mean = decision.mean_score
@@ -40,7 +40,7 @@ def _headline(decision: Decision) -> str:
 
 
 def _row(*cells: str) -> str:
-    """MLflow leaves no room between columns."""
+    """Return a table row, padded because MLflow leaves no room between columns."""
     return "| " + "&emsp; | ".join(cells) + " |"
 
 
@@ -65,6 +65,7 @@ def _sealed(text: str) -> str:
 
 
 def summary(decision: Decision) -> str:
+    """Return the description, with a digest that shows whether a person has edited it."""
     lines = list(_lines(decision))
     ends = accumulate(len(line) + 1 for line in lines)
     kept = [line for line, end in zip(lines, ends, strict=True) if end <= _MAX_LENGTH]

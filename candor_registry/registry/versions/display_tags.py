@@ -22,6 +22,7 @@ def display_tags(decision: Decision) -> dict[str, str]:
 
 
 def refresh_display_tags(registry: Registry, version: Version, decision: Decision) -> None:
+    """Make the version's tags and description show this decision."""
     wanted = display_tags(decision)
     for key in version.tags.keys() - wanted.keys():
         if key == tags.BLOCKING or tags.is_under(key, tags.SCORE):

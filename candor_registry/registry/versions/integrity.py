@@ -5,11 +5,12 @@ from mlflow.exceptions import MlflowException
 from candor_registry.gate.decision import BlockReason, Decision
 from candor_registry.gate.stored import judge
 from candor_registry.registry.client import Model, Registry, Version
-from candor_registry.registry.connection import files_are_gone
+from candor_registry.registry.errors import files_are_gone
 from candor_registry.registry.versions.model_files import current_digest
 
 
 def digest_if_there(version: Version) -> str | None:
+    """Return the digest of the version's files, or None if they are gone."""
     try:
         return current_digest(version)
     except (MlflowException, OSError) as error:
@@ -19,6 +20,7 @@ def digest_if_there(version: Version) -> str | None:
 
 
 def judge_with_files(registry: Registry, model: Model, version: Version) -> Decision:
+    """Judge a version, and block it if its files are gone or are not those that were scored."""
     decision = judge(model, version, registry.trust)
     if not decision.passed:
         return decision

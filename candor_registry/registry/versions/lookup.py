@@ -1,7 +1,7 @@
 """Find the version that a candidate already is."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,8 +18,9 @@ from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Files, Record, TrainingCheck
 from candor_registry.gate.signing.trust import Trust
+from candor_registry.identity import EncoderIdentity
 from candor_registry.registry.client import Registry, Version
-from candor_registry.registry.connection import files_are_gone
+from candor_registry.registry.errors import files_are_gone
 from candor_registry.registry.versions.flavours import foreign_encoder
 from candor_registry.registry.versions.model_files import (
     decoding_in,
@@ -42,7 +43,7 @@ class VerifiedVersion:
 
 
 def last_record(version_tags: Mapping[str, str]) -> Record | None:
-    """Unverified, so never a ground to pass."""
+    """Return the record in a version's tags without verifying it, so never a ground to pass."""
     try:
         return Record.parse(version_tags.get(tags.RECORD, ""))
     except NewerFormatError as error:
@@ -55,7 +56,7 @@ def last_record(version_tags: Mapping[str, str]) -> Record | None:
 def preview_decision(
     policy: Policy, record: Record, existing: VerifiedVersion | None, trust: Trust
 ) -> Decision:
-    """The decision that logging this record leads to."""
+    """Return the decision that logging this record would lead to."""
     if existing is None:
         return decide(policy, record)
     waivers, notes = existing.version.waivers(trust)
@@ -71,7 +72,7 @@ def preview_decision(
 def _records(
     registry: Registry, model: str, revision: str | None = None
 ) -> Iterator[tuple[str, Record]]:
-    """Each scored version's number and record, newest first."""
+    """Yield each scored version's number and record, newest first."""
     if registry.find_model(model) is not None:
         for found in reversed(registry.search_versions(model, revision)):
             if record := last_record(found.tags):
@@ -79,19 +80,15 @@ def _records(
 
 
 def versions_holding(
-    registry: Registry,
-    model: str,
-    revision: str | None,
-    settings: Mapping[str, object],
-    also: Sequence[str] = (),
+    registry: Registry, model: str, identity: EncoderIdentity, also: VerifiedVersion | None = None
 ) -> list[Version]:
-    """Going by their records. Two runs at once can each make one."""
-    numbers = {
-        number
-        for number, record in _records(registry, model, revision)
-        if (record.revision, record.settings) == (revision, settings)
-    }
-    return [registry.version(model, number) for number in sorted({*numbers, *also}, key=int)]
+    """Return the versions whose record has this identity, oldest first.
+
+    There can be several, since concurrent runs can register one encoder twice.
+    """
+    numbers = {n for n, r in _records(registry, model, identity.weights) if r.identity == identity}
+    numbers |= {also.version.number} if also else set()
+    return [registry.version(model, number) for number in sorted(numbers, key=int)]
 
 
 def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
@@ -102,6 +99,7 @@ def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
 def open_version(
     version: Version, scratch: Path, candidate: Candidate, decoding: Decoding
 ) -> tuple[EncoderSource, VerifiedVersion]:
+    """Download a version into ``scratch``, and return the encoder to score it in place with."""
     record = last_record(version.tags)
     folder, files = _fetch(version, scratch)
     source = our_encoder_in(folder)
@@ -124,19 +122,14 @@ def open_version(
 
 
 def find_existing(
-    registry: Registry,
-    model: str,
-    source: EncoderSource,
-    decoding: Decoding,
-    *,
-    with_weights: bool = False,
+    registry: Registry, model: str, source: EncoderSource, decoding: Decoding, with_weights: bool
 ) -> VerifiedVersion | None:
-    """The newest version that holds this encoder. No version's code is run to find out.
+    """Return the newest version that holds this encoder, without running any version's code.
 
     Tags only say where to look. Anyone can copy them, so the files decide.
     """
     for number, record in _records(registry, model, source.revision):
-        if (record.revision, record.settings) != (source.revision, source.settings.changed()):
+        if record.identity != source.identity:
             continue
         version = registry.version(model, number)
         if not record.is_for(version.location):
@@ -146,7 +139,7 @@ def find_existing(
                 folder, files = _fetch(version, scratch)
                 held = our_encoder_in(folder) if decoding_in(folder) == decoding else None
             except (CandorError, MlflowException, OSError) as error:
-                # After a passing fault, a second version would be a duplicate.
+                # After a transient fault, a second version would be a duplicate.
                 if not (isinstance(error, CandorError) or files_are_gone(error)):
                     raise
                 logger.warning("%s is not reused: its files are missing or damaged.", version.uri)
@@ -167,7 +160,7 @@ def _is_same(held: EncoderSource, source: EncoderSource) -> bool:
 def with_history(
     registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
 ) -> Record:
-    """What this run was not told stays as an earlier one recorded it."""
+    """Return the record with the name and the training check of earlier runs, if it lacks them."""
     earlier = last_record(existing.version.tags) if existing else None
     training = record.training or _earlier_training_check(registry, model, record, existing)
     name = record.name or (earlier.name if earlier else None)
@@ -177,7 +170,7 @@ def with_history(
 def _earlier_training_check(
     registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
 ) -> TrainingCheck | None:
-    """What is known of these weights' training patients, so that omitting the list hides nothing.
+    """Return the strictest check of these weights, so that omitting the list hides nothing.
 
     Other settings make another version, but of an encoder that remembers the same patients.
     """
@@ -185,7 +178,7 @@ def _earlier_training_check(
     checks = [
         earlier.training
         for number, earlier in _records(registry, model)
-        if earlier.training and (number == own or earlier.revision == record.revision)
+        if earlier.training and (number == own or earlier.identity.same_weights(record.identity))
     ]
     if existing:
         copies = existing.version.copy_records(registry.trust)
@@ -194,7 +187,7 @@ def _earlier_training_check(
 
 
 def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[str]:
-    """The versions of the same weights whose records lack the overlap that this one has.
+    """Return the versions of the same weights whose records lack the overlap that this one has.
 
     Those with the same settings too are left out: the gate blocks them as duplicates.
     """
@@ -203,7 +196,7 @@ def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[s
     return [
         number
         for number, other in _records(registry, model)
-        if other.revision == record.revision
-        and other.settings != record.settings
+        if other.identity.same_weights(record.identity)
+        and other.identity != record.identity
         and not (other.training and other.training.overlap)
     ]

@@ -32,7 +32,7 @@ def scratch_folder() -> Iterator[Path]:
 def save_model(
     source: EncoderSource, folder: Path, run_id: str, model_id: str, *, store_weights: bool = False
 ) -> None:
-    """Adds no code and no pickle to what the checkpoint has."""
+    """Save the encoder as a pyfunc model, adding no code and no pickle to its checkpoint."""
     import numpy as np
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema, TensorSpec
@@ -81,7 +81,7 @@ def folder_digest(folder: Path) -> str:
 
 
 def download(version: Version, scratch: Path) -> Path:
-    """The folder that holds its files, also where they are a single file."""
+    """Download the version's files, and return the folder that holds them."""
     found = Path(
         mlflow.artifacts.download_artifacts(artifact_uri=version.location, dst_path=str(scratch))
     )
@@ -94,7 +94,7 @@ def current_digest(version: Version) -> str:
 
 
 def flavours_in(folder: Path) -> dict[str, Any]:
-    """Empty if the folder is not an MLflow model."""
+    """Return the folder's MLflow flavours, which are none if it is not a model."""
     try:
         return dict(yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"])
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
@@ -102,7 +102,7 @@ def flavours_in(folder: Path) -> dict[str, Any]:
 
 
 def our_encoder_in(folder: Path) -> EncoderSource | None:
-    """The encoder that we logged, provided that loading these files runs nothing else."""
+    """Return the encoder if we logged these files, and loading them runs no other code."""
     flavours = flavours_in(folder)
     pyfunc = flavours.get("python_function")
     if len(flavours) != 1 or not isinstance(pyfunc, dict) or pyfunc.get("code"):

@@ -1,75 +1,27 @@
 """Set aliases and make copies, each only after the gate."""
 
-import math
-import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 
-from candor_registry.errors import BlockedError
-from candor_registry.gate.decision import Decision
-from candor_registry.gate.messages import policy_notices, reasons
-from candor_registry.gate.stored import StoredModel, judge
+from candor_registry.errors import BlockedError, CandorError
+from candor_registry.gate.messages import reasons
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
-from candor_registry.registry.connection import ServerRefusedError
-from candor_registry.registry.versions.aliases import set_alias
+from candor_registry.registry.errors import ServerRefusedError
 from candor_registry.registry.versions.integrity import judge_with_files
-from candor_registry.results import CandidateResult, Outcome, Promotion, Result
+from candor_registry.results import CandidateResult, Promotion, ranking_score
 
 
-def trust_notes(registry: Registry) -> list[str]:
-    return [] if registry.trust.keys else ["No keys are trusted here: signatures unchecked."]
+def trust_notes(registry: Registry) -> list[Notice]:
+    """Return a notice if this client verifies no signatures."""
+    text = "No keys are trusted here: signatures unchecked."
+    return [] if registry.trust.keys else [Notice("signatures_unchecked", text)]
 
 
-def gate_result(registry: Registry, version: Version, decision: Decision) -> Result:
-    notes = policy_notices(decision.policy)
-    candidate = CandidateResult.of(decision, version.model, version.number, version.run_id)
-    return Result(decision.verdict, [candidate], notes=[*notes, *trust_notes(registry)])
+def copy_version(registry: Registry, version: Version, target: str) -> Version:
+    """Copy a version to another model, unless it is the newest one there already.
 
-
-def promote(registry: Registry, version: Version, alias: str, target: str | None = None) -> Result:
-    """With a target model, the alias goes on a copy there."""
-    target = None if target == version.model else target
-    result = _judge_for(registry, version, target)
-    if result.verdict != "pass":
-        return result
-    try:
-        with registry.connection.translate_errors():
-            holder = _copy(registry, version, target) if target else version
-            set_alias(registry, holder, alias)
-    except (ServerRefusedError, BlockedError) as refusal:
-        # The server knows more: its keys, or a policy that changed just now.
-        refused = replace(result.candidates[0], verdict="blocked", reasons=[str(refusal)])
-        return replace(result, verdict="blocked", candidates=[refused])
-    encoder = result.candidates[0].encoder
-    return replace(
-        result, promotion=Promotion(alias, holder.model, holder.number, encoder, "promoted")
-    )
-
-
-def _judge_for(registry: Registry, version: Version, target: str | None) -> Result:
-    """A copy must pass under both models' policies, where they have one. One of them must."""
-    origin = registry.model(version.model)
-    result = gate_result(registry, version, judge(origin, version, registry.trust))
-    if target is None or (result.verdict != "pass" and origin.is_governed(registry.trust)):
-        return result
-    destination = registry.find_model(target) or StoredModel(target, {})
-    if not destination.is_governed(registry.trust):
-        note = f"{target} has no policy, so nothing guards it. `register --from` gives it one."
-        return replace(result, notes=[*result.notes, note])
-    there = gate_result(registry, version, judge(destination, version, registry.trust))
-    if there.verdict == "pass":
-        return there
-    command = shlex.join(["candor-registry", "register", "--model", target, "--from", origin.name])
-    blocked = replace(
-        there.candidates[0],
-        reasons=[f"Under the policy of {target}: {why}" for why in there.candidates[0].reasons],
-        next_steps=[f"If that policy is out of date, run `{command}`."],
-    )
-    return replace(there, candidates=[blocked])
-
-
-def _copy(registry: Registry, version: Version, target: str) -> Version:
-    """Running it again reuses the copy. A rollback makes a new one, so that /latest follows."""
+    An older copy is not reused, so that /latest follows a rollback.
+    """
     copies = registry.search_versions(target) if registry.find_model(target) else []
     if copies and (copies[-1].source, copies[-1].tags) == (version.uri, version.tags):
         return registry.version(target, str(copies[-1].version))
@@ -77,22 +29,18 @@ def _copy(registry: Registry, version: Version, target: str) -> Version:
     return registry.version(target, str(copy.version))
 
 
-def _rank(decision: Decision) -> float:
-    return math.inf if math.isnan(decision.mean_score) else decision.mean_score
-
-
 def promote_best(
-    registry: Registry, model: str, alias: str, passing: Sequence[Outcome], *, dry_run: bool
+    registry: Registry, model: str, alias: str, passing: Sequence[CandidateResult], *, dry_run: bool
 ) -> Promotion:
     """Promote the lowest mean score, unless the alias's holder passes too and is as good."""
-    best = min(passing, key=lambda outcome: _rank(outcome.decision))
+    best = min(passing, key=lambda each: ranking_score(each.findings))
     stored = registry.find_model(model)
     if stored and (number := stored.aliases.get(alias)):
         held = judge_with_files(registry, stored, registry.version(model, number))
-        if held.passed and _rank(held) <= _rank(best.decision):
+        if held.passed and ranking_score(held.findings) <= ranking_score(best.findings):
             encoder = held.record.encoder if held.record else None
             return Promotion(alias, model, number, encoder, "kept")
-    number, encoder = best.result.version, best.result.encoder
+    number, encoder = best.version, best.encoder
     if dry_run or number is None:
         return Promotion(alias, model, number, encoder, "would_promote")
     # Judged again from what is stored: the policy may have changed while this run embedded.
@@ -108,3 +56,57 @@ def promote_best(
     except ServerRefusedError as refusal:
         raise BlockedError(f"Nothing was promoted. {refusal}") from refusal
     return Promotion(alias, model, number, encoder, "promoted")
+
+
+def set_alias(registry: Registry, version: Version, alias: str) -> None:
+    """Set the alias on a version that passed a moment ago.
+
+    A stock registry cannot check and write in one step. So the version is judged again afterwards,
+    and the alias is put back if a new policy or record came in between.
+
+    Raises:
+        RefusedError: The server's gate refused.
+        BlockedError: It no longer passes.
+    """
+    before = registry.model(version.model).aliases.get(alias)
+    failure = None
+    try:
+        with registry.connection.translate_errors():
+            registry.client.set_registered_model_alias(version.model, alias, version.number)
+    except ServerRefusedError:
+        raise
+    except CandorError as error:
+        failure = error  # perhaps only the reply was lost
+    try:
+        with registry.connection.translate_errors():
+            model = registry.model(version.model)
+            decision = registry.judge(registry.version(version.model, version.number))
+    except CandorError as error:
+        raise CandorError(
+            f"{failure or error} @{alias} may be on version {version.number} now, or not: "
+            "run it again to make sure."
+        ) from error
+    is_set = model.aliases.get(alias) == version.number
+    if failure and not is_set:
+        raise failure
+    if model.is_governed(registry.trust) and not decision.passed:
+        why = f"version {version.number} no longer passes. {' '.join(reasons(decision))}"
+        if is_set and before != version.number:
+            _put_back(registry, version, alias, before, why)
+        raise BlockedError(f"Nothing was promoted: {why} Run it again.")
+
+
+def _put_back(
+    registry: Registry, version: Version, alias: str, before: str | None, why: str
+) -> None:
+    try:
+        with registry.connection.translate_errors():
+            if before is None:
+                registry.client.delete_registered_model_alias(version.model, alias)
+            else:
+                registry.client.set_registered_model_alias(version.model, alias, before)
+    except CandorError as error:
+        raise CandorError(
+            f"@{alias} was set, but {why} The alias could not be put back, so promote a passing "
+            f"version in its place. {error}"
+        ) from error

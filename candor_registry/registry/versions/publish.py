@@ -1,7 +1,7 @@
 """Log a scored candidate: its run and, for an encoder, its version."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlflow.entities import LoggedModelOutput, Run
 
@@ -12,8 +12,9 @@ from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Files, Record
+from candor_registry.gate.schema.record import Files
 from candor_registry.gate.signing.trust import Signer
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.tracking import runs
 from candor_registry.registry.versions.conflicts import ConflictMonitor
@@ -32,28 +33,33 @@ from candor_registry.registry.versions.model_files import (
     scratch_folder,
 )
 from candor_registry.registry.versions.record_updates import overruled, record_text, renew_record
-from candor_registry.results import CandidateResult, Outcome
+from candor_registry.results import CandidateResult
+from candor_registry.scoring import Scored
 
 
 @dataclass(frozen=True)
 class Publisher:
+    """Writes scores to MLflow, in an order that leaves no wrong pass if it is cut off."""
+
     registry: Registry
     signer: Signer
     model: str
     policy: Policy
     dataset: Dataset
-    watch: ConflictMonitor
+    monitor: ConflictMonitor
     store_weights: bool = False
 
     def publish(
-        self, record: Record, source: EncoderSource | None, existing: VerifiedVersion | None
-    ) -> Outcome:
-        client = self.registry.client
-        version = None
+        self, scored: Scored, source: EncoderSource | None, existing: VerifiedVersion | None
+    ) -> tuple[CandidateResult, Decision]:
+        """Update the existing version, or create one, or else log only a run."""
+        client, record, version = self.registry.client, scored.record, None
         if existing:
-            version, decision = renew_record(self.watch, self.signer, self.policy, record, existing)
+            version, decision = renew_record(
+                self.monitor, self.signer, self.policy, record, existing
+            )
             if decision.block_reason and decision.block_reason.kind == "superseded":
-                return Outcome(CandidateResult.of(decision, self.model, version.number), decision)
+                return CandidateResult.of(decision, self.model, version.number), decision
             refresh_display_tags(self.registry, version, decision)
         else:
             known = with_history(self.registry, self.model, record, None) if source else record
@@ -67,25 +73,22 @@ class Publisher:
             else:
                 runs.log_scores(client, run, decision, self.dataset, None)
             if version:
-                decision = self._settle(version, decision)
+                decision = self._judge_stored(version, decision)
             number = version.number if version else None
             result = CandidateResult.of(decision, self.model, number, run.info.run_id)
-            result.notes.extend(self._notes(source, version))
-            if existing:
-                result.notes.extend(self._comparison_notes(existing.version, run))
-            runs.log_result(
-                client, run, result, [*policy_notices(self.policy), *self.dataset.notes]
-            )
-        return Outcome(result, decision)
+            result = replace(result, notes=[*result.notes, *self._notices(source, version, run)])
+            notes = [*policy_notices(self.policy), *self.dataset.notes, *scored.notes]
+            runs.log_result(client, run, result, notes)
+        return result, decision
 
-    def _settle(self, version: Version, decision: Decision) -> Decision:
-        """A concurrent run may have made a duplicate, or changed the policy."""
+    def _judge_stored(self, version: Version, decision: Decision) -> Decision:
+        """Judge again from MLflow: another run may have made a duplicate, or changed the policy."""
         registry, record = self.registry, decision.record
         assert record is not None
         # Only with a readable record does a version know its copies.
         version = registry.version(self.model, version.number)
         if version.related_records:
-            for each in versions_holding(registry, self.model, record.revision, record.settings):
+            for each in versions_holding(registry, self.model, record.identity):
                 stored = registry.judge(each)
                 if each.number == version.number:
                     version = each
@@ -96,31 +99,30 @@ class Publisher:
             return overruled(decision, stored)
         return decision
 
-    def _notes(self, source: EncoderSource | None, version: Version | None) -> list[str]:
-        if source is None:
-            return ["Logged as a run only: embeddings and modules in memory never become versions."]
+    def _notices(
+        self, source: EncoderSource | None, version: Version | None, run: Run
+    ) -> list[Notice]:
+        """Explain why MLflow's version comparison, which reads source runs, lacks these scores."""
         if version is None:
-            return [f"Logged as a run only: {self.model} admits passing versions alone."]
-        return []
-
-    def _comparison_notes(self, version: Version, run: Run) -> list[str]:
-        """MLflow compares versions by the metrics of their source runs."""
+            never = "embeddings and modules in memory never become versions"
+            why = f"{self.model} admits passing versions alone" if source else never
+            return [Notice("run_only", f"Logged as a run only: {why}.")]
         if version.run_id != run.info.run_id:
-            return [
+            text = (
                 f"{version.uri} has no source run, so MLflow's version comparison cannot show its "
                 "scores. They are in its tags and in a run of their own."
-            ]
+            )
+            return [Notice("no_source_run", text, version.uri)]
         sharing = [
             str(other.version)
             for other in self.registry.search_versions(self.model)
             if other.run_id == version.run_id and str(other.version) != version.number
         ]
-        if not sharing:
-            return []
-        return [
+        text = (
             f"{version.uri} shares its source run with version {format_list(sharing)}, so MLflow's "
             "version comparison shows the latest scores for all. Their tags hold their own."
-        ]
+        )
+        return [Notice("shared_run", text, version.uri, versions=sharing)] if sharing else []
 
     def _create_version(self, run: Run, source: EncoderSource, decision: Decision) -> Version:
         client, run_id, record = self.registry.client, run.info.run_id, decision.record

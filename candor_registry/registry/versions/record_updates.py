@@ -24,6 +24,7 @@ _ATTEMPTS = 2
 
 
 def record_text(signer: Signer, record: Record) -> str:
+    """Return the signed text of a record, which must fit in one tag."""
     text = signer.dump(record)
     if len(text) > _MAX_RECORD_LENGTH:
         raise InputError(
@@ -34,27 +35,27 @@ def record_text(signer: Signer, record: Record) -> str:
 
 
 def overruled(decision: Decision, block: Decision) -> Decision:
-    """Keeps the scores, to be shown."""
+    """Turn a pass into a block, because of what another run stored. The scores stay, to show."""
     reason = f"It passes here, but not by what another run stored meanwhile. {reasons(block)[0]}"
     return replace(decision, block_reason=BlockReason("superseded", reason))
 
 
 def renew_record(
-    watch: ConflictMonitor,
+    monitor: ConflictMonitor,
     signer: Signer,
     policy: Policy,
     record: Record,
     existing: VerifiedVersion,
 ) -> tuple[Version, Decision]:
-    """A pass is not written over a concurrent run's block: it is `overruled`."""
-    registry, attempts = watch.registry, _ATTEMPTS
+    """Write the record to the version, unless that would put a pass over a concurrent block."""
+    registry, attempts = monitor.registry, _ATTEMPTS
     while True:
         # Read at the last moment, and again after a write that failed or lost a race.
-        version = registry.version(watch.model, existing.version.number)
+        version = registry.version(monitor.model, existing.version.number)
         existing = VerifiedVersion(version, existing.files)
-        known = with_history(registry, watch.model, record, existing)
+        known = with_history(registry, monitor.model, record, existing)
         decision = preview_decision(policy, known, existing, registry.trust)
-        if decision.passed and (block := watch.rival_block(policy, existing)):
+        if decision.passed and (block := monitor.concurrent_block(policy, existing)):
             return version, overruled(decision, block)
         assert decision.record is not None
         text = record_text(signer, _as_latest(registry, version, decision.record))
@@ -70,7 +71,7 @@ def renew_record(
 
 
 def _as_latest(registry: Registry, version: Version, record: Record) -> Record:
-    """Another machine's clock may be ahead. This record is the later one all the same."""
+    """Date the record after all earlier ones, even if another machine's clock was ahead."""
     earlier = [last_record(version.tags), *version.copy_records(registry.trust)]
     times = (each.scored_at + timedelta(milliseconds=1) for each in earlier if each)
     return record.model_copy(update={"scored_at": max([record.scored_at, *times])})

@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust: Trust) -> bool:
+    """Return whether the version's scores do not count, though it is promoted or used to pass."""
     decision = judge(policy, version, trust)
     if decision.block_reason is None:
         return False
@@ -22,7 +23,7 @@ def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust
     held = bool(version.aliases or version.promotions(decision))
     if not isinstance(record, Record):
         if held:
-            _pass_over(version, "has never been scored")
+            _warn_skipped(version, "has never been scored")
         return False
     if not (held or passed_before or _passes_on_its_own_data(version, policy, record)):
         return False
@@ -30,16 +31,16 @@ def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust
     digest = digest_if_there(version)
     if record.files and (record.files.location, record.files.digest) == (version.location, digest):
         return True
-    _pass_over(version, "no longer has the files that were scored")
+    _warn_skipped(version, "no longer has the files that were scored")
     return False
 
 
-def _pass_over(version: Version, why: str) -> None:
+def _warn_skipped(version: Version, why: str) -> None:
     logger.warning("%s %s, so it is left alone. `evaluate` can score it.", version.uri, why)
 
 
 def _passes_on_its_own_data(version: Version, policy: Policy, record: Record) -> bool:
-    """Finds the versions that passed even when the policy was changed by an earlier command."""
+    """Judge the record as if the policy still had its data: an earlier command may have run."""
     as_scored = policy.model_copy(
         update={
             "data": policy.data.model_copy(update={"fingerprint": record.data}),

@@ -1,20 +1,18 @@
 """A result in the forms that GitHub Actions reads: annotations, step outputs and a summary."""
 
 import json
-import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from candor_registry.errors import printable
 from candor_registry.report.ci.markdown import markdown_text
-from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.report.wording import summary
-from candor_registry.results import CandidateResult, Result
+from candor_registry.results import Result, ranking_score
 
 # GitHub drops a step's whole summary if it is over 1 MiB.
 _SUMMARY_BYTES = 900_000
 
 
-def _command(level: str, title: str, lines: list[str]) -> str:
+def _command(level: str, title: str, lines: Sequence[str]) -> str:
     def encoded(text: str, special: str) -> str:
         return "".join(f"%{ord(each):02X}" if each in special else each for each in printable(text))
 
@@ -28,7 +26,7 @@ def annotations(result: Result) -> Iterator[str]:
         yield _command("error", "CANDOR alarm", result.alarms)
     level = "warning" if result.verdict == "pass" else "error"
     for each in result.candidates:
-        title = f"CANDOR {each.verdict}: {candidate_name(each)}"
+        title = f"CANDOR {each.verdict}: {each.label}"
         if each.error:
             yield _command("error", title, [each.error.message])
         elif each.verdict != "pass":
@@ -41,15 +39,12 @@ def annotations(result: Result) -> Iterator[str]:
         yield _command("error", "CANDOR blocked", [summary(result), *result.notes])
 
 
-def _mean(candidate: CandidateResult) -> float:
-    scores = [finding.score for finding in candidate.findings.values() if finding.gated]
-    return sum(scores) / len(scores) if scores and all(map(math.isfinite, scores)) else math.inf
-
-
 def _model_uri(result: Result) -> str:
     """Return the alias's holder, or else the best passing version; nothing unless it passed."""
     passing = [each for each in result.candidates if each.verdict == "pass" and each.version]
-    best = result.promotion or min(passing, key=_mean, default=None)
+    best = result.promotion or min(
+        passing, key=lambda each: ranking_score(each.findings), default=None
+    )
     if result.verdict != "pass" or best is None or best.version is None:
         return ""
     return f"models:/{best.model}/{best.version}"

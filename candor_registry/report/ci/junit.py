@@ -7,7 +7,6 @@ from xml.etree import ElementTree as Xml
 
 from candor_registry.errors import printable
 from candor_registry.gate.decision import FindingResult
-from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.report.wording import number, summary
 from candor_registry.results import CandidateResult, Result
 
@@ -74,7 +73,7 @@ def junit_text(result: Result) -> str:
     taken: list[str] = []
     for candidate in result.candidates:
         # Viewers merge the cases of suites that share a name.
-        name = candidate_name(candidate)
+        name = candidate.label
         taken.append(name)
         name += f" ({taken.count(name)})" if taken.count(name) > 1 else ""
         _add_cases(

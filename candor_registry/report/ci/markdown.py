@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from candor_registry.errors import printable
 from candor_registry.gate.decision import FindingResult
 from candor_registry.report import wording
-from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.results import CandidateResult, Result
 
 _MARKS = {"pass": "✅", "blocked": "⛔", "error": "⚠️"}
@@ -50,7 +49,7 @@ def _bullets(lines: list[str]) -> str:
 
 
 def _candidate(candidate: CandidateResult) -> Iterator[str]:
-    name = escaped(candidate_name(candidate))
+    name = escaped(candidate.label)
     yield f"### {_MARKS[candidate.verdict]} {name}: {candidate.verdict}"
     details = [
         candidate.revision and f"revision {candidate.revision[:7]}",

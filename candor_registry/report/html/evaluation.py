@@ -10,7 +10,6 @@ from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.report import scales, wording
 from candor_registry.report.html.rendering import render
-from candor_registry.report.terminal.evaluation import candidate_name
 from candor_registry.results import Result
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         data=data,
         summary=wording.summary(result) if result.candidates else "",
         promotion=result.promotion and wording.promotion_line(result.promotion),
-        names=[candidate_name(candidate) for candidate in result.candidates],
+        names=[candidate.label for candidate in result.candidates],
         left_out=wording.left_out(result),
         blocks_all=format_list(_blocking_all(result), 6),
         gated={name: finding.gated for name, finding in findings},

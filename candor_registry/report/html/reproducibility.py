@@ -42,7 +42,7 @@ def _data(settings: DataSettings) -> dict[str, Any]:
 
 def _candidate(given: Candidate, result: CandidateResult) -> dict[str, Any]:
     encoder = str(result.encoder)
-    if given.is_version and result.version:
+    if given.kind == "version" and result.version:
         encoder = f"models:/{result.model}/{result.version}"
     elif not result.revision:  # it failed, so this is what the user typed
         encoder = Path(encoder).name if Path(encoder).is_absolute() else encoder

@@ -5,9 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from rich.console import Console
 
-from candor_registry.diagnostics.results import Diagnosed, DiagnosedCandidate, Explained
+from candor_registry.diagnostics.results import DiagnosedCandidate, DiagnosisResult
+from candor_registry.diagnostics.suite import Diagnosis
 from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import format_list
+from candor_registry.gate.decision import FindingResult
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.report.wording import number
 
@@ -16,21 +18,17 @@ def _beside(value: float, other: float) -> str:
     return f"{value:.2f} ({other:.2f})" if math.isfinite(value) else "-"
 
 
-def _of_the_score(explained: Explained) -> dict[str, str]:
-    found = explained.diagnosis
+def _of_the_score(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
     return {
-        "Finding": explained.name,
-        ">Score": number(explained.finding.score),
+        ">Score": number(finding.score),
         ">No rules": number(found.shortcuts.value),
         ">Random weights": number(found.random_weights_score.value),
         ">Unbalanced (chance)": _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
     }
 
 
-def _of_heads(explained: Explained) -> dict[str, str]:
-    found = explained.diagnosis
+def _of_heads(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
     return {
-        "Finding": explained.name,
         ">AUROC": number(found.probe_auroc.value),
         ">Margin cap": number(found.margin_cap.value),
         ">All miss (shuffled)": _beside(found.selection.value, found.selection.shuffled),
@@ -38,10 +36,9 @@ def _of_heads(explained: Explained) -> dict[str, str]:
     }
 
 
-def _of_erasure(explained: Explained) -> dict[str, str]:
-    erasure = explained.diagnosis.erasure_retention
+def _of_erasure(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
+    erasure = found.erasure_retention
     return {
-        "Finding": explained.name,
         ">Erased images": f"{erasure.images:,}" if erasure.images else "-",
         ">Retention": number(erasure.value),
         ">Minus the control's": number(erasure.difference),
@@ -49,7 +46,7 @@ def _of_erasure(explained: Explained) -> dict[str, str]:
 
 
 def _print_filled(console: Console, rows: Sequence[dict[str, str]]) -> None:
-    """Without the rows and columns that hold no number."""
+    """Print a table without the rows and columns that hold no number."""
     if rows := [row for row in rows if any(cell != "-" for cell in list(row.values())[1:])]:
         headers = [header for header in rows[0] if any(row[header] != "-" for row in rows)]
         print_table(console, headers, ([row[header] for header in headers] for row in rows))
@@ -57,25 +54,21 @@ def _print_filled(console: Console, rows: Sequence[dict[str, str]]) -> None:
 
 
 def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
-    say(console, f"{candidate.label}  [{candidate.result.verdict}]", "bold")
-    for row_of in (_of_the_score, _of_heads, _of_erasure):
-        _print_filled(console, [row_of(each) for each in candidate.explained])
-    for each in candidate.explained:
-        blocks = ", blocks" if each.finding.blocks else ""
-        say(
-            console,
-            f"{each.name} ({each.finding.status}{blocks})",
-            "bold red" if blocks else "bold",
-        )
-        for line in each.reading:
-            say(console, f"  {line}")
+    result, diagnoses = candidate.result, candidate.diagnoses.items()
+    say(console, f"{result.label}  [{result.verdict}]", "bold")
+    for cells in (_of_the_score, _of_heads, _of_erasure):
+        rows = [{"Finding": name} | cells(each, result.findings[name]) for name, each in diagnoses]
+        _print_filled(console, rows)
+    for name in candidate.diagnoses:
+        status, blocks = result.findings[name].status, result.findings[name].blocks
+        say(console, f"{name} ({status}{', blocks' * blocks})", "bold red" if blocks else "bold")
+        say(console, "\n".join(f"  {line}" for line in candidate.reading(name)))
+    for reason in () if diagnoses else result.reasons:
+        say(console, f"  {reason}")
     say(console)
     for analysis, reason, findings in candidate.gaps():
-        say(
-            console,
-            f"No {analysis}{f' for {format_list(findings, 4)}' if findings else ''}. {reason}",
-            "dim",
-        )
+        which = f" for {format_list(findings, 4)}" if findings else ""
+        say(console, f"No {analysis}{which}. {reason}", "dim")
     for note in candidate.result.notes:
         say(console, note, "dim")
     say(console)
@@ -95,7 +88,7 @@ def trend_lines(trends: Trends) -> Iterator[str]:
             yield f"Mean score by {name}: {measured} ({test})."
 
 
-def _print_comparison(console: Console, diagnosed: Diagnosed) -> None:
+def _print_comparison(console: Console, diagnosed: DiagnosisResult) -> None:
     candidates = [each for each in diagnosed.candidates if each.diagnoses]
     if len(candidates) < 2:
         say(console, "With one candidate there is nothing to compare across candidates.", "dim")
@@ -113,9 +106,9 @@ def _print_comparison(console: Console, diagnosed: Diagnosed) -> None:
     say(console, "\n".join(["", *trend_lines(diagnosed.across_candidates), ""]))
 
 
-def print_diagnosis(console: Console, diagnosed: Diagnosed) -> None:
+def print_diagnosis(console: Console, diagnosed: DiagnosisResult) -> None:
     for candidate in diagnosed.candidates:
-        if candidate.diagnoses:
+        if candidate.diagnoses or not candidate.result.error:
             _print_candidate(console, candidate)
     _print_comparison(console, diagnosed)
     legend = "Scores: 0 is perfect and 0.5 is chance. The margin cap is a loose upper bound."

@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from candor_registry.encoders.settings import labelled
+from candor_registry.encoders.settings import display_name
 from candor_registry.errors import pluralise
 from candor_registry.gate.decision import FindingResult
 from candor_registry.report import wording
@@ -12,14 +12,6 @@ from candor_registry.results import CandidateResult, Result
 
 VERDICT_STYLES = {"pass": "bold green", "blocked": "bold red", "error": "bold yellow"}
 _HEADERS = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "Gated", "Status")
-
-
-def candidate_name(candidate: CandidateResult) -> str:
-    if candidate.name:
-        return candidate.name
-    if candidate.encoder is None:
-        return f"{candidate.model} version {candidate.version}"
-    return labelled(candidate.encoder, candidate.settings)
 
 
 def _row(name: str, finding: FindingResult) -> list[str | Text]:
@@ -35,9 +27,9 @@ def _print_findings(console: Console, candidate: CandidateResult) -> None:
     details = [candidate.revision[:7]] if candidate.revision else []
     if candidate.version:
         details.append(f"{candidate.model} version {candidate.version}")
-    say(console, f"{candidate_name(candidate)}  [{', '.join(details)}]", "bold")
+    say(console, f"{candidate.label}  [{', '.join(details)}]", "bold")
     about = [
-        candidate.name and labelled(str(candidate.encoder), candidate.settings),
+        candidate.name and display_name(str(candidate.encoder), candidate.settings),
         candidate.parameters and _parameters(candidate.parameters),
         candidate.licence and f"licence {candidate.licence}",
     ]
@@ -56,7 +48,7 @@ def print_result(console: Console, result: Result) -> None:
 
     for candidate in result.candidates:
         label = plain(f"{candidate.verdict.upper():8}", VERDICT_STYLES[candidate.verdict])
-        console.print(label + plain(candidate_name(candidate)), soft_wrap=True)
+        console.print(label + plain(candidate.label), soft_wrap=True)
         lines = [*candidate.reasons, *(n for n in candidate.notes if n not in result.alarms)]
         if candidate.next_steps:
             lines.append(f"Next: {' '.join(candidate.next_steps)}")

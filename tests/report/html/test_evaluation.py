@@ -13,11 +13,10 @@ from candor_registry import Config, candor_score
 from candor_registry.gate.decision import decide
 from candor_registry.registry.session import RegistrySession
 from candor_registry.registry.versions import description
-from candor_registry.report import evidence
+from candor_registry.report import artifacts, evidence
 from candor_registry.report.html import evaluation
 from candor_registry.report.html.reproducibility import config_text
 from candor_registry.results import CandidateResult, Result
-from candor_registry.workflows import reporting
 from tests.gate import builders
 
 SCRIPT = "<script>alert(1)</script>|=1+1"
@@ -211,7 +210,7 @@ def test_no_failure_of_a_report_changes_the_verdict(cli, study, encoders, client
     run_id = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["run_id"]
     assert "✓ Pass" in logged(client, run_id)
     for owner, name in (
-        (reporting, "gather"),
+        (artifacts, "gather"),
         (evaluation, "render"),
         (RegistrySession, "log_plots"),
         (description, "summary"),

@@ -1,0 +1,109 @@
+"""Where a candidate's vectors come from. Each kind of candidate is one class here."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Protocol, Self
+
+from candor_registry._utils.digests import file_digest
+from candor_registry.data.dataset import Dataset
+from candor_registry.embedding.embedder import Embedder, Embeddings
+from candor_registry.embedding.precomputed import read_embeddings
+from candor_registry.encoders.settings import Candidate, CandidateKind, ModuleCandidate
+from candor_registry.encoders.source import EncoderSource, find_encoder
+from candor_registry.identity import EncoderIdentity
+
+
+class EmbeddingSource(Protocol):
+    """Gives one vector for each case of a data set."""
+
+    needs_images: ClassVar[bool]
+    can_be_version: ClassVar[bool]
+
+    @classmethod
+    def find(cls, candidate: Candidate) -> Self:
+        """Locate what the candidate names, without loading a model."""
+
+    @property
+    def encoder(self) -> EncoderSource | None:
+        """The files of an encoder that can be logged as a version and run again, if any."""
+
+    def identify(self) -> tuple[str, EncoderIdentity]:
+        """Return the name and the identity that the record of its scores states."""
+
+    def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
+        """Compute or read the vectors."""
+
+
+@dataclass(frozen=True)
+class CheckpointSource:
+    """A saved encoder: on the Hub, in a folder, or in a registered version."""
+
+    needs_images: ClassVar[bool] = True
+    can_be_version: ClassVar[bool] = True
+    encoder: EncoderSource
+
+    @classmethod
+    def find(cls, candidate: Candidate) -> Self:
+        return cls(find_encoder(candidate.encoder, candidate.settings))
+
+    def identify(self) -> tuple[str, EncoderIdentity]:
+        return self.encoder.name, self.encoder.identity
+
+    def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
+        return embedder.embed(self.encoder)
+
+
+@dataclass(frozen=True)
+class ModuleSource:
+    """A ``torch.nn.Module`` in the caller's memory."""
+
+    needs_images: ClassVar[bool] = True
+    can_be_version: ClassVar[bool] = False
+    candidate: ModuleCandidate
+    encoder: None = None
+
+    @classmethod
+    def find(cls, candidate: Candidate) -> Self:
+        assert isinstance(candidate, ModuleCandidate)
+        return cls(candidate)
+
+    def identify(self) -> tuple[str, EncoderIdentity]:
+        from candor_registry.encoders.in_memory import weights_digest
+
+        return self.candidate.encoder, EncoderIdentity(weights_digest(self.candidate.module), {})
+
+    def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
+        return embedder.embed_module(self.candidate)
+
+
+@dataclass(frozen=True)
+class PrecomputedSource:
+    """A file of vectors that the user computed."""
+
+    needs_images: ClassVar[bool] = False
+    can_be_version: ClassVar[bool] = False
+    file: Path
+    encoder: None = None
+
+    @classmethod
+    def find(cls, candidate: Candidate) -> Self:
+        return cls(Path(candidate.encoder))
+
+    def identify(self) -> tuple[str, EncoderIdentity]:
+        return self.file.name, EncoderIdentity(file_digest(self.file), {})
+
+    def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
+        return Embeddings(read_embeddings(self.file, dataset), parameters=None)
+
+
+_SOURCES: dict[CandidateKind, type[EmbeddingSource]] = {
+    "checkpoint": CheckpointSource,
+    "version": CheckpointSource,
+    "module": ModuleSource,
+    "precomputed": PrecomputedSource,
+}
+
+
+def source_type(candidate: Candidate) -> type[EmbeddingSource]:
+    """Return the class that handles this candidate, whose attributes say what it can do."""
+    return _SOURCES[candidate.kind]

@@ -1,0 +1,90 @@
+"""The options of an evaluation, and the mistakes in a request that show before any work."""
+
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from candor_registry._utils.progress import ProgressTracker, no_progress
+from candor_registry.config import Config, Device
+from candor_registry.embedding.executors.engines import Engine, check_ray
+from candor_registry.embedding.source import source_type
+from candor_registry.errors import InputError
+from candor_registry.gate.schema.names import check_alias, model_named_in
+from candor_registry.report.artifacts import ReportRequest
+
+Require = Literal["all", "any"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The keywords of `candor_registry.evaluate`, and where progress and reports go."""
+
+    device: Device = "auto"
+    require: Require | None = None
+    promote: str | None = None
+    dry_run: bool = False
+    require_policy: bool = False
+    store_weights: bool = False
+    engine: Engine = "local"
+    track: ProgressTracker = no_progress
+    report: ReportRequest = field(default_factory=ReportRequest)
+
+
+def makes_versions(config: Config) -> bool:
+    """Return whether any candidate can become a model version."""
+    return any(source_type(candidate).can_be_version for candidate in config.candidates)
+
+
+def check_request(config: Config, options: Options) -> Config:
+    """Refuse a request that cannot work. Returns the config, with its versions' model named."""
+    config = _with_model_of_versions(config)
+    if not config.candidates:
+        raise InputError(
+            "No candidate is named. Add one, such as facebook/dinov2-small, to the command "
+            "or to `candidates` in candor.yaml."
+        )
+    for candidate in config.candidates:
+        if candidate.changed() and not source_type(candidate).needs_images:
+            raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
+    for name, choices in (
+        ("device", get_args(Device)),
+        ("engine", get_args(Engine)),
+        ("require", (None, *get_args(Require))),
+    ):
+        if getattr(options, name) not in choices:
+            raise InputError(f"{name} must be one of {', '.join(filter(None, choices))}.")
+    for flag, given in (
+        ("--require-policy", options.require_policy),
+        ("--promote", options.promote is not None),
+        ("--store-weights", options.store_weights),
+        ("--log-pictures", options.report.log_pictures),
+    ):
+        if given and config.model is None:
+            raise InputError(f"{flag} needs a model. Add --model NAME, or `model` in candor.yaml.")
+    if options.promote is not None:
+        check_alias(options.promote)
+        if not makes_versions(config):
+            raise InputError(
+                "Embeddings and modules in memory cannot be promoted. Give the encoder as a "
+                "folder, a Hub repository or a registered version."
+            )
+    if options.engine == "ray":
+        check_ray(options.device)
+    elif options.device in ("cuda", "mps"):
+        from candor_registry._utils.devices import choose_device
+
+        choose_device(options.device)
+    return config
+
+
+def _with_model_of_versions(config: Config) -> Config:
+    """Take the model from the candidates that are versions, since those are scored in place."""
+    model = config.model
+    for uri in (each.encoder for each in config.candidates if each.kind == "version"):
+        owner = model_named_in(uri)
+        if model not in (None, owner):
+            raise InputError(
+                f"{uri} is scored in place, but this run is for {model!r}. "
+                f"Evaluate it on its own, with --model {owner}."
+            )
+        model = owner
+    return config.model_copy(update={"model": model})
