@@ -28,8 +28,8 @@ def test_a_waiver_lets_one_finding_through_and_shows_in_every_report(cli, study,
         ["audit"],
     ):
         finished = cli(*command)
-        waived = finished.notice("waived")
-        assert (waived.subject, str(waived.values["until"])) == ("Red", "2999-01-01")
+        until = {n.subject: str(n.values["until"]) for n in finished.notices if n.code == "waived"}
+        assert until == {"Blue": "2999-01-01", "Red": "2999-01-01"}
         assert "Agreed with [b]radiology[/b]" in finished.out
     assert client.get_model_version("m", "1").tags["candor.gate"] == "pass"
 
