@@ -25,12 +25,12 @@ def test_a_waiver_lets_one_finding_through_and_shows_in_every_report(cli, study,
         ["promote", "models:/m/1", "--alias", "champion"],
         ["gate", "models:/m/1"],
         ["evaluate", encoders.blind],
-        ["audit"],
     ):
         finished = cli(*command)
         until = {n.subject: str(n.values["until"]) for n in finished.notices if n.code == "waived"}
         assert until == {"Blue": "2999-01-01", "Red": "2999-01-01"}
-        assert "Agreed with [b]radiology[/b]" in finished.out
+        assert all(each in finished.out for each in finished.notices)
+    assert "Waived until 2999-01-01: Red (Agreed with [b]radiology[/b])" in cli("audit").out
     assert client.get_model_version("m", "1").tags["candor.gate"] == "pass"
 
     waiver = client.get_model_version("m", "1").tags["candor.waiver.Red"]
@@ -46,7 +46,8 @@ def test_only_a_whole_waiver_lets_a_stale_version_through(cli, study, encoders, 
     cli("waive", "models:/m/1", "--finding", "Red", *WHY)
     cli("gate", "models:/m/1", expect=1)
     cli("waive", "models:/m/1", "--all", *WHY)
-    assert cli("promote", "models:/m/1", "--alias", "champion").notice("waived").subject is None
+    notices = cli("promote", "models:/m/1", "--alias", "champion").notices
+    assert {each.subject for each in notices if each.code == "waived"} == {None, "Red"}
 
 
 def test_wrong_waivers_write_nothing(cli, study, client):
