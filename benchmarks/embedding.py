@@ -1,8 +1,8 @@
-"""The embedding loop against a stock DataLoader, and against the forward pass alone.
+"""Time the embedding loop against a stock DataLoader, and against the forward pass alone.
 
 Usage: python -m benchmarks.embedding FOLDER_OF_IMAGES
 
-Loading the model is left out on both sides. Each of our runs starts with an empty cache.
+Loading the model is never timed. Each of our runs starts with an empty cache.
 """
 
 import statistics
@@ -76,6 +76,7 @@ def _first_pixels(processor: Any, image: Image.Image) -> torch.Tensor:
 
 
 def ours(name: str, files: list[Path]) -> float:
+    """Return the seconds that `Embedder` takes for the files, once the model is loaded."""
     started = []
 
     @contextmanager
@@ -90,12 +91,13 @@ def ours(name: str, files: list[Path]) -> float:
 
 
 def rates(count: int, *works: Callable[[], float]) -> list[float]:
+    """Return each work's median rate in images a second, over rounds that alternate them."""
     timings = [[work() for work in works] for _ in range(ROUNDS)]
     return [count / statistics.median(each) for each in zip(*timings, strict=True)]
 
 
 def write_large(files: list[Path], folder: Path) -> list[Path]:
-    """With some grain, so that they compress as little as full-size radiographs do."""
+    """Write 1,024 px copies, with grain so that they compress as little as radiographs do."""
     rng = np.random.default_rng(0)
     for file in files:
         large = Image.open(file).convert("L").resize((1024, 1024), Image.Resampling.BICUBIC)
@@ -105,6 +107,7 @@ def write_large(files: list[Path], folder: Path) -> list[Path]:
 
 
 def against_stock(name: str, files: list[Path]) -> tuple[bool, float]:
+    """Return whether we beat the best-tuned DataLoader by the target, and our rate."""
     stock = Stock(name, files)
     stock.forward([stock[0][None]])
     counts = sorted({0, 1, usable_cores() // 2, usable_cores()})
@@ -118,7 +121,7 @@ def against_stock(name: str, files: list[Path]) -> tuple[bool, float]:
 
 
 def against_forward(name: str, files: list[Path]) -> bool:
-    """The baseline gets the better layout and batch size too."""
+    """Return whether we keep up with the bare forward pass at its best layout and batch size."""
     stock = Stock(name, files)
     pixels = torch.stack([stock[index] for index in range(len(files))])
 

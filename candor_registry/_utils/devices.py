@@ -15,8 +15,13 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 R = TypeVar("R")
 
+# torch's switches are global. With a stack, the last thread out restores what the first one found.
+_saved_precisions: list[list[str]] = []
+_precision_lock = Lock()
+
 
 def choose_device(name: str) -> torch.device:
+    """Return the device of that name. ``auto`` takes CUDA, then MPS, then the CPU."""
     available = {
         "cuda": torch.cuda.is_available(),
         "mps": torch.backends.mps.is_available(),
@@ -31,7 +36,7 @@ def choose_device(name: str) -> torch.device:
 
 
 def visible_devices(name: str) -> list[torch.device]:
-    """Every GPU that CUDA_VISIBLE_DEVICES leaves, or else the one device."""
+    """Return every GPU that CUDA_VISIBLE_DEVICES leaves, or else the one chosen device."""
     device = choose_device(name)
     if device.type != "cuda":
         return [device]
@@ -39,14 +44,14 @@ def visible_devices(name: str) -> list[torch.device]:
 
 
 def to_device(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """From pinned memory, CUDA copies without holding up the caller."""
+    """Copy a tensor to the device: to CUDA from pinned memory, so that the caller need not wait."""
     if device.type == "cuda":
         return tensor.pin_memory().to(device, non_blocking=True)
     return tensor.to(device)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA's allocator has an exception of its own."""
+    """Return whether a device ran out of memory. Only CUDA has an exception class for that."""
     signs = ("out of memory", "can't allocate memory", "_alloc_failed")
     return isinstance(error, torch.OutOfMemoryError) or (
         isinstance(error, RuntimeError) and any(sign in str(error).lower() for sign in signs)
@@ -61,58 +66,41 @@ class AdaptiveBatchSize:
         self._what = what
 
     def map(self, work: Callable[[Sequence[T]], R], items: Sequence[T]) -> Iterator[R]:
+        """Yield ``work(batch)`` for consecutive batches, retrying smaller if memory runs out."""
         done = 0
         while done < len(items):
             batch = items[done : done + self.size]
-            if (result := self._attempt(work, batch)) is not None:
+            try:
+                result = work(batch)
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+                if len(batch) == 1:
+                    raise CandorError(
+                        f"{self._what} runs out of memory even for one image. Free the device, "
+                        "lower `image_size`, or use --device cpu."
+                    ) from error
+            else:
                 done += len(batch)
                 yield result
-            elif torch.cuda.is_initialized():
-                torch.cuda.empty_cache()  # only now are the failed attempt's tensors gone
-
-    def _attempt(self, work: Callable[[Sequence[T]], R], batch: Sequence[T]) -> R | None:
-        try:
-            return work(batch)
-        except RuntimeError as error:
-            if not is_out_of_memory(error):
-                raise
-            if len(batch) == 1:
-                raise CandorError(
-                    f"{self._what} runs out of memory even for one image. Free the device, "
-                    "lower `image_size`, or use --device cpu."
-                ) from error
-        self.size = len(batch) // 2
-        logger.info("%s ran out of memory. Going on in batches of %s.", self._what, self.size)
-        return None
+                continue
+            self.size = len(batch) // 2
+            logger.info("%s ran out of memory. Going on in batches of %s.", self._what, self.size)
+            torch.cuda.empty_cache()  # only after `except` are the failed attempt's tensors gone
 
 
-class _FullPrecision:
-    """torch's switches are global, so the first thread in sets them, and the last restores them."""
-
-    def __init__(self) -> None:
-        self._lock = Lock()
-        self._users = 0
-        self._before: list[tuple[Any, str]] = []
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._users:
-                all_: Any = torch.backends
-                backends = (all_.cuda.matmul, all_.cudnn.conv, all_.mkldnn.matmul, all_.mkldnn.conv)
-                self._before = [(backend, backend.fp32_precision) for backend in backends]
-                for backend in backends:
-                    backend.fp32_precision = "ieee"
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    for backend, precision in self._before:
-                        backend.fp32_precision = precision
-
-
-full_precision = _FullPrecision()
-"""CUDA convolutions use TF32 by default, which keeps 10 bits of mantissa."""
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Compute in true float32. CUDA convolutions default to TF32, with 10 bits of mantissa."""
+    every: Any = torch.backends
+    backends = (every.cuda.matmul, every.cudnn.conv, every.mkldnn.matmul, every.mkldnn.conv)
+    with _precision_lock:
+        _saved_precisions.append([backend.fp32_precision for backend in backends])
+        for backend in backends:
+            backend.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        with _precision_lock:
+            for backend, precision in zip(backends, _saved_precisions.pop(), strict=True):
+                backend.fp32_precision = precision

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,6 @@ from candor_registry.diagnostics.erasure import (
 )
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.encoders.untrained import REBUILDABLE, UntrainedSource
 from candor_registry.errors import DataError, InputError
 from candor_registry.metric.inputs import Floats, as_embeddings
 
@@ -43,7 +42,7 @@ _NO_ENCODER = "Ready-made embeddings come without an encoder to run."
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class _ErasedImage(ImageFile):
-    """Its digest is that of the filled-in picture, so the cache never takes it for the original."""
+    """An image with a region filled in. Its own digest keeps it apart in the cache."""
 
     original: ImageFile
     region: Region = field(compare=False)
@@ -51,19 +50,19 @@ class _ErasedImage(ImageFile):
 
     def load(self) -> Image.Image:
         picture = self.original.load().convert("RGB")
-        where: Flags | None = self.region.draw(picture.size)
-        if self.control and where is not None:
-            where = _control_of(self.original, where)
-        assert where is not None
-        return Image.fromarray(filled(np.asarray(picture), where))
+        mask: Flags | None = self.region.draw(picture.size)
+        if self.control and mask is not None:
+            mask = _control_of(self.original, mask)
+        assert mask is not None
+        return Image.fromarray(filled(np.asarray(picture), mask))
 
 
 def _control_of(image: ImageFile, region: Flags) -> Flags | None:
     return control_region(region, int(image.digest[:16], 16))
 
 
-def _erased(image: ImageFile, region: Region, where: Flags, *, control: bool) -> ImageFile:
-    place = hashlib.sha256(np.packbits(where).tobytes()).hexdigest()
+def _erased(image: ImageFile, region: Region, mask: Flags, *, control: bool) -> ImageFile:
+    place = hashlib.sha256(np.packbits(mask).tobytes()).hexdigest()
     digest = digest_of(["erased", FILLING_RULE, image.digest, place])
     return _ErasedImage(
         image.name, image.path, digest, original=image, region=region, control=control
@@ -72,6 +71,8 @@ def _erased(image: ImageFile, region: Region, where: Flags, *, control: bool) ->
 
 @dataclass(frozen=True)
 class Erasure:
+    """One image with its finding erased, and with a control region erased if one fits."""
+
     row: int
     size: float
     """The share of the image that the finding covers."""
@@ -80,24 +81,25 @@ class Erasure:
 
 
 def plan_erasures(dataset: Dataset, regions: Mapping[int, Region]) -> list[Erasure]:
-    """One finding's, for all candidates: one image of a patient. It checks each region."""
+    """Plan one finding's erasures, for one image of each patient, and check each region."""
     rng, plan = np.random.default_rng(SEED), []
-    for row in one_per_patient(np.array(sorted(regions), np.intp), dataset.patients, rng)[
-        :MAX_ERASED
-    ]:
+    rows = one_per_patient(np.array(sorted(regions), np.intp), dataset.patients, rng)
+    for row in rows[:MAX_ERASED]:
         assert dataset.images is not None
         image, region = dataset.images[row], regions[row]
-        where = region.draw(image.load().size)
-        if where.any():
-            other = _control_of(image, where)
+        mask = region.draw(image.load().size)
+        if mask.any():
+            other = _control_of(image, mask)
             control = None if other is None else _erased(image, region, other, control=True)
-            erased = _erased(image, region, where, control=False)
-            plan.append(Erasure(int(row), float(where.mean()), erased, control))
+            erased = _erased(image, region, mask, control=False)
+            plan.append(Erasure(int(row), float(mask.mean()), erased, control))
     return plan
 
 
 @dataclass(frozen=True)
 class Reembedder:
+    """Runs a candidate's encoder again, for the analyses that its vectors alone cannot give."""
+
     source: EncoderSource | None
     dataset: Dataset
     device: str
@@ -109,16 +111,19 @@ class Reembedder:
     def random_weights(
         self, findings: Mapping[str, ScoredFinding]
     ) -> dict[str, RandomWeightsScore]:
+        """Score each finding with the same architecture before any training."""
+
         def undefined(reason: str) -> dict[str, RandomWeightsScore]:
             return dict.fromkeys(findings, RandomWeightsScore(reason=reason))
 
         source, data = self.source, self.dataset
         if source is None or data.images is None:
             return undefined(_NO_ENCODER)
-        if source.library not in REBUILDABLE:
+        if not source.backend.can_reinitialise:
             return undefined(f"A {source.library} model does not say how it was initialised.")
+        untrained = replace(source, name=f"{source.name} with random weights", random_seed=SEED)
         try:
-            vectors = self._embed(UntrainedSource.of(source, SEED), data.images)
+            vectors = self._embed(untrained, data.images)
             as_embeddings(vectors, lambda index: f"row {data.rows[index]}")
         except InputError as error:
             return undefined(_as_reason(error, "With random weights"))
@@ -134,16 +139,17 @@ class Reembedder:
         plans: Mapping[str, list[Erasure]],
         findings: Mapping[str, ScoredFinding],
     ) -> dict[str, ErasureRetention]:
+        """Measure how much each finding's vectors change when the finding is filled in."""
+
         def undefined(reason: str) -> dict[str, ErasureRetention]:
             return dict.fromkeys(findings, ErasureRetention(reason=reason))
 
         if self.source is None:
             return undefined(_NO_ENCODER)
-        if self.source.library == "pyfunc":
+        if not self.source.backend.takes_pixels:
             # The change could come from its decoding of another format, and not from the erasure.
-            return undefined(
-                "A pyfunc model reads the files itself, so its pixels cannot be edited."
-            )
+            model = f"A {self.source.library} model"
+            return undefined(f"{model} reads the files itself, so its pixels cannot be edited.")
         images = [
             i for plan in plans.values() for each in plan for i in (each.erased, each.control) if i
         ]
@@ -162,7 +168,7 @@ class Reembedder:
 
 
 def _as_reason(error: InputError, when: str) -> str:
-    """The message can name an image, so it stays out of what is stored."""
+    """Log the error, and return a reason to store. The error itself may name an image."""
     if isinstance(error, DataError):
         raise error
     logger.warning("%s", error)
@@ -178,12 +184,12 @@ def _retention(
     if not plan:
         return ErasureRetention(reason="No positive image has a mask or a box.")
 
-    def kept(row: int, image: ImageFile | None) -> float:
+    def similarity(row: int, image: ImageFile | None) -> float:
         return float(cosines(before[row][None], after[image.digest][None])[0]) if image else np.nan
 
     return erasure_retention(
-        np.array([kept(each.row, each.erased) for each in plan]),
-        np.array([kept(each.row, each.control) for each in plan]),
+        np.array([similarity(each.row, each.erased) for each in plan]),
+        np.array([similarity(each.row, each.control) for each in plan]),
         np.array([each.size for each in plan]),
         discordance[[each.row for each in plan]],
     )

@@ -1,1 +1,1 @@
-"""The extraction loop and its cache."""
+"""Turn a data set's images into vectors, and cache them."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.embedding.cache.store import EmbeddingCache, Vectors
-from candor_registry.encoders.sanity_check import not_finite
+from candor_registry.encoders.sanity_check import not_finite_error
 from candor_registry.encoders.settings import Precision
 from candor_registry.errors import InputError
 
@@ -14,6 +14,8 @@ _ROUNDING = 32 * float(np.finfo(np.float32).eps)
 
 
 class EmbeddingJob:
+    """Collects one vector for each image, or in `failure` the reason why it cannot."""
+
     def __init__(
         self,
         name: str,
@@ -25,7 +27,7 @@ class EmbeddingJob:
         self.failure: BaseException | None = None
         self._precision = precision
         self._cache = cache
-        self._parameters = cache.parameters if cache else None
+        self.parameters = cache.parameters if cache else None
         self._digests = [image.digest for image in images]
         self._rows = {digest: row for row, digest in reversed(list(enumerate(self._digests)))}
         self._missing = set(self._rows)
@@ -37,29 +39,26 @@ class EmbeddingJob:
     def missing(self) -> int:
         return len(self._missing)
 
-    @property
-    def parameters(self) -> int | None:
-        return self._parameters
-
-    def note_parameters(self, count: int) -> None:
-        self._parameters = count
+    def set_parameters(self, count: int) -> None:
+        self.parameters = count
         if self._cache:
-            self._cache.keep_parameters(count)
+            self._cache.save_parameters(count)
 
-    def wants(self, image: ImageFile) -> bool:
+    def needs(self, image: ImageFile) -> bool:
         return self.failure is None and image.digest in self._missing
 
     def add(self, images: Sequence[ImageFile], vectors: Vectors) -> None:
+        """Check and keep a batch of new vectors. `save` writes them to the cache."""
         if len(vectors) != len(images):
             raise InputError(
                 f"{self.name} gives {len(vectors)} vectors for {len(images)} images. "
                 "It must not skip or add any."
             )
         if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
-            raise not_finite(self.name, self._precision, f" for {images[bad[0]].name}")
-        self._unsaved += self._take([image.digest for image in images], vectors)
+            raise not_finite_error(self.name, self._precision, f" for {images[bad[0]].name}")
+        self._unsaved += self._store([image.digest for image in images], vectors)
 
-    def _take(self, digests: Sequence[str], vectors: Vectors) -> list[str]:
+    def _store(self, digests: Sequence[str], vectors: Vectors) -> list[str]:
         places = [place for place, digest in enumerate(digests) if digest in self._missing]
         taken = [digests[place] for place in places]
         if taken:
@@ -81,12 +80,12 @@ class EmbeddingJob:
         """Save what is new, and take what earlier or concurrent runs have saved."""
         self.save()
         for shard in self._cache.new_shards() if self._cache and self._missing else ():
-            self._take(*shard)
+            self._store(*shard)
             if not self._missing:
                 return
 
     def vectors(self) -> Vectors:
-        """One for each image."""
+        """Return one vector for each image, duplicates included, or raise the job's failure."""
         if self.failure:
             raise self.failure
         assert not self._missing

@@ -1,54 +1,24 @@
-"""What each library's module hands over, and the pooling and preprocessing that they share."""
+"""What a backend returns, and the pooling that the backends share."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
 
 import torch
-from PIL import Image
-from torchvision import transforms
 
+from candor_registry.encoders.preprocessing import Pixels, Preprocessor
 from candor_registry.encoders.settings import Pooling
 from candor_registry.errors import InputError, format_list
-
-Pixels = Any
-"""A tensor, or a mapping of tensors for a model that takes several."""
-Transform = Callable[[Image.Image], Pixels]
 
 
 @dataclass(frozen=True)
 class Backbone:
+    """A model as its library loaded it, with its forward pass and its preprocessing."""
+
     module: torch.nn.Module
     forward: Callable[[Pixels], torch.Tensor]
-    """From a batch of pixels to one vector per image."""
-    transform: Transform
-    """The publisher's preprocessing."""
-    normalise: Transform
-    """The same without resizing and cropping."""
-    size: tuple[int, int] | None = None
-    """The input's width and height, where the transform's output does not show them."""
-    greyscale: bool = False
-
-
-def normaliser(mean: Sequence[float], std: Sequence[float]) -> Transform:
-    steps: Transform = transforms.Compose([transforms.ToTensor(), transforms.Normalize(mean, std)])
-    return steps
-
-
-def split_geometry(transform: Transform) -> tuple[Transform, Transform]:
-    """The leading steps that treat each channel alike, and the rest."""
-    whole: Any = transform
-    steps = whole.transforms if type(whole) is transforms.Compose else [whole]
-    geometry = list(
-        takewhile(lambda s: type(s) in (transforms.Resize, transforms.CenterCrop), steps)
-    )
-    return transforms.Compose(geometry), transforms.Compose(steps[len(geometry) :])
-
-
-def per_channel(values: tuple[float, ...], channels: int = 3) -> tuple[float, ...]:
-    return values * channels if len(values) == 1 else values
+    """Turns a batch of pixels into one vector per image."""
+    preprocessor: Preprocessor
 
 
 def missing_weights(name: str, keys: Sequence[str], fix: str = "") -> InputError:
@@ -72,12 +42,12 @@ def pool_tokens(
 
 
 def pool_grid(features: torch.Tensor, pooling: Pooling) -> torch.Tensor:
-    """Pool (images, width, rows, columns)."""
+    """Pool a feature map of shape (images, width, rows, columns)."""
     return pool_tokens(features.flatten(2).transpose(1, 2), pooling, prefix=0, has_cls=False)
 
 
 def pool_unknown(features: torch.Tensor, pooling: Pooling, pixels: torch.Tensor) -> torch.Tensor:
-    """Pool an architecture that we do not know. A square image gives a square of patches."""
+    """Pool an unknown architecture's output, assuming a square of patches for a square image."""
     if pooling == "default":
         return features
     if features.ndim == 2:

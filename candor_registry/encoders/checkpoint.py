@@ -1,39 +1,29 @@
-"""Which library a checkpoint is for, and which of its files are needed."""
+"""Inspect a checkpoint without loading it: its library, files, own code and licence."""
 
 import json
 import re
 from collections.abc import Collection
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import yaml
 
+from candor_registry.encoders.backends import BACKENDS, CONFIG, OPEN_CLIP_CONFIG
 from candor_registry.errors import InputError, first_line, format_list
 
-Library = Literal["timm", "transformers", "open_clip", "pytorch", "pyfunc"]
-"""The last two are MLflow flavours."""
-
-CONFIG = "config.json"
-OPEN_CLIP_CONFIG = "open_clip_config.json"
 PROCESSOR_CONFIGS = ("preprocessor_config.json", "processor_config.json")
 MODEL_CARD = "README.md"
-
-# A config and the weights that go with it, in order of preference: safetensors first.
-_LAYOUTS = (
-    (CONFIG, "model.safetensors"),
-    (CONFIG, "model.safetensors.index.json", "model-*-of-*.safetensors"),
-    (CONFIG, "pytorch_model.bin"),
-    (CONFIG, "pytorch_model.bin.index.json", "pytorch_model-*-of-*.bin"),
-    (CONFIG, "model.pth"),
-    (OPEN_CLIP_CONFIG, "open_clip_model.safetensors"),
-    (OPEN_CLIP_CONFIG, "open_clip_pytorch_model.safetensors"),
-    (OPEN_CLIP_CONFIG, "open_clip_pytorch_model.bin"),
-)
+_SHARDS = {
+    "model.safetensors.index.json": "model-*-of-*.safetensors",
+    "pytorch_model.bin.index.json": "pytorch_model-*-of-*.bin",
+}
 
 
 def needed_files(name: str, available: Collection[str], *, code: bool = False) -> list[str]:
-    layout = next((each for each in _LAYOUTS if set(each[:2]) <= set(available)), None)
+    """Choose the files to load: a config, one form of the weights, and any code if ``code``."""
+    layouts = ((b.config, w) for b in BACKENDS.values() if b.config for w in b.weights)
+    layout = next((each for each in layouts if set(each) <= set(available)), None)
     if layout is None:
         raise InputError(
             f"{name} is not a saved timm, transformers or open_clip model: it needs {CONFIG} with "
@@ -44,7 +34,7 @@ def needed_files(name: str, available: Collection[str], *, code: bool = False) -
             f"{name} holds a PEFT adapter beside its weights. Merge the two with "
             "`merge_and_unload()`, and save the result to a new folder."
         )
-    wanted = list(layout)
+    wanted = [*layout, *(_SHARDS[file] for file in layout if file in _SHARDS)]
     if CONFIG in layout:
         wanted += [*PROCESSOR_CONFIGS, "*.py"] if code else PROCESSOR_CONFIGS
     return sorted(
@@ -53,7 +43,7 @@ def needed_files(name: str, available: Collection[str], *, code: bool = False) -
 
 
 def weights_file(files: Collection[str]) -> str:
-    """The first, if there are shards."""
+    """Return the file that holds the weights, or the first of their shards."""
     return next(file for file in sorted(files) if not file.endswith((".json", ".py")))
 
 
@@ -72,22 +62,20 @@ def check_shards(name: str, folder: Path, files: Collection[str]) -> None:
             raise InputError(f"{name} lacks {format_list(absent, 3)}. Use a complete checkpoint.")
 
 
-def library_of(name: str, folder: Path, files: Collection[str]) -> Library:
-    if OPEN_CLIP_CONFIG in files:
-        return "open_clip"
-    config = read_config(name, folder)
-    if "architecture" in config:
-        return "timm"
-    if "model_type" in config:
-        return "transformers"
+def library_of(name: str, folder: Path, files: Collection[str]) -> str:
+    """Return the key in `BACKENDS` of the library that saved the checkpoint."""
+    for library, backend in BACKENDS.items():
+        config, key = backend.config or "", backend.config_key
+        if config in files and (key is None or key in read_config(name, folder, config)):
+            return library
     raise InputError(
         f"The {CONFIG} of {name} is neither timm's (`architecture`) nor transformers' "
         "(`model_type`). Save the model with one of those libraries."
     )
 
 
-def own_classes(name: str, folder: Path, files: Collection[str]) -> list[str]:
-    """The classes that a transformers checkpoint wants loaded from its own code."""
+def remote_code_classes(name: str, folder: Path, files: Collection[str]) -> list[str]:
+    """Return the classes that a transformers checkpoint wants loaded from its own code."""
     maps = [
         read_config(name, folder, file).get("auto_map") or {}
         for file in (CONFIG, *PROCESSOR_CONFIGS)
@@ -97,8 +85,8 @@ def own_classes(name: str, folder: Path, files: Collection[str]) -> list[str]:
     return [str(each[auto]) for each in maps for auto in loaded if auto in each]
 
 
-def licence_in(folder: Path) -> str | None:
-    """What the model card declares."""
+def read_licence(folder: Path) -> str | None:
+    """Return the licence that the model card declares, if any."""
     try:
         card = (folder / MODEL_CARD).read_text(encoding="utf-8-sig", errors="replace")
         header = re.match(r"\s*---\s*\n(.*?)\n---", card, re.S)

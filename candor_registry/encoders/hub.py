@@ -11,6 +11,7 @@ import huggingface_hub
 from huggingface_hub.file_download import repo_folder_name
 
 from candor_registry.encoders import checkpoint
+from candor_registry.encoders.backends import BACKENDS
 from candor_registry.encoders.hub_errors import hub_error, is_retryable, requested_wait, status_of
 from candor_registry.errors import CandorError, InputError
 
@@ -25,37 +26,37 @@ _LONGEST_PAUSE = 300
 
 
 def check_access(repository: str, revision: str | None) -> None:
-    """Raises what `fetch` would raise, and downloads nothing."""
+    """Raise what `fetch` would raise, without downloading anything."""
     try:
-        commit, available = _listing(repository, revision)
+        commit, available = _list_files(repository, revision)
         # Anyone may list a gated repository, so ask for the weights' headers too.
         weights = checkpoint.weights_file(checkpoint.needed_files(repository, available))
         url = huggingface_hub.hf_hub_url(repository, weights, revision=commit)
-        _retrying(partial(huggingface_hub.get_hf_file_metadata, url, timeout=_TIMEOUT_SECONDS))
+        _with_retries(partial(huggingface_hub.get_hf_file_metadata, url, timeout=_TIMEOUT_SECONDS))
     except Exception as error:
-        _from_cache(error, repository, revision, code=False)
+        _fall_back_to_cache(error, repository, revision, code=False)
 
 
 def fetch(repository: str, revision: str | None, *, code: bool = False) -> tuple[Path, list[str]]:
-    """The snapshot's folder, which is named after its commit, and the files to use in it."""
+    """Download a checkpoint. Return its folder, which is named after the commit, and its files."""
     try:
-        commit, available = _listing(repository, revision)
+        commit, available = _list_files(repository, revision)
         files = checkpoint.needed_files(repository, available, code=code)
         card = {checkpoint.MODEL_CARD} & set(available)  # it names the licence
         download = partial(huggingface_hub.hf_hub_download, repository, revision=commit)
         # The weights come last, so that a cache which holds them holds the rest too.
         for file in sorted([*files, *card], key=lambda f: not f.endswith((".json", ".py", ".md"))):
             # The client itself resumes a download, and waits out a rate limit.
-            path = _retrying(partial(download, file), when=lambda e: (status_of(e) or 0) >= 500)
+            path = _with_retries(partial(download, file), when=lambda e: (status_of(e) or 0) >= 500)
     except Exception as error:
-        return _from_cache(error, repository, revision, code=code)
-    _remember(repository, revision or "main", commit)
+        return _fall_back_to_cache(error, repository, revision, code=code)
+    _write_ref(repository, revision or "main", commit)
     return Path(path).parent, files
 
 
-def _listing(repository: str, revision: str | None) -> tuple[str, list[str]]:
+def _list_files(repository: str, revision: str | None) -> tuple[str, list[str]]:
     api = huggingface_hub.HfApi()
-    info = _retrying(
+    info = _with_retries(
         partial(api.model_info, repository, revision=revision, timeout=_TIMEOUT_SECONDS)
     )
     if not info.sha:
@@ -63,7 +64,7 @@ def _listing(repository: str, revision: str | None) -> tuple[str, list[str]]:
     return info.sha, [file.rfilename for file in info.siblings or ()]
 
 
-def _retrying(request: Callable[[], T], when: Callable[[Exception], bool] = is_retryable) -> T:
+def _with_retries(request: Callable[[], T], when: Callable[[Exception], bool] = is_retryable) -> T:
     for pause in _PAUSES:
         try:
             return request()
@@ -78,10 +79,10 @@ def _retrying(request: Callable[[], T], when: Callable[[Exception], bool] = is_r
     return request()
 
 
-def _from_cache(
+def _fall_back_to_cache(
     error: Exception, repository: str, revision: str | None, *, code: bool
 ) -> tuple[Path, list[str]]:
-    """The cache stands in for a Hub that fails, but not for one that refuses."""
+    """Return the cached checkpoint if the Hub failed. Raise if it refused, or none is cached."""
     if isinstance(error, CandorError):
         raise error
     failure = hub_error(error, repository, revision)
@@ -92,8 +93,8 @@ def _from_cache(
     return cached
 
 
-def _remember(repository: str, revision: str, commit: str) -> None:
-    """Files fetched by commit leave no note of the branch, and working offline needs one."""
+def _write_ref(repository: str, revision: str, commit: str) -> None:
+    """Note the branch's commit for offline use, which fetching by commit does not do."""
     if revision == commit:
         return
     folder = repo_folder_name(repo_id=repository, repo_type="model")
@@ -107,7 +108,7 @@ def _remember(repository: str, revision: str, commit: str) -> None:
 
 
 def _cached(repository: str, revision: str | None, code: bool) -> tuple[Path, list[str]] | None:
-    for name in (checkpoint.CONFIG, checkpoint.OPEN_CLIP_CONFIG):
+    for name in dict.fromkeys(each.config for each in BACKENDS.values() if each.config):
         config = huggingface_hub.try_to_load_from_cache(repository, name, revision=revision)
         if isinstance(config, str):
             folder = Path(config).parent

@@ -24,7 +24,7 @@ def is_retryable(error: Exception) -> bool:
 
 
 def requested_wait(error: BaseException) -> int | None:
-    """The seconds after which the Hub will take requests again, if it says."""
+    """Return the seconds after which the Hub will take requests again, if it says."""
     if not isinstance(error, hub_errors.HfHubHTTPError):
         return None
     headers = error.response.headers
@@ -36,6 +36,7 @@ def requested_wait(error: BaseException) -> int | None:
 
 
 def hub_error(error: BaseException, repository: str, revision: str | None) -> CandorError:
+    """Translate a failed request. A refusal, which the user must fix, becomes an `InputError`."""
     if isinstance(error, hub_errors.LocalEntryNotFoundError) and error.__cause__:
         error = error.__cause__
     refusal = _refusal(error, repository, revision)

@@ -1,4 +1,4 @@
-"""A ``torch.nn.Module`` that the caller holds, with its transform."""
+"""Use a ``torch.nn.Module`` that the caller holds in memory as an encoder."""
 
 import hashlib
 import os
@@ -10,9 +10,10 @@ import torch
 from PIL import Image
 
 from candor_registry._utils.devices import choose_device
-from candor_registry.encoders.backends.pytorch_models import only_tensor
+from candor_registry.encoders.backends.pytorch_models import require_tensor
 from candor_registry.encoders.base import Backbone
 from candor_registry.encoders.encoder import Encoder
+from candor_registry.encoders.preprocessing import Preprocessor
 from candor_registry.encoders.sanity_check import translate_errors
 from candor_registry.encoders.settings import Candidate, ModuleCandidate
 from candor_registry.errors import InputError
@@ -25,15 +26,26 @@ def module_candidate(
     name: str | None = None,
     training_patients: str | os.PathLike[str] | None = None,
 ) -> Candidate:
-    """A candidate for the ``candidates`` of the mapping that `evaluate` takes.
+    """Make a candidate of a module in memory, such as one that is still being trained.
 
-    It is scored and logged as a run, but is not cached and never becomes a version.
+    It is scored in eval mode, and given back in its earlier mode and on its earlier device. Its
+    scores are logged as a run, but it is not cached and never becomes a version.
 
     Args:
-        module: From a batch of transformed images to one vector for each.
-        transform: From an RGB image to a tensor. It is called from several threads.
+        module: Turns a batch of transformed images into one vector for each.
+        transform: Turns an RGB image into a tensor. It is called from several threads.
         name: What reports call it. The default is the name of the module's class.
         training_patients: A file that lists the patients it was trained on.
+
+    Returns:
+        An entry for the ``candidates`` of the mapping that `evaluate` takes.
+
+    Raises:
+        InputError: If ``module`` is no ``torch.nn.Module``, or ``transform`` is not callable.
+
+    Example:
+        >>> candidate = module_candidate(model, transform, name="epoch 12")
+        >>> evaluate({"data": data, "findings": ["Mass"], "candidates": [candidate]}).verdict
     """
     if not isinstance(module, torch.nn.Module) or not callable(transform):
         raise InputError("Give a torch.nn.Module, and a function from an image to a tensor.")
@@ -53,19 +65,18 @@ def weights_digest(module: torch.nn.Module) -> str:
 
 
 @contextmanager
-def borrowed(
+def borrow_module(
     candidate: ModuleCandidate, device: str, samples: Sequence[Image.Image]
 ) -> Iterator[Encoder]:
-    """Gives the module back in its mode and on its device, so that training can go on."""
+    """Yield the module as an encoder, then restore its mode and device for further training."""
     module, name, transform = candidate.module, candidate.label, candidate.transform
     modes = {part: part.training for part in module.modules()}
     home = next((each.device for each in chain(module.parameters(), module.buffers())), None)
-    backbone = Backbone(
-        module, lambda batch: only_tensor(name, module(batch)), transform, transform
-    )
     try:
         with translate_errors(f"{name} cannot be run", "check that the transform fits the module"):
-            encoder = Encoder(backbone, candidate.settings, choose_device(device))
+            preprocessor = Preprocessor(transform, transform, candidate.resize)
+            backbone = Backbone(module, lambda x: require_tensor(name, module(x)), preprocessor)
+            encoder = Encoder(backbone, candidate.precision, choose_device(device))
             encoder.check(name, samples)  # its transform may suit no other size than theirs
         yield encoder
     finally:

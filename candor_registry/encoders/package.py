@@ -1,4 +1,4 @@
-"""An encoder as a folder that a model version carries: a description, and perhaps weights."""
+"""Write and read the folder in which a model version carries its encoder."""
 
 import json
 import shutil
@@ -32,30 +32,29 @@ class _Description(BaseModel):
 
 
 def write_package(source: EncoderSource, folder: Path, *, store_weights: bool = False) -> None:
-    """The settings are those in effect, so a later change to a recipe does not reach them."""
+    """Write the encoder's description, and its weights unless they can stay on the Hub."""
     folder.mkdir(parents=True)
     description = {
         "schema": _SCHEMA,
         "encoder": source.name,
         "revision": source.revision,
         "on_hub": source.on_hub,
-        "settings": source.settings.changed(),
+        "settings": source.settings.changed(),  # a later change to a recipe must not reach them
         "licence": source.licence,
     }
     if store_weights or not source.on_hub:
         (folder / _WEIGHTS).mkdir()
         for name in source.files:
             shutil.copyfile(source.folder / name, folder / _WEIGHTS / name)
-        digest = files_digest(folder / _WEIGHTS, source.files)
         if source.on_hub:
-            description["copy_digest"] = digest
-        elif digest != source.revision:
-            raise CandorError(f"The files of {source.name} changed during the run. Run it again.")
+            description["copy_digest"] = files_digest(folder / _WEIGHTS, source.files)
+        else:
+            replace(source, folder=folder / _WEIGHTS).check_unchanged()
     (folder / _DESCRIPTION).write_text(json.dumps(description, indent=2), encoding="utf-8")
 
 
 def read_package(folder: Path) -> EncoderSource:
-    """Runs none of the encoder's code."""
+    """Return the encoder that a package holds, with its weights verified. No code of it runs."""
     try:
         fields = read_json(folder / _DESCRIPTION, _KIND, _SCHEMA)
     except OSError as error:

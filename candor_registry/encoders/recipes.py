@@ -14,7 +14,7 @@ def recipes() -> dict[str, EncoderSettings]:
 
 
 def with_recipe(repository: str, settings: EncoderSettings) -> EncoderSettings:
-    """The settings in effect: the repository's recipe, with the user's laid over it."""
+    """Return the repository's recipe with the user's settings laid over it."""
     for name, recipe in recipes().items():
         if name.casefold() == repository.casefold():
             timm_args = recipe.timm_args | settings.timm_args

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 @contextmanager
 def translate_errors(problem: str, hint: str) -> Iterator[None]:
-    """Libraries fail in many ways on a model that does not fit its settings."""
+    """Turn whatever a model's library raises into an error that states the problem and a fix."""
     try:
         yield
     except (CandorError, MemoryError):
@@ -30,7 +30,7 @@ def translate_errors(problem: str, hint: str) -> Iterator[None]:
         raise InputError(f"{problem}: {detail} ({hint})") from error
 
 
-def not_finite(name: str, precision: Precision, where: str = "") -> InputError:
+def not_finite_error(name: str, precision: Precision, where: str = "") -> InputError:
     fix = "Check its weights."
     if precision != "float32":
         fix = f"It may overflow in {precision}: remove `precision`."
@@ -43,7 +43,7 @@ def sanity_check(
     inputs: Callable[[], Sequence[T]],
     precision: Precision = "float32",
 ) -> None:
-    """``inputs`` preprocesses anew on each call, so that a random transform shows too."""
+    """Raise unless each image gets one finite vector, the same in every run and every batch."""
     batch = inputs()
     first = embed(batch)
     if first.ndim > 2:
@@ -53,8 +53,8 @@ def sanity_check(
             f"{name} gives shape {first.shape} for {len(batch)} images, not one vector for each."
         )
     if not np.isfinite(first).all():
-        raise not_finite(name, precision)
-    if differ(first, embed(inputs()), 1e-4):
+        raise not_finite_error(name, precision)
+    if differ(first, embed(inputs()), 1e-4):  # preprocessed anew, so a random transform shows too
         raise InputError(
             f"{name} gives two answers for one image, so it cannot be scored. Switch off its "
             "dropout, masking and random augmentation."
@@ -68,6 +68,7 @@ def sanity_check(
 
 
 def differ(first: NDArray[np.float32], second: NDArray[np.float32], tolerance: float) -> bool:
+    """Return whether the arrays differ by more than ``tolerance`` times the largest value."""
     if first.shape != second.shape:
         return True
     return not np.abs(first - second).max() <= tolerance * np.abs(first).max()

@@ -9,18 +9,22 @@ from typing import Any
 
 from candor_registry._utils.digests import digest_of, files_digest
 from candor_registry.encoders import checkpoint
-from candor_registry.encoders.checkpoint import Library
+from candor_registry.encoders.backends import BACKENDS, Backend
 from candor_registry.encoders.recipes import with_recipe
 from candor_registry.encoders.settings import EncoderSettings, display_name
-from candor_registry.errors import CandorError, InputError
+from candor_registry.errors import CandorError, InputError, format_list
 from candor_registry.identity import EncoderIdentity
 
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/[\w.-]+)(@(?P<revision>\w[\w./-]*))?")
-_DISTRIBUTIONS = {"open_clip": "open-clip-torch", "pytorch": "torchvision", "pyfunc": "mlflow"}
 
 
 @dataclass(frozen=True)
 class EncoderSource:
+    """An encoder that is found but not loaded: its files, its settings and its identity.
+
+    That is enough to look up its cached vectors and its versions. `load_encoder` loads it.
+    """
+
     name: str
     """``owner/name`` on the Hub, the name of a folder, or a version's URI."""
     revision: str
@@ -28,14 +32,21 @@ class EncoderSource:
     on_hub: bool
     folder: Path
     files: tuple[str, ...]
-    library: Library
+    library: str
+    """A key of `BACKENDS`."""
     settings: EncoderSettings
-    """Those in effect, a recipe's included."""
+    """The settings in effect, including those from a recipe."""
     licence: str | None = None
     copy_digest: str | None = None
-    """Of a version's own copy of a Hub repository, which only claims to be that commit."""
+    """The digest of a version's own copy of a Hub repository. Its commit is only a claim."""
     restore: Callable[[], Any] | None = field(default=None, compare=False)
     """For an MLflow flavour: runs the version's code and returns its model."""
+    random_seed: int | None = None
+    """If set, the architecture is initialised from this seed, in place of its trained weights."""
+
+    @property
+    def backend(self) -> Backend:
+        return BACKENDS[self.library]
 
     @property
     def label(self) -> str:
@@ -43,19 +54,22 @@ class EncoderSource:
 
     @property
     def distribution(self) -> str:
-        """The installed package that does its preprocessing."""
-        return _DISTRIBUTIONS.get(self.library, self.library)
+        return self.backend.distribution
 
     @property
     def needs_hub(self) -> bool:
+        """Whether its weights come from the Hub, and not from a folder or a version's own copy."""
         return self.on_hub and self.copy_digest is None
 
+    @property
+    def has_mutable_files(self) -> bool:
+        """Whether it loads from a folder that others, such as a training run, may write to."""
+        return not self.needs_hub and self.restore is None
+
     def check_unchanged(self) -> None:
-        """Call it after loading: a training run may write to a folder while others embed."""
-        is_folder = not self.needs_hub and self.restore is None
-        if is_folder and files_digest(self.folder, self.files) != (
-            self.copy_digest or self.revision
-        ):
+        """Raise if the files no longer have the digest that identifies them."""
+        expected = self.copy_digest or self.revision
+        if self.has_mutable_files and files_digest(self.folder, self.files) != expected:
             raise CandorError(f"The files of {self.name} changed during the run. Run it again.")
 
     @property
@@ -65,31 +79,33 @@ class EncoderSource:
 
     @property
     def vectors_key(self) -> str:
-        """Equal for sources that give the same vectors."""
+        """A digest that is equal for sources that give the same vectors."""
         name = self.name.casefold() if self.needs_hub else None
-        return digest_of([name, self.copy_digest or self.revision, self.settings.changed()])
+        key = digest_of([name, self.copy_digest or self.revision, self.settings.changed()])
+        seed = self.random_seed
+        return key if seed is None else digest_of(["random weights", seed, key])
 
 
 def find_encoder(encoder: str, settings: EncoderSettings) -> EncoderSource:
-    """A folder if there is one by that name, otherwise a Hub repository with its recipe."""
+    """Return the encoder in the folder of that name, or else fetch it from the Hub."""
     folder = Path(encoder).expanduser()
     if folder.is_dir():
         return from_folder(folder.resolve().name, folder, settings)
-    repository, revision = _hub_name(encoder)
+    repository, revision = _parse_hub_name(encoder)
     return from_hub(repository, revision, with_recipe(repository, settings))
 
 
 def check_encoder(encoder: str, settings: EncoderSettings) -> None:
-    """Raises if its files cannot be had, and downloads no weights."""
+    """Raise if the encoder's files cannot be had, without downloading its weights."""
     if Path(encoder).expanduser().is_dir():
         find_encoder(encoder, settings)
     else:
         from candor_registry.encoders.hub import check_access
 
-        check_access(*_hub_name(encoder))
+        check_access(*_parse_hub_name(encoder))
 
 
-def _hub_name(encoder: str) -> tuple[str, str | None]:
+def _parse_hub_name(encoder: str) -> tuple[str, str | None]:
     match = _HUB_NAME.fullmatch(encoder)
     if match is None or ".." in encoder:
         raise InputError(
@@ -102,38 +118,47 @@ def _hub_name(encoder: str) -> tuple[str, str | None]:
 def from_folder(name: str, folder: Path, settings: EncoderSettings) -> EncoderSource:
     available = [path.name for path in folder.iterdir() if path.is_file()]
     files = checkpoint.needed_files(name, available, code=settings.trust_remote_code)
-    return _source(name, files_digest(folder, files), False, folder, files, settings)
+    return _checked_source(name, folder, files, settings, on_hub=False)
 
 
 def from_hub(repository: str, revision: str | None, settings: EncoderSettings) -> EncoderSource:
     from candor_registry.encoders.hub import fetch
 
     folder, files = fetch(repository, revision, code=settings.trust_remote_code)
-    return _source(repository, folder.name, True, folder, files, settings)
+    return _checked_source(repository, folder, files, settings, on_hub=True)
 
 
-def _source(
-    name: str,
-    revision: str,
-    on_hub: bool,
-    folder: Path,
-    files: list[str],
-    settings: EncoderSettings,
+def _checked_source(
+    name: str, folder: Path, files: list[str], settings: EncoderSettings, *, on_hub: bool
 ) -> EncoderSource:
-    """Refuses now what would otherwise fail after other candidates' long embedding."""
+    """Build the source, refusing now what would fail after other candidates' long embedding."""
+    revision = folder.name if on_hub else files_digest(folder, files)
     checkpoint.check_shards(name, folder, files)
     library = checkpoint.library_of(name, folder, files)
-    if library == "open_clip" and find_spec("open_clip") is None:
-        raise InputError(f"{name} is an open_clip model. Install candor-registry[open-clip].")
-    if settings.timm_args and library != "timm":
-        raise InputError(f"{name} is for {library}, not timm. Remove timm_args.")
-    if library == "transformers":
-        _check_code(name, checkpoint.own_classes(name, folder, files), settings)
-    licence = checkpoint.licence_in(folder)
+    backend = BACKENDS[library]
+    if backend.extra and find_spec(library) is None:
+        raise InputError(f"{name} needs {library}. Install candor-registry[{backend.extra}].")
+    check_settings(name, library, settings)
+    if backend.runs_remote_code:
+        _check_remote_code(name, checkpoint.remote_code_classes(name, folder, files), settings)
+    licence = checkpoint.read_licence(folder)
     return EncoderSource(name, revision, on_hub, folder, tuple(files), library, settings, licence)
 
 
-def _check_code(name: str, classes: list[str], settings: EncoderSettings) -> None:
+def check_settings(name: str, library: str, settings: EncoderSettings) -> None:
+    """Raise if the library needs a setting that is not given, or cannot apply one that is."""
+    backend, given = BACKENDS[library], settings.changed()
+    what = f"{name} is {'an' if library[0] in 'aeiou' else 'a'} {library} model"
+    if absent := [key for key in backend.required_settings if key not in given]:
+        raise InputError(
+            f"{what}, which does not say how to prepare an image. In candor.yaml, give this "
+            f"candidate the {format_list(absent)} that it was trained with."
+        )
+    if refused := sorted(given.keys() & backend.refused_settings):
+        raise InputError(f"{what}. Remove {format_list(refused)}.")
+
+
+def _check_remote_code(name: str, classes: list[str], settings: EncoderSettings) -> None:
     # Even for a known family: transformers would quietly use its own class instead.
     if classes and not settings.trust_remote_code:
         raise InputError(

@@ -15,7 +15,7 @@ from candor_registry.errors import InputError
 
 
 class EncoderModel:
-    """Takes a table with a ``path`` column and returns one float32 vector a row."""
+    """A logged encoder. It takes a table with a ``path`` column, and returns a vector a row."""
 
     def __init__(self, package: Path) -> None:
         switch_off_telemetry()
@@ -28,12 +28,19 @@ class EncoderModel:
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None
     ) -> NDArray[np.float32]:
-        from candor_registry.embedding.executors.device_worker import embed_in_order
+        from candor_registry.embedding.executors.device_worker import open_device_workers
+        from candor_registry.embedding.executors.scheduler import WorkItem
 
-        paths = [Path(path) for path in model_input["path"]]
-        if not paths:
+        items = [WorkItem(Path(path), jobs=(0,)) for path in model_input["path"]]
+        if not items:
             raise InputError("The table has no rows. Give one image path a row.")
-        return np.concatenate(list(embed_in_order(self._encoder, paths, self._load)))
+        batches = []
+        with open_device_workers([{0: self._encoder}], self._load) as (worker,):
+            for result in worker.map(items):
+                if isinstance(vectors := result[0], BaseException):
+                    raise vectors
+                batches.append(vectors)
+        return np.concatenate(batches)
 
 
 def _load_pyfunc(data_path: str) -> EncoderModel:

@@ -16,7 +16,7 @@ PICTURES = [
 
 def our_vectors(name, device="cpu", pictures=PICTURES, **settings):
     encoder = load_encoder(find_encoder(str(name), EncoderSettings(**settings)), device)
-    return encoder.embed([encoder.preprocess(picture) for picture in pictures])
+    return encoder.embed([encoder.preprocessor(picture) for picture in pictures])
 
 
 def assert_same(ours, theirs):

@@ -15,6 +15,8 @@ from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
 from tests.encoders.support import PICTURES, assert_same, our_vectors
 
+pytestmark = pytest.mark.slow
+
 RESNET = "timm/resnet18.a1_in1k"
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import timm
 import torch
 
-from candor_registry import Config, InputError
+from candor_registry import CandorError, Config, InputError
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.recipes import recipes
 from candor_registry.encoders.settings import EncoderSettings
@@ -167,6 +168,15 @@ def test_a_later_recipe_does_not_reach_a_stored_version(hub, monkeypatch):
 
     assert read_package(Path("package")) == source
     assert find_encoder("lab/sharp", EncoderSettings(std=0.4)).vectors_key != source.vectors_key
+
+
+def test_weights_that_change_before_they_are_packaged_are_refused(encoders):
+    folder = shutil.copytree(encoders.sharp, Path("net"))
+    source = find_encoder("net", EncoderSettings())
+    shutil.copy(encoders.keen / "model.safetensors", folder)
+
+    with pytest.raises(CandorError, match="net changed during the run"):
+        write_package(source, Path("package"))
 
 
 def test_the_docs_say_of_each_recipe_whether_it_was_run():

@@ -1,4 +1,4 @@
-"""What the cache holds, and how it is made smaller. Only the cache's own files are touched."""
+"""List what the cache holds, and make it smaller. Only the cache's own files are touched."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from candor_registry.embedding.cache.store import ABOUT, PARAMETERS, embeddings_
 
 _DAY = 86_400
 _KEY = "[0-9a-f]{32}"
-_OURS = re.compile(
+_CACHE_FILE = re.compile(
     rf"{_KEY}(\.npz|{re.escape(PARTIAL)})|{re.escape(ABOUT)}|{re.escape(PARAMETERS)}"
 )
 
@@ -32,7 +32,7 @@ class CacheEntry:
     revision: str | None
     images: int
     files: dict[Path, int]
-    """With their sizes."""
+    """Each file's size in bytes."""
     last_used: float
 
     @property
@@ -40,11 +40,11 @@ class CacheEntry:
         return sum(self.files.values())
 
 
-def _our_files(folder: Path) -> dict[Path, int]:
+def _file_sizes(folder: Path) -> dict[Path, int]:
     sizes = {}
     for file in folder.glob("*"):
         with suppress(OSError):  # another run may be at work
-            if _OURS.fullmatch(file.name) and file.is_file():
+            if _CACHE_FILE.fullmatch(file.name) and file.is_file():
                 sizes[file] = file.stat().st_size
     return sizes
 
@@ -64,39 +64,35 @@ def _about(folder: Path) -> tuple[str, str | None]:
         return f"unnamed encoder {folder.name[:7]}", None
 
 
-def _encoder_folders() -> list[Path]:
-    return [each for each in embeddings_folder().glob("*") if re.fullmatch(_KEY, each.name)]
-
-
 def list_entries() -> list[CacheEntry]:
-    """The most recently used first."""
-    items = []
-    for folder in _encoder_folders():
+    """Return the cache's entries, the most recently used first."""
+    entries = []
+    for folder in (each for each in embeddings_folder().glob("*") if re.fullmatch(_KEY, each.name)):
         with suppress(FileNotFoundError):
-            files = _our_files(folder)
+            files = _file_sizes(folder)
             images = sum(_count(file, "images") for file in files if file.suffix == ".npz")
-            items.append(CacheEntry(*_about(folder), images, files, folder.stat().st_mtime))
-    for file, size in _our_files(digest_cache_folder()).items():
+            entries.append(CacheEntry(*_about(folder), images, files, folder.stat().st_mtime))
+    for file, size in _file_sizes(digest_cache_folder()).items():
         with suppress(FileNotFoundError):
             count, used = _count(file, "paths"), file.stat().st_mtime
-            items.append(CacheEntry("digests of image files", None, count, {file: size}, used))
-    return sorted(items, key=lambda item: -item.last_used)
+            entries.append(CacheEntry("digests of image files", None, count, {file: size}, used))
+    return sorted(entries, key=lambda entry: -entry.last_used)
 
 
 def entries_to_evict(
-    items: Sequence[CacheEntry], days: float | None, max_size: int | None
+    entries: Sequence[CacheEntry], days: float | None, max_size: int | None
 ) -> list[CacheEntry]:
-    """Those unused for ``days``, and then the least recently used until the rest fit."""
-    kept = [item for item in items if days is None or time.time() - item.last_used < days * _DAY]
-    while max_size is not None and sum(item.size for item in kept) > max_size:
+    """Return the entries unused for ``days``, and the least recently used until the rest fit."""
+    kept = [each for each in entries if days is None or time.time() - each.last_used < days * _DAY]
+    while max_size is not None and sum(entry.size for entry in kept) > max_size:
         kept.pop()
-    return [item for item in items if item not in kept]
+    return [entry for entry in entries if entry not in kept]
 
 
-def damaged_files(items: Sequence[CacheEntry]) -> Iterator[tuple[Path, int]]:
-    """Damaged shards, and the half-written files of runs that were killed."""
-    for item in items:
-        for file, size in item.files.items():
+def damaged_files(entries: Sequence[CacheEntry]) -> Iterator[tuple[Path, int]]:
+    """Yield the damaged shards and the half-written files of killed runs, with their sizes."""
+    for entry in entries:
+        for file, size in entry.files.items():
             try:
                 if file.suffix == PARTIAL and time.time() - file.stat().st_mtime > _DAY / 24:
                     yield file, size

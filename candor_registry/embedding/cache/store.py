@@ -39,7 +39,8 @@ def embeddings_folder() -> Path:
 def cache_key(source: EncoderSource) -> str:
     # A library's preprocessing can change between its minor releases.
     release = version(source.distribution).split(".")[:2]
-    return digest_of([source.vectors_key, DECODING_RULE, source.library, release])[:32]
+    loader = source.library if source.random_seed is None else "untrained"
+    return digest_of([source.vectors_key, DECODING_RULE, loader, release])[:32]
 
 
 def read_shard(shard: Path) -> tuple[list[str], Vectors]:
@@ -50,7 +51,7 @@ def read_shard(shard: Path) -> tuple[list[str], Vectors]:
 
 
 class EmbeddingCache:
-    """One folder of shards per encoder. A shard never changes, so runs share it without a lock."""
+    """One encoder's cached vectors, in shards that never change, so that runs need no lock."""
 
     def __init__(self, source: EncoderSource) -> None:
         self.folder = embeddings_folder() / cache_key(source)
@@ -58,10 +59,10 @@ class EmbeddingCache:
         self._seen: set[Path] = set()
         self._writable = True
         if self.folder.is_dir():
-            self._describe()
+            self._mark_used()
 
-    def _describe(self) -> None:
-        """For `cache info`. The folder's own time is that of its last use."""
+    def _mark_used(self) -> None:
+        """Label the folder for `cache info`, and set its time to that of this use."""
         with suppress(OSError):
             if not (self.folder / ABOUT).exists():
                 atomic_write(self.folder / ABOUT, json.dumps(self._about).encode())
@@ -75,12 +76,12 @@ class EmbeddingCache:
         except (OSError, ValueError):
             return None
 
-    def keep_parameters(self, count: int) -> None:
+    def save_parameters(self, count: int) -> None:
         with suppress(OSError):
             atomic_write(self.folder / PARAMETERS, str(count).encode())
 
     def new_shards(self) -> Iterator[tuple[list[str], Vectors]]:
-        """The images and vectors of each shard that this object has not met yet."""
+        """Yield the image digests and vectors of each shard that is not yet read or written."""
         for shard in sorted(set(self.folder.glob("*.npz")) - self._seen):
             self._seen.add(shard)
             try:
@@ -99,14 +100,14 @@ class EmbeddingCache:
                     shard.unlink()
 
     def write(self, images: Sequence[str], vectors: Vectors) -> None:
-        """A cache that cannot be written costs time later, but does not stop this run."""
+        """Add a shard. If the cache cannot be written, warn once and let the run go on."""
         if not self._writable:
             return
         shard = self.folder / f"{uuid.uuid4().hex}.npz"
         self._seen.add(shard)
         try:
             write_arrays(shard, images=np.array(images, dtype="S64"), vectors=vectors)
-            self._describe()
+            self._mark_used()
         except OSError as error:
             self._writable = False
             logger.warning(

@@ -1,7 +1,6 @@
-"""Where embedding runs: in this process, or on Ray, which is an extra."""
+"""Choose where embedding runs: in this process, or on Ray, which is an extra."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, nullcontext
 from importlib.util import find_spec
 from typing import Literal
 
@@ -18,10 +17,5 @@ def check_ray(device: str) -> None:
         raise InputError("Ray does not hand out MPS devices. Use --engine local or --device cpu.")
 
 
-@contextmanager
-def open_cluster(engine: Engine, device: str) -> Iterator[RayCluster | None]:
-    if engine == "local":
-        yield None
-    else:
-        with closing(RayCluster(device)) as cluster:
-            yield cluster
+def open_cluster(engine: Engine, device: str) -> AbstractContextManager[RayCluster | None]:
+    return nullcontext() if engine == "local" else closing(RayCluster(device))

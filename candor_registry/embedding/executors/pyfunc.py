@@ -1,9 +1,8 @@
-"""A pyfunc model as an encoder: it takes a table of paths, and reads the files itself."""
+"""Embed with an MLflow pyfunc model, which takes a table of paths and reads the files itself."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,27 +12,22 @@ from numpy.typing import NDArray
 
 from candor_registry._utils.digests import file_digest
 from candor_registry.data.images.image_files import ImageFile
-from candor_registry.embedding.executors.scheduler import (
-    BatchResult,
-    WorkerPool,
-    WorkItem,
-    unique_images,
-)
-from candor_registry.encoders.sanity_check import sanity_check, translate_errors
+from candor_registry.embedding.executors.scheduler import BatchResult, WorkItem
+from candor_registry.encoders.sanity_check import translate_errors
 from candor_registry.encoders.source import EncoderSource
 
 _CONTRACT = "it must take a table with a `path` column, and return one vector of numbers a row"
 
 
 class PyfuncEncoder:
+    """A worker that runs a pyfunc model in the caller's thread."""
+
     batch_size = 16
 
     def __init__(self, source: EncoderSource) -> None:
         assert source.restore is not None
         self._name = source.name
-        with translate_errors(
-            f"{source.name} cannot be loaded", "check that its requirements are met"
-        ):
+        with translate_errors(f"{source.name} cannot be loaded", source.backend.hint):
             self._model = source.restore()
 
     def embed(self, images: Sequence[ImageFile]) -> NDArray[np.float32]:
@@ -48,21 +42,13 @@ class PyfuncEncoder:
                 image.load()  # raises, and says what became of it
         return vectors
 
-    def submit(self, orders: Sequence[WorkItem]) -> Future[BatchResult]:
-        answer: Future[BatchResult] = Future()
+    def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]:
+        future: Future[BatchResult] = Future()
         try:
-            answer.set_result({0: self.embed([order.image for order in orders])})
+            future.set_result({0: self.embed([item.image for item in items])})
         except Exception as error:  # raised only once the batches before it are kept
-            answer.set_exception(error)
-        return answer
-
-
-@contextmanager
-def pyfunc_pool(source: EncoderSource, images: Sequence[ImageFile]) -> Iterator[WorkerPool]:
-    encoder = PyfuncEncoder(source)
-    # With real images, since the model may read no other format than theirs.
-    sanity_check(source.name, encoder.embed, lambda: unique_images(images)[:3])
-    yield "", [encoder]
+            future.set_exception(error)
+        return future
 
 
 def _is_unchanged(image: ImageFile) -> bool:
@@ -73,7 +59,7 @@ def _is_unchanged(image: ImageFile) -> bool:
 
 
 def _as_file(image: ImageFile, scratch: Path) -> Path:
-    """The original, as the model gets it in use, unless the image is only a part of a file."""
+    """Return the original file, as the model gets it in use, or a PNG for part of an archive."""
     if image.path.suffix.lower() != ".npz" and _is_unchanged(image):
         return image.path.absolute()
     picture = scratch / f"{image.digest}.png"

@@ -1,4 +1,4 @@
-"""What runs on a Ray worker."""
+"""The Ray actor that embeds, and the form in which encoders are sent to it."""
 
 import tempfile
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ class SerializedEncoder:
     key: str
 
     @classmethod
-    def of(cls, source: EncoderSource) -> Self:
+    def read(cls, source: EncoderSource) -> Self:
         # As arrays, of which Ray keeps one copy on each node.
         files = {name: np.fromfile(source.folder / name, np.uint8) for name in source.files}
         return cls(source, files, cache_key(source))
@@ -48,42 +48,40 @@ class SerializedEncoder:
 
 
 class EmbeddingActor:
-    def __init__(
-        self, serialized_encoders: Sequence[SerializedEncoder], has_gpu: bool, cores: int
-    ) -> None:
+    """A `DeviceWorker` in a Ray process, with one GPU or with some cores."""
+
+    def __init__(self, serialized: Sequence[SerializedEncoder], has_gpu: bool, cores: int) -> None:
         switch_off_telemetry()
         import torch
 
-        from candor_registry.embedding.executors.device_worker import load_file, open_device_workers
+        from candor_registry.embedding.executors.device_worker import open_device_workers
 
         torch.set_num_threads(max(1, cores))
         encoders, self._outcomes = {}, list[int | CandorError]()
-        for number, serialized_encoder in enumerate(serialized_encoders):
+        for number, each in enumerate(serialized):
             try:
-                encoders[number] = serialized_encoder.load("cuda" if has_gpu else "cpu")
+                encoders[number] = each.load("cuda" if has_gpu else "cpu")
                 self._outcomes.append(encoders[number].parameters)
             except (Exception, SystemExit) as error:
                 self._outcomes.append(as_candor_error(error))
-        self._open = ExitStack()
-        self._lanes = self._open.enter_context(
-            open_device_workers([encoders] if encoders else [], load_file)
+        self._open = ExitStack()  # never closed: the driver ends the actor's process
+        self._workers = self._open.enter_context(
+            open_device_workers([encoders] if encoders else [])
         )
 
     def describe(self) -> tuple[list[int | CandorError], int]:
-        """Each encoder's parameter count or failure, and the batch size."""
-        return self._outcomes, min((lane.batch_size for lane in self._lanes), default=1)
+        """Return each encoder's parameter count or loading error, and the batch size."""
+        return self._outcomes, min((worker.batch_size for worker in self._workers), default=1)
 
-    def embed(self, orders: Sequence[WorkItem]) -> BatchResult:
-        (lane,) = self._lanes
-        starts = range(0, len(orders), lane.batch_size)
-        running = [lane.submit(orders[start : start + lane.batch_size]) for start in starts]
+    def embed(self, items: Sequence[WorkItem]) -> BatchResult:
+        (worker,) = self._workers
         parts: dict[int, list[Any]] = {}
-        for batch in running:
-            for job, answer in batch.result().items():
-                parts.setdefault(job, []).append(answer)
-        return {job: _joined(answers) for job, answers in parts.items()}
+        for batch in worker.map(items, ahead=len(items)):
+            for job, result in batch.items():
+                parts.setdefault(job, []).append(result)
+        return {job: _concatenate(results) for job, results in parts.items()}
 
 
-def _joined(answers: Sequence[Any]) -> Any:
-    failures = [answer for answer in answers if isinstance(answer, BaseException)]
-    return as_candor_error(failures[0]) if failures else np.concatenate(answers)
+def _concatenate(results: Sequence[Any]) -> Any:
+    failures = [result for result in results if isinstance(result, BaseException)]
+    return as_candor_error(failures[0]) if failures else np.concatenate(results)

@@ -1,10 +1,11 @@
-"""Embedding on Ray: one actor for each GPU. The driver alone reads and writes the cache."""
+"""Embed on Ray, with one actor for each GPU. The driver alone reads and writes the cache."""
 
 import logging
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from candor_registry.embedding.executors.ray_session import ray_session
@@ -20,30 +21,29 @@ from candor_registry.errors import CandorError, InputError, first_line, pluralis
 
 logger = logging.getLogger(__name__)
 
-CORES_PER_ACTOR = 4
-"""Without GPUs. One forward pass gains little from more."""
+CORES_PER_ACTOR = 4  # without GPUs; one forward pass gains little from more
 RESTARTS = 3
 _BATCHES_PER_TASK = 8
 _SECONDS_PER_NOTICE = 30
 
 
-class _Actor:
+class _RayWorker:
     def __init__(self, handle: Any, batch_size: int) -> None:
         self.batch_size = batch_size * _BATCHES_PER_TASK
         self._handle = handle
 
-    def submit(self, orders: Sequence[WorkItem]) -> Future[BatchResult]:
+    def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]:
         # Workers have another working folder, and no use for DICOM headers.
         sent = [
             WorkItem(replace(image, path=image.path.absolute(), headers=None), jobs)
-            for image, jobs in orders
+            for image, jobs in items
         ]
-        answer: Future[BatchResult] = self._handle.embed.remote(sent).future()
-        return answer
+        future: Future[BatchResult] = self._handle.embed.remote(sent).future()
+        return future
 
 
 class RayCluster:
-    """Connects when it is first needed, so that a run on a warm cache starts nothing."""
+    """A connection to Ray, made on first use, so that a run on a warm cache starts nothing."""
 
     def __init__(self, device: str) -> None:
         self._device = device
@@ -57,61 +57,59 @@ class RayCluster:
     def pool(
         self, sources: Sequence[EncoderSource], jobs: Sequence[EmbeddingJob]
     ) -> Iterator[WorkerPool]:
+        """Start actors with the encoders, yield them as workers, and end them afterwards."""
         from candor_registry.embedding.executors.ray_actor import EmbeddingActor, SerializedEncoder
 
         ray = self._ray = self._ray or self._session.enter_context(ray_session())
-        serialized_encoders = ray.put([SerializedEncoder.of(source) for source in sources])
+        serialized = ray.put([SerializedEncoder.read(source) for source in sources])
         actor = ray.remote(
             max_restarts=RESTARTS, max_task_retries=RESTARTS, max_concurrency=IN_FLIGHT
         )(EmbeddingActor)
         handles = [
-            actor.options(**share).remote(
-                serialized_encoders, share["num_gpus"] > 0, share["num_cpus"]
-            )
-            for share in self._shares()
+            actor.options(num_gpus=gpus, num_cpus=cores).remote(serialized, gpus > 0, cores)
+            for gpus, cores in self._actor_resources()
         ]
         try:
             workers = []
-            for handle, (outcomes, batch_size) in zip(handles, self._ready(handles), strict=True):
-                workers.append(_Actor(handle, batch_size))
+            for handle, (outcomes, batch_size) in zip(handles, self._start(handles), strict=True):
+                workers.append(_RayWorker(handle, batch_size))
                 for job, outcome in zip(jobs, outcomes, strict=True):
                     if isinstance(outcome, BaseException):
                         job.failure = outcome
                     else:
-                        job.note_parameters(outcome)
-            yield f" on {pluralise(len(workers), 'Ray actor')}", workers
+                        job.set_parameters(outcome)
+            yield f"Embedding on {pluralise(len(workers), 'Ray actor')}", workers
         except ray.exceptions.RayError as error:
-            raise _explained(error) from error
+            raise _translate_error(error) from error
         finally:
             for handle in handles:
                 ray.kill(handle)
 
-    def _shares(self) -> list[dict[str, int]]:
-        """Each actor's resources. One with a GPU reserves no core, so it never waits for one."""
+    def _actor_resources(self) -> list[tuple[int, int]]:
+        """Return each actor's GPUs and cores. A GPU actor takes no core, so never waits for one."""
         nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
         gpus = sum(int(node.get("GPU", 0)) for node in nodes)
         if gpus and self._device != "cpu":
-            return [{"num_gpus": 1, "num_cpus": 0}] * gpus
+            return [(1, 0)] * gpus
         if self._device == "cuda":
             raise InputError("The Ray cluster has no GPU. Use --device auto or cpu.")
         shares = []
         for cores in filter(None, (int(node.get("CPU", 0)) for node in nodes)):
             actors = -(-cores // CORES_PER_ACTOR)
-            shares += [{"num_gpus": 0, "num_cpus": cores // actors}] * actors
+            shares += [(0, cores // actors)] * actors
         if not shares:
             raise CandorError("The Ray cluster offers no CPU or GPU. Start a worker node.")
         return shares
 
-    def _ready(self, handles: Sequence[Any]) -> list[Any]:
-        answers = [handle.describe.remote() for handle in handles]
-        while late := self._ray.wait(
-            answers, num_returns=len(answers), timeout=_SECONDS_PER_NOTICE
-        )[1]:
+    def _start(self, handles: Sequence[Any]) -> list[Any]:
+        futures = [handle.describe.remote() for handle in handles]
+        wait_for_all = partial(self._ray.wait, futures, num_returns=len(futures))
+        while late := wait_for_all(timeout=_SECONDS_PER_NOTICE)[1]:
             logger.info("Waiting for %s to start.", pluralise(len(late), "Ray actor"))
-        return list(self._ray.get(answers))
+        return list(self._ray.get(futures))
 
 
-def _explained(error: Exception) -> CandorError:
+def _translate_error(error: Exception) -> CandorError:
     cause = getattr(error, "cause", None)
     if isinstance(cause, CandorError):
         return type(cause)(f"{cause} With Ray, every node must see the images at the same path.")

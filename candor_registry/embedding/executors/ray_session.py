@@ -18,10 +18,16 @@ _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False
 # Despite its name, this keeps a new cluster on the loopback address on every system.
 _LOOPBACK = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
 
+# All of Ray's private names that we rely on. If one moves, patching fails and nothing starts.
+CLUSTER_SWITCH = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
+"""Holds what that variable said when Ray was imported."""
+API_SERVER = "ray._private.node.Node.start_api_server"
+"""Starts a server that asks the clouds' metadata addresses where it runs. No setting stops it."""
+
 
 @contextmanager
 def ray_session() -> Iterator[Any]:
-    """Gives the module. A connection that the caller made is used, and left open."""
+    """Yield the ``ray`` module, connected. A connection that the caller made is left open."""
     import ray
 
     if ray.is_initialized():
@@ -33,7 +39,7 @@ def ray_session() -> Iterator[Any]:
         if address == "local":
             start_private_cluster(num_cpus=usable_cores())
         else:
-            _knock(address)
+            _check_reachable(address)
             ray.init(address, **_QUIET)
     except Exception as error:
         ray.shutdown()
@@ -50,8 +56,8 @@ def ray_session() -> Iterator[Any]:
         ray.shutdown()
 
 
-def _knock(address: str) -> None:
-    """Ray itself goes on trying a wrong address for minutes."""
+def _check_reachable(address: str) -> None:
+    """Fail at once on a wrong address, which Ray itself would go on trying for minutes."""
     parts = urlsplit(address if "//" in address else f"//{address}")
     if parts.hostname and parts.port:
         socket.create_connection((parts.hostname, parts.port), timeout=10).close()
@@ -60,11 +66,6 @@ def _knock(address: str) -> None:
 def start_private_cluster(**resources: Any) -> Any:
     import ray
 
-    with (
-        temporary_env({_LOOPBACK: "0", "RAY_USAGE_STATS_ENABLED": "0"}),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        # That server asks the clouds' metadata addresses where it runs, even with usage statistics
-        # off, and no setting stops it. If Ray renames it, this fails and nothing starts.
-        patch("ray._private.node.Node.start_api_server"),
-    ):
+    environment = {_LOOPBACK: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with temporary_env(environment), patch(CLUSTER_SWITCH, False), patch(API_SERVER):
         return ray.init("local", include_dashboard=False, **_QUIET, **resources)

@@ -1,4 +1,4 @@
-"""Deal the missing images out to workers, and save their vectors as they come."""
+"""Hand the missing images to workers in batches, and save their vectors as they come."""
 
 import random
 import time
@@ -17,52 +17,54 @@ IN_FLIGHT = 3
 """Batches per worker: one is decoded, one copied and one computed."""
 
 BatchResult = dict[int, Vectors | BaseException]
-"""By job: a vector for each image that it ordered, or why there are none."""
+"""By job number: a vector for each of the job's images in the batch, or the error."""
 
 
 class WorkItem(NamedTuple):
+    """An image, and the numbers of the jobs that need its vector."""
+
     image: Any
     jobs: tuple[int, ...]
 
 
 class Worker(Protocol):
+    """Anything that embeds batches: a device, a Ray actor or a pyfunc model."""
+
     batch_size: int
 
-    def submit(self, orders: Sequence[WorkItem]) -> Future[BatchResult]: ...
+    def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]: ...
 
 
 WorkerPool = tuple[str, Sequence[Worker]]
-"""Where the work is done, to follow "Embedding", and the workers."""
+"""The progress bar's text, such as "Embedding on cpu", and the workers."""
 
 
 def unique_images(images: Sequence[ImageFile]) -> list[ImageFile]:
-    """In order of content, so that no vector depends on the order of the rows."""
+    """Return the distinct images by digest, so that no vector depends on the rows' order."""
     by_digest = {image.digest: image for image in images}
     return [by_digest[digest] for digest in sorted(by_digest)]
 
 
-def _orders(images: Sequence[ImageFile], jobs: Sequence[EmbeddingJob]) -> list[WorkItem]:
-    wanted = ((i, tuple(n for n, job in enumerate(jobs) if job.wants(i))) for i in images)
-    return [WorkItem(image, numbers) for image, numbers in wanted if numbers]
+def _work_items(images: Sequence[ImageFile], jobs: Sequence[EmbeddingJob]) -> list[WorkItem]:
+    needed = ((i, tuple(n for n, job in enumerate(jobs) if job.needs(i))) for i in images)
+    return [WorkItem(image, numbers) for image, numbers in needed if numbers]
 
 
-def _batches(images: Sequence[ImageFile], size: int) -> Iterator[Sequence[ImageFile]]:
-    """In an order of this run's own, so that concurrent runs each do a part."""
+def _shuffled_batches(images: Sequence[ImageFile], size: int) -> Iterator[Sequence[ImageFile]]:
+    """Return the batches in a random order, so that concurrent runs each do a part."""
     starts = list(range(0, len(images), size))
     random.Random().shuffle(starts)
     return (images[start : start + size] for start in starts)
 
 
-def _deliver(
-    orders: Sequence[WorkItem], answers: BatchResult, jobs: Sequence[EmbeddingJob]
-) -> None:
-    for number, answer in answers.items():
+def _deliver(items: Sequence[WorkItem], results: BatchResult, jobs: Sequence[EmbeddingJob]) -> None:
+    for number, result in results.items():
         job = jobs[number]
-        if isinstance(answer, BaseException):
-            job.failure = job.failure or answer
-            continue
         try:
-            job.add([order.image for order in orders if number in order.jobs], answer)
+            if isinstance(result, BaseException):
+                job.failure = job.failure or result
+            else:
+                job.add([item.image for item in items if number in item.jobs], result)
         except InputError as error:
             job.failure = job.failure or error
 
@@ -70,32 +72,34 @@ def _deliver(
 def run_jobs(
     jobs: Sequence[EmbeddingJob],
     images: Sequence[ImageFile],
-    workers: Sequence[Worker],
-    description: str,
+    pool: WorkerPool,
     track: ProgressTracker,
 ) -> None:
-    """Afterwards each job is whole or has failed. An image that cannot be read is raised."""
-    needed = [order.image for order in _orders(unique_images(images), jobs)]
-    batches = _batches(needed, min(worker.batch_size for worker in workers))
+    """Embed until each job is complete or has failed. Raise if an image cannot be read."""
+    description, workers = pool
+    if not workers:  # no encoder loaded, so every job has its failure
+        return
+    needed = [item.image for item in _work_items(unique_images(images), jobs)]
+    batches = _shuffled_batches(needed, min(worker.batch_size for worker in workers))
     running: dict[Future[BatchResult], tuple[Worker, list[WorkItem]]] = {}
     idle, synced_at = [*workers] * IN_FLIGHT, time.monotonic()
     try:
         with track(description, len(needed)) as advance:
             while True:
                 while idle and (batch := next(batches, None)):
-                    if orders := _orders(batch, jobs):
+                    if items := _work_items(batch, jobs):
                         worker = idle.pop()
-                        running[worker.submit(orders)] = worker, orders
-                    if len(orders) < len(batch) and not all(job.failure for job in jobs):
-                        advance(len(batch) - len(orders))
+                        running[worker.submit(items)] = worker, items
+                    if len(items) < len(batch) and not all(job.failure for job in jobs):
+                        advance(len(batch) - len(items))
                 if not running:
                     return
                 finished = wait(running, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=lambda each: each.exception() is not None):
-                    worker, orders = running.pop(future)
-                    _deliver(orders, future.result(), jobs)
+                    worker, items = running.pop(future)
+                    _deliver(items, future.result(), jobs)
                     idle.append(worker)
-                    advance(len(orders))
+                    advance(len(items))
                 if time.monotonic() - synced_at > SECONDS_PER_SHARD:
                     for job in jobs:
                         job.sync()

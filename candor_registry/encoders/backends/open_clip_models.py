@@ -1,4 +1,4 @@
-"""Encoders saved by open_clip: the image tower alone."""
+"""Load the image tower of an open_clip model."""
 
 import logging
 from typing import Any
@@ -7,15 +7,10 @@ import open_clip
 import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
 
-from candor_registry.encoders.base import (
-    Backbone,
-    missing_weights,
-    normaliser,
-    per_channel,
-    pool_grid,
-    pool_tokens,
-)
-from candor_registry.encoders.checkpoint import OPEN_CLIP_CONFIG, read_config, weights_file
+from candor_registry.encoders.backends import OPEN_CLIP_CONFIG
+from candor_registry.encoders.base import Backbone, missing_weights, pool_grid, pool_tokens
+from candor_registry.encoders.checkpoint import read_config, weights_file
+from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError, format_list
 
@@ -42,9 +37,9 @@ def _create(source: EncoderSource, trained: bool) -> tuple[Any, Any]:
     borrows_text = "hf_model_name" in config["model_cfg"].get("text_cfg", {})
     # open_clip resamples the position embedding of its own towers on loading, but not timm's.
     is_timm = "timm_model_name" in config["model_cfg"].get("vision_cfg", {})
-    chatter = logging.getLogger("open_clip")
-    level = chatter.level
-    chatter.setLevel(logging.ERROR)  # it warns of random weights, which are replaced next
+    library_log = logging.getLogger("open_clip")
+    level = library_log.level
+    library_log.setLevel(logging.ERROR)  # it warns of random weights, which are replaced next
     try:
         model, _, transform = open_clip.create_model_and_transforms(
             f"local-dir:{source.folder}",
@@ -56,7 +51,7 @@ def _create(source: EncoderSource, trained: bool) -> tuple[Any, Any]:
             **({"text_cfg": _NO_TEXT} if borrows_text else {}),
         )
     finally:
-        chatter.setLevel(level)
+        library_log.setLevel(level)
     if trained:
         _load_weights(model, source)
     if is_timm and settings.image_size:
@@ -87,5 +82,5 @@ def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
         tokens = torch.cat([prefix[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)
         return pool_tokens(tokens, pooling, prefix=1, has_cls=True)
 
-    data = tower.preprocess_cfg
-    return Backbone(tower, forward, transform, normaliser(data["mean"], data["std"]))
+    normalise = normaliser(tower.preprocess_cfg["mean"], tower.preprocess_cfg["std"])
+    return Backbone(tower, forward, Preprocessor(transform, normalise, source.settings.resize))

@@ -1,4 +1,4 @@
-"""Encoders saved by timm."""
+"""Load encoders saved by timm."""
 
 from typing import Any
 
@@ -6,13 +6,15 @@ import timm
 import torch
 from timm.data import create_transform, resolve_model_data_config
 
-from candor_registry.encoders.base import Backbone, normaliser, per_channel, pool_grid, pool_tokens
+from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens
 from candor_registry.encoders.checkpoint import read_config
+from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
+from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 
 
-def _resolved(key: str, value: Any) -> Any:
-    """A config can only name a class, such as SwiGLUPacked or torch.nn.SiLU."""
+def _resolve_layer(key: str, value: Any) -> Any:
+    """Return the layer class that a config names, such as SwiGLUPacked or torch.nn.SiLU."""
     if not (key.endswith("_layer") and isinstance(value, str)):
         return value
     name = value.rpartition(".")[2]
@@ -22,10 +24,12 @@ def _resolved(key: str, value: Any) -> Any:
 
 
 def _create(source: EncoderSource, trained: bool) -> Any:
-    """Load strictly. Asked to change the head, timm would let any other weight be missing too."""
+    """Build the model without its head, and refuse a checkpoint that lacks any other weight."""
     config = read_config(source.name, source.folder)
     saved = config.get("pretrained_cfg", config)
-    arguments = {key: _resolved(key, value) for key, value in source.settings.timm_args.items()}
+    arguments = {
+        key: _resolve_layer(key, value) for key, value in source.settings.timm_args.items()
+    }
     if source.settings.image_size and saved.get("fixed_input_size"):
         arguments.setdefault("img_size", source.settings.image_size)
 
@@ -38,6 +42,7 @@ def _create(source: EncoderSource, trained: bool) -> Any:
             **arguments,
         )
 
+    # The head goes afterwards: asked to change it, timm lets any other weight be missing too.
     classes = config.get("num_classes", saved.get("num_classes", 1000))
     try:
         model = create(classes)
@@ -51,20 +56,19 @@ def _create(source: EncoderSource, trained: bool) -> Any:
     return model
 
 
-def _data_config(model: Any, source: EncoderSource) -> dict[str, Any]:
-    settings = source.settings
-    data: dict[str, Any] = resolve_model_data_config(model)
+def _preprocessor(model: Any, settings: EncoderSettings) -> Preprocessor:
+    data = resolve_model_data_config(model)
     channels = data["input_size"][0]
     if size := settings.image_size or settings.timm_args.get("img_size"):
         data["input_size"] = (channels, *timm.layers.to_2tuple(size))
     data["mean"] = per_channel(settings.mean, channels) or data["mean"]
     data["std"] = per_channel(settings.std, channels) or data["std"]
-    return data
+    transform, normalise = create_transform(**data), normaliser(data["mean"], data["std"])
+    return Preprocessor(transform, normalise, settings.resize, greyscale=channels == 1)
 
 
 def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     model, pooling = _create(source, trained), source.settings.pooling
-    data = _data_config(model, source)
 
     def forward(pixels: torch.Tensor) -> torch.Tensor:
         if pooling == "default":
@@ -78,6 +82,4 @@ def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
         channels_last = getattr(model, "output_fmt", "NCHW") == "NHWC"
         return pool_grid(features.movedim(-1, 1) if channels_last else features, pooling)
 
-    normalise = normaliser(data["mean"], data["std"])
-    greyscale = data["input_size"][0] == 1
-    return Backbone(model, forward, create_transform(**data), normalise, greyscale=greyscale)
+    return Backbone(model, forward, _preprocessor(model, source.settings))

@@ -6,6 +6,8 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Family:
+    """Which output is a model type's embedding, and how its tokens are laid out."""
+
     embedding: Literal["cls", "pooler_output", "image_features"]
     prefix: int = 0
     """Tokens before the patches, not counting registers. The first is the CLS token."""

@@ -1,9 +1,8 @@
-"""Encoders saved by transformers."""
+"""Load encoders saved by transformers."""
 
 import inspect
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import torch
@@ -11,16 +10,16 @@ import transformers
 from transformers.utils import logging as transformers_logging
 
 from candor_registry.encoders.backends.transformers_families import FAMILIES, Family
-from candor_registry.encoders.backends.transformers_processors import Preprocessing
+from candor_registry.encoders.backends.transformers_processors import ProcessorTransform
 from candor_registry.encoders.base import (
     Backbone,
-    Pixels,
     missing_weights,
     pool_grid,
     pool_tokens,
     pool_unknown,
 )
 from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, read_config
+from candor_registry.encoders.preprocessing import Pixels, Preprocessor
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
 
@@ -29,20 +28,8 @@ _TEXT_TOWER = ("text_model", "text_projection", "logit_scale", "logit_bias")
 _POOLERS = ("pooler.", "visual_projection.", "head.", "vision_model.head.")
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """The report on unused head weights is noise; the weights that matter are checked."""
-    verbosity = transformers_logging.get_verbosity()
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-
-
 def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, list[str]]:
-    """The model, its processor, and the weights that the checkpoint lacks."""
+    """Return the model, its image processor, and the weights that the checkpoint lacks."""
     if not set(PROCESSOR_CONFIGS) & set(source.files):
         raise InputError(
             f"{source.name} has no {PROCESSOR_CONFIGS[0]}, so its preprocessing is unknown. "
@@ -50,11 +37,17 @@ def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, li
         )
     options = {"local_files_only": True, "trust_remote_code": source.settings.trust_remote_code}
     loader = _PROJECTED if _PROJECTED in (config.get("architectures") or ()) else "AutoModel"
-    with _quietly():
+    verbosity = transformers_logging.get_verbosity()
+    # Its report on unused head weights is noise: `_check_weights` checks those that matter.
+    transformers_logging.set_verbosity_error()
+    transformers_logging.disable_progress_bar()
+    try:
         model, loading = getattr(transformers, loader).from_pretrained(
             source.folder, dtype=torch.float32, output_loading_info=True, **options
         )
         processor = transformers.AutoImageProcessor.from_pretrained(source.folder, **options)
+    finally:
+        transformers_logging.set_verbosity(verbosity)
     return model, processor, sorted(loading["missing_keys"])
 
 
@@ -83,7 +76,7 @@ def _inputs(model: Any, source: EncoderSource, pixels: Pixels) -> dict[str, Any]
 
 
 def _image_features(model: Any, inputs: dict[str, Any]) -> torch.Tensor:
-    """transformers returns a tensor or an object, by release."""
+    """Return the projected features, which come as a tensor or in an object, by release."""
     output = model.get_image_features(**inputs)
     vectors: torch.Tensor = output if torch.is_tensor(output) else output.pooler_output
     return vectors
@@ -113,7 +106,7 @@ def _embed(model: Any, family: Family, source: EncoderSource, pixels: Pixels) ->
 
 
 def _embed_unknown(model: Any, source: EncoderSource, pixels: Pixels) -> torch.Tensor:
-    """Which output is the embedding is never guessed: it is the only one, or the user says."""
+    """Embed with an unknown family: take its only output, or the pooling that the user names."""
     pooling = source.settings.pooling
     if hasattr(model, "get_image_features") and hasattr(model, "get_text_features"):
         if pooling == "default":
@@ -130,11 +123,20 @@ def _embed_unknown(model: Any, source: EncoderSource, pixels: Pixels) -> torch.T
     return pool_unknown(output.last_hidden_state, pooling, pixels)
 
 
-def load(source: EncoderSource) -> Backbone:
+def _reinitialise(model: Any) -> None:
+    """Overwrite every parameter and buffer with that of a model built from the config alone."""
+    fresh = type(model)(model.config)
+    for named in (model.named_parameters, model.named_buffers):
+        for name, tensor in named(remove_duplicate=False):
+            tensor.detach().copy_(attrgetter(name)(fresh))
+
+
+def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     config = read_config(source.name, source.folder)
     own_code = "AutoModel" in (config.get("auto_map") or {})
     family = None if own_code else FAMILIES.get(config["model_type"])
-    model, processor, missing = _create(source, config)
+    with torch.random.fork_rng(devices=[]):  # leaves the seeded numbers to `_reinitialise`
+        model, processor, missing = _create(source, config)
     _check_weights(source, family, missing)
     if family is None:
         forward = partial(_embed_unknown, model, source)
@@ -143,6 +145,9 @@ def load(source: EncoderSource) -> Backbone:
         for name in _TEXT_TOWER:  # it would take up memory, and count as parameters
             if hasattr(model, name):
                 delattr(model, name)
-    channels = getattr(model.config, "num_channels", 3)
-    steps = Preprocessing(processor, source.settings, channels)
-    return Backbone(model, forward, steps.transform, steps.normalise, steps.size, channels == 1)
+    if not trained:
+        _reinitialise(model)
+    channels, resize = getattr(model.config, "num_channels", 3), source.settings.resize
+    steps = ProcessorTransform(processor, source.settings, channels)
+    preprocessor = Preprocessor(steps.transform, steps.normalise, resize, steps.size, channels == 1)
+    return Backbone(model, forward, preprocessor)

@@ -5,32 +5,34 @@ from typing import Any
 
 from PIL import Image
 
-from candor_registry.encoders.base import Pixels, per_channel
+from candor_registry.encoders.preprocessing import Pixels, per_channel
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.errors import InputError
 
-_SIDES = ("height", "width", "shortest_edge", "longest_edge")
+_SIZE_KEYS = ("height", "width", "shortest_edge", "longest_edge")
 
 
-class Preprocessing:
+class ProcessorTransform:
+    """Runs a transformers image processor on one image, at the candidate's size, mean and std."""
+
     def __init__(self, processor: Any, settings: EncoderSettings, channels: int) -> None:
         self._processor = processor
         # SigLIP 2's NaFlex models take a budget of patches instead of a size.
-        self._in_patches = getattr(processor, "max_num_patches", None) is not None
+        self._takes_patches = getattr(processor, "max_num_patches", None) is not None
         self._options: dict[str, Any] = {"return_tensors": "pt"}
         for name, values in (("image_mean", settings.mean), ("image_std", settings.std)):
             if values:
                 self._options |= {name: list(per_channel(values, channels)), "do_normalize": True}
         if settings.image_size:
-            self._options |= self._sized(settings.image_size)
+            self._options |= self._size_options(settings.image_size)
 
-    def _sized(self, side: int) -> dict[str, Any]:
+    def _size_options(self, side: int) -> dict[str, Any]:
         processor = self._processor
-        if self._in_patches:
+        if self._takes_patches:
             if side % processor.patch_size:
                 raise InputError(f"image_size must be a multiple of {processor.patch_size}.")
             return {"max_num_patches": (side // processor.patch_size) ** 2}
-        size = {key: processor.size.get(key) for key in _SIDES if processor.size.get(key)}
+        size = {key: processor.size.get(key) for key in _SIZE_KEYS if processor.size.get(key)}
         if not (processor.do_center_crop and processor.crop_size):
             return {"do_resize": True, "size": dict.fromkeys(size, side)}
         scale = side / processor.crop_size["height"]  # the crop keeps its share of the image
@@ -41,7 +43,7 @@ class Preprocessing:
 
     @property
     def size(self) -> tuple[int, int] | None:
-        if not self._in_patches:
+        if not self._takes_patches:
             return None
         patches = self._options.get("max_num_patches", self._processor.max_num_patches)
         side = math.isqrt(patches) * self._processor.patch_size
@@ -49,7 +51,7 @@ class Preprocessing:
 
     def transform(self, image: Image.Image, **options: bool) -> Pixels:
         output = self._processor(image, **self._options | options)
-        if self._in_patches:
+        if self._takes_patches:
             return {name: tensor[0] for name, tensor in output.items()}
         return output.pixel_values[0]
 

@@ -1,4 +1,4 @@
-"""A version that a team logged itself, as an encoder. Its code runs only when it embeds."""
+"""Use a version that a team logged itself as an encoder. Its code runs only when it embeds."""
 
 import importlib
 import shutil
@@ -10,47 +10,36 @@ from typing import Any
 
 import mlflow
 
-from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, Library
+from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS
 from candor_registry.encoders.settings import EncoderSettings
-from candor_registry.encoders.source import EncoderSource, from_folder, from_hub
-from candor_registry.errors import InputError, format_list
-
-_PREPROCESSING = ("image_size", "mean", "std")
+from candor_registry.encoders.source import EncoderSource, check_settings, from_folder, from_hub
+from candor_registry.errors import InputError
 
 
 def foreign_encoder(
     uri: str, folder: Path, flavours: dict[str, Any], digest: str, settings: EncoderSettings
 ) -> EncoderSource:
-    """``folder`` is a scratch copy of the version's files, and ``digest`` theirs."""
+    """Return the encoder in ``folder``, a scratch copy of a version's files with that digest."""
     if "transformers" in flavours:
-        return _transformers(uri, folder, flavours["transformers"], settings)
-    library: Library
-    given = settings.changed().keys()
+        return _transformers_source(uri, folder, flavours["transformers"], settings)
     if "pytorch" in flavours:
-        library, load, useless = "pytorch", _load_module, given & {"timm_args", "trust_remote_code"}
-        if absent := [key for key in _PREPROCESSING if key not in given]:
-            raise InputError(
-                f"{uri} is a pytorch model, which does not say how to prepare an image. In "
-                f"candor.yaml, give this candidate the {format_list(absent)} "
-                "that it was trained with."
-            )
+        library, load = "pytorch", _load_module
     elif "python_function" in flavours:
-        library, load, useless = "pyfunc", _load_pyfunc, set(given)
+        library, load = "pyfunc", _load_pyfunc
     else:
         raise InputError(
             f"{uri} cannot be scored in place: its files hold no MLflow model of the pytorch, "
             "transformers or pyfunc flavour. Log it as one of those."
         )
-    if useless:
-        raise InputError(f"{uri} is a {library} model. Remove {format_list(sorted(useless))}.")
-    restore = partial(_with_own_code, load, folder, flavours)
+    check_settings(uri, library, settings)
+    restore = partial(_load_with_own_code, load, folder, flavours)
     return EncoderSource(uri, digest, False, folder, (), library, settings, restore=restore)
 
 
-def _transformers(
+def _transformers_source(
     uri: str, folder: Path, flavour: dict[str, Any], settings: EncoderSettings
 ) -> EncoderSource:
-    """The flavour's pipeline would give a head's output, so its checkpoint is loaded instead."""
+    """Return the flavour's checkpoint, since its pipeline would give a head's output."""
     if "peft_adaptor" in flavour:
         raise InputError(
             f"{uri} is a PEFT adapter. Merge it with `merge_and_unload()`, and log the result."
@@ -81,8 +70,8 @@ def _load_pyfunc(folder: Path) -> Any:
     return mlflow.pyfunc.load_model(str(folder))
 
 
-def _with_own_code(load: Callable[[Path], Any], folder: Path, flavours: dict[str, Any]) -> Any:
-    """Versions tend to name their modules alike, and Python would reuse the first one's."""
+def _load_with_own_code(load: Callable[[Path], Any], folder: Path, flavours: dict[str, Any]) -> Any:
+    """Load a model, first forgetting any modules of the same names from another version's code."""
     names = {
         path.stem
         for flavour in flavours.values()

@@ -1,8 +1,6 @@
-import os
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -15,17 +13,23 @@ from candor_registry.embedding.cache.store import read_shard
 from candor_registry.embedding.executors import scheduler
 
 KILLED_HALF_WAY = """
-import os, signal, sys
-from candor_registry.cli.main import run
-from candor_registry.embedding import job, schedule
+import gc, os, signal, sys
+gc.disable()  # imports are faster
+from pathlib import Path
+from candor_registry._utils.progress import no_progress
+from candor_registry.data.images.image_files import inspect_images
+from candor_registry.embedding.embedder import Embedder, EmbeddingJob
+from candor_registry.embedding.executors import scheduler
+from candor_registry.encoders.source import EncoderSettings, find_encoder
 
-def sync(self, sync=job.Job.sync):
+def sync(self, sync=EmbeddingJob.sync):
     sync(self)
     if self.missing <= 48:
         os.kill(os.getpid(), signal.SIGKILL)
 
-schedule.SECONDS_PER_SHARD, job.Job.sync = 0, sync
-run(sys.argv[1:])
+scheduler.SECONDS_PER_SHARD, EmbeddingJob.sync = 0, sync
+images = inspect_images(sys.argv[2:], Path(), no_progress, decode=False)
+Embedder(images, "cpu").embed(find_encoder(sys.argv[1], EncoderSettings()))
 """
 
 
@@ -108,7 +112,8 @@ def test_no_changed_bit_of_a_shard_changes_a_vector(tmp_path):
     for place in [*range(900), *range(len(whole) - 300, len(whole))]:
         changed = bytearray(whole)
         changed[place] ^= 1 << place % 3
-        shard.write_bytes(changed)
+        with shard.open("r+b") as file:  # truncating a file is slow on some file systems
+            file.write(changed)
         try:
             images, found = read_shard(shard)
         except (DamagedFileError, NewerFileError):
@@ -123,7 +128,8 @@ def test_no_changed_bit_of_a_shard_changes_a_vector(tmp_path):
 def test_a_killed_run_resumes_with_the_same_scores(cli, study, encoders, decoded, monkeypatch):
     study.configure(model=None)
     command = ["evaluate", str(encoders.sharp), "--device", "cpu", "--json", "-"]
-    killed = subprocess.run([sys.executable, "-c", KILLED_HALF_WAY, *command], capture_output=True)
+    embedding = [sys.executable, "-c", KILLED_HALF_WAY, encoders.sharp, *study.table.path]
+    killed = subprocess.run(embedding, capture_output=True)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
 
     resumed = cli(*command).json["candidates"][0]["findings"]
@@ -149,56 +155,3 @@ def test_two_runs_at_once_share_the_work(study, embed, decoded, monkeypatch):
     assert 496 <= len(decoded) < 1.5 * 496
     np.testing.assert_allclose(first, second, atol=1e-6)
     assert embed()[1] == 0
-
-
-def test_info_lists_each_encoder_and_no_patient(cli, study, encoders, embed):
-    assert "holds nothing" in cli("cache", "info").out
-    embed()
-    embed(encoders.keen, resize="full")
-
-    items = cli("cache", "info", "--json", "-").json["items"]
-
-    listed = {item["what"]: item["images"] for item in items if item["revision"]}
-    assert listed == {"sharp": 96, "keen (resize: full)": 96}
-    files = [file for file in (study.folder / "cache").rglob("*") if file.is_file()]
-    assert sum(item["bytes"] for item in items) == sum(file.stat().st_size for file in files)
-    assert not any(b"secret" in file.read_bytes() or b".png" in file.read_bytes() for file in files)
-
-
-def test_prune_takes_only_debris_unless_it_is_told_more(cli, study, encoders, embed):
-    embed()
-    (good,) = shards(study)
-    damaged, stale, young, newer = (
-        good.with_name(f"{digit}" * 32 + suffix)
-        for digit, suffix in enumerate([".npz", ".partial", ".partial", ".npz"])
-    )
-    foreign = good.with_name("notes.txt")
-    for file in (damaged, stale, young, foreign):
-        file.write_text("x")
-    os.utime(stale, (0, 0))
-    np.savez(newer, schema=2)
-
-    assert "would be removed" in cli("cache", "prune", "--dry-run").out
-    assert damaged.exists()
-    assert "2 files" in cli("cache", "prune").out
-    assert [f.exists() for f in (damaged, stale, young, newer, good)] == [0, 0, 1, 1, 1]
-
-    cli("cache", "prune", "--older-than", 0)
-    assert list(good.parent.iterdir()) == [foreign]
-
-
-@pytest.mark.parametrize("option", [("--older-than", 30), ("--max-size", "70kB")])
-def test_prune_takes_the_least_recently_used(cli, study, encoders, embed, option):
-    embed(encoders.keen)
-    embed()
-    for shard in shards(study):
-        os.utime(shard.parent, (0, time.time() - 40 * 86_400))
-    embed(encoders.keen)
-
-    assert "sharp" in cli("cache", "prune", *option).out
-
-    assert (embed(encoders.keen)[1], embed()[1]) == (0, 96)
-
-
-def test_a_size_needs_its_unit(cli):
-    assert "such as 500MB" in cli("cache", "prune", "--max-size", 10, expect=2).err

@@ -1,10 +1,12 @@
 """The embedding loop against one plain forward pass, with the faults that devices have."""
 
 import shutil
-from functools import partial
+from functools import cache, partial
+from io import BytesIO
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image
 
@@ -12,11 +14,8 @@ from candor_registry import CandorError, InputError
 from candor_registry.embedding import embedder
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.executors import local
-from candor_registry.embedding.job import EmbeddingJob
 from candor_registry.encoders.backends import timm_models
-from candor_registry.encoders.base import Backbone, normaliser
-from candor_registry.encoders.encoder import Encoder, load_encoder
-from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.encoders.encoder import Encoder
 
 CUDA = pytest.param(
     "cuda",
@@ -24,11 +23,17 @@ CUDA = pytest.param(
 )
 
 
-def plainly(source, images):
-    backbone = timm_models.load(source)
-    pixels = torch.stack([backbone.transform(Image.open(each.path)) for each in images])
+def plain_vectors(source, images):
+    """Return what timm alone gives, in one forward pass."""
+    return _forward(source.folder, tuple(each.path.read_bytes() for each in images))
+
+
+@cache
+def _forward(folder, files):
+    model = timm.create_model(f"local-dir:{folder}", pretrained=True, num_classes=0).eval()
+    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     with torch.no_grad():
-        return backbone.module.eval()(pixels).numpy()
+        return model(torch.stack([transform(Image.open(BytesIO(each))) for each in files])).numpy()
 
 
 @pytest.fixture
@@ -50,7 +55,7 @@ def with_hook(monkeypatch):
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 0.1)])
 def test_the_loop_equals_a_plain_forward_pass(files, source, device, precision, tolerance):
     images = [*files(), *files()[:5]]
-    expected = plainly(source(), images)
+    expected = plain_vectors(source(), images)
 
     vectors = Embedder(images, device).embed(source(precision=precision)).vectors
 
@@ -58,7 +63,7 @@ def test_the_loop_equals_a_plain_forward_pass(files, source, device, precision, 
 
 
 def test_every_device_takes_a_part(files, source, monkeypatch, with_hook):
-    expected, models = plainly(source(), files()), set()
+    expected, models = plain_vectors(source(), files()), set()
     monkeypatch.setattr(local, "visible_devices", lambda name: [torch.device("cpu")] * 3)
     run = Encoder.run
     monkeypatch.setattr(
@@ -82,7 +87,9 @@ def test_an_image_is_decoded_once_if_the_candidates_fit(
     together = Embedder(files(), "cpu", upcoming=sources)
 
     for each in sources:
-        np.testing.assert_allclose(together.embed(each).vectors, plainly(each, files()), atol=1e-5)
+        np.testing.assert_allclose(
+            together.embed(each).vectors, plain_vectors(each, files()), atol=1e-5
+        )
     assert len(decoded) == decodings
 
 
@@ -93,7 +100,9 @@ def test_candidates_that_lack_different_images(files, source, encoders, embed):
     together = Embedder(files(), "cpu", upcoming=sources)
 
     for each in sources:
-        np.testing.assert_allclose(together.embed(each).vectors, plainly(each, files()), atol=1e-5)
+        np.testing.assert_allclose(
+            together.embed(each).vectors, plain_vectors(each, files()), atol=1e-5
+        )
 
 
 @pytest.mark.parametrize("broken_first", [True, False])
@@ -101,7 +110,7 @@ def test_one_candidate_that_fails_costs_the_other_nothing(
     files, source, encoders, with_hook, broken_first
 ):
     good, broken = source(), source(encoders.keen)
-    expected = plainly(good, files())
+    expected = plain_vectors(good, files())
     with_hook(lambda each, batch: batch * torch.nan if each == broken and len(batch) > 2 else None)
     order = [broken, good] if broken_first else [good, broken]
     together = Embedder(files(), "cpu", upcoming=order)
@@ -118,7 +127,7 @@ def test_one_candidate_that_fails_costs_the_other_nothing(
 
 @pytest.mark.parametrize("room", [0, 1, 3])
 def test_the_batch_shrinks_when_memory_runs_out(files, source, with_hook, room):
-    expected, refused = plainly(source(), files()), []
+    expected, refused = plain_vectors(source(), files()), []
 
     def cramped(_, batch):
         if len(batch) > room:
@@ -137,44 +146,12 @@ def test_the_batch_shrinks_when_memory_runs_out(files, source, with_hook, room):
             Embedder(files(), "cpu").embed(source())
 
 
-@pytest.mark.parametrize("resize", ["native", "full", "pad"])
-def test_a_grey_image_gives_the_pixels_of_its_rgb_form(source, resize):
-    encoder = load_encoder(source(resize=resize), "cpu")
-    grey = Image.fromarray(np.random.default_rng(0).integers(0, 256, (211, 157), dtype=np.uint8))
-
-    assert torch.equal(encoder.preprocess(grey), encoder.preprocess(grey.convert("RGB")))
-
-
 @pytest.mark.parametrize(
-    ("flatten", "is_kept"),
-    [
-        (lambda grid: grid.flatten(1), True),
-        (lambda grid: grid.view(len(grid), -1), False),
-        (lambda grid: grid.as_strided((len(grid), 64), (64, 1)), False),
-    ],
-    ids=["fine", "raises", "gives other vectors"],
-)
-def test_channels_last_is_kept_only_if_the_model_allows_it(flatten, is_kept):
-    model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 4, 3))
-    transform = normaliser([0.5] * 3, [0.5] * 3)
-    backbone = Backbone(model, lambda pixels: flatten(model(pixels)), transform, transform)
-    encoder = Encoder(backbone, EncoderSettings(), torch.device("cpu"))
-    images = [Image.effect_noise((8, 8), 50) for _ in range(2)]
-    batch = [encoder.preprocess(image) for image in images]
-    before = encoder.embed(batch)
-
-    encoder.try_channels_last(images)
-
-    assert model[1].weight.is_contiguous(memory_format=torch.channels_last) == is_kept
-    np.testing.assert_allclose(encoder.embed(batch), before, atol=1e-5)
-
-
-@pytest.mark.parametrize(
-    ("cores", "memory", "lanes", "each"),
+    ("cores", "memory", "workers", "each"),
     [(1, 1 << 34, 1, 1), (2, 1 << 34, 2, 1), (7, 1 << 34, 3, 3), (6, 1, 1, 6)],
 )
-def test_lanes_share_the_cores_and_give_them_back(
-    study, embed, monkeypatch, request, cores, memory, lanes, each
+def test_workers_share_the_cores_and_give_them_back(
+    study, embed, monkeypatch, request, cores, memory, workers, each
 ):
     study.grow(100)
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
@@ -191,7 +168,7 @@ def test_lanes_share_the_cores_and_give_them_back(
 
     embed()
 
-    assert list(seen.values()) == [each] * lanes
+    assert list(seen.values()) == [each] * workers
     assert torch.get_num_threads() == cores
 
 
@@ -199,11 +176,11 @@ def test_a_batch_that_does_not_fit_on_the_device_goes_in_parts(files, source, mo
     def full(tensor, device):
         raise torch.OutOfMemoryError("CUDA out of memory")
 
-    monkeypatch.setattr("candor_registry.encoders.staging.uploaded", full)
+    monkeypatch.setattr("candor_registry.encoders.staging.to_device", full)
 
     vectors = Embedder(files(), "cpu").embed(source()).vectors
 
-    np.testing.assert_allclose(vectors, plainly(source(), files()), atol=1e-5)
+    np.testing.assert_allclose(vectors, plain_vectors(source(), files()), atol=1e-5)
 
 
 def test_weights_that_change_before_they_are_loaded_are_not_cached(study, files, source, encoders):
@@ -214,13 +191,3 @@ def test_weights_that_change_before_they_are_loaded_are_not_cached(study, files,
     with pytest.raises(CandorError, match="blind changed during the run"):
         Embedder(files(), "cpu").embed(found)
     assert not list((study.folder / "cache").glob("embeddings/*/*.npz"))
-
-
-@pytest.mark.parametrize(("spread", "distinct"), [(3e-7, 1), (1e-4, 2)])
-def test_rounding_on_another_device_does_not_set_images_apart(files, spread, distinct):
-    images = files()
-    job = EmbeddingJob("collapsed", "float32", images, None)
-    job.add(images[:8], np.full((8, 4), 1, np.float32))
-    job.add(images[8:], np.tile(np.float32([1, 1, 1, 1 + spread]), (88, 1)))
-
-    assert len(np.unique(job.vectors(), axis=0)) == distinct

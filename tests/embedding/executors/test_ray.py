@@ -1,4 +1,7 @@
+import inspect
 import os
+import pkgutil
+import re
 import signal
 import socket
 import subprocess
@@ -10,6 +13,7 @@ import pytest
 
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.executors import ray_cluster, ray_session
+from tests.shared_data import ROOT
 
 ray = pytest.importorskip("ray")
 
@@ -28,18 +32,18 @@ def test_a_local_cluster_equals_the_local_result_though_a_worker_is_killed(
     study.grow(300)
     monkeypatch.setattr(ray_session, "usable_cores", lambda: 2)
     monkeypatch.setattr(ray_cluster, "CORES_PER_ACTOR", 1)
-    handles, killed, submit = set(), [], ray_cluster._Actor.submit
+    handles, killed, submit = set(), [], ray_cluster._RayWorker.submit
 
-    def watched(self, orders):
+    def watched(self, items):
         handles.add(self._handle)
         if not killed:
             killed.append(ray.get(self._handle.__ray_call__.remote(lambda _: os.getpid())))
-            answer = submit(self, orders)
+            future = submit(self, items)
             os.kill(killed[0], signal.SIGKILL)
-            return answer
-        return submit(self, orders)
+            return future
+        return submit(self, items)
 
-    monkeypatch.setattr(ray_cluster._Actor, "submit", watched)
+    monkeypatch.setattr(ray_cluster._RayWorker, "submit", watched)
     sources = [source(), source(encoders.keen)]
     with closing(ray_cluster.RayCluster("auto")) as local:
         embedder = Embedder(files(), upcoming=sources, cluster=local)
@@ -75,6 +79,7 @@ def test_an_existing_cluster_gives_the_same_scores(cli, study, encoders, decoded
         assert found["score"] == pytest.approx(finding["score"], abs=1e-6)
 
 
+@pytest.mark.slow
 def test_a_dead_address_is_named_and_a_warm_cache_needs_none(cli, study, encoders, monkeypatch):
     study.configure(model=None)
     with socket.socket() as unused:
@@ -88,15 +93,37 @@ def test_a_dead_address_is_named_and_a_warm_cache_needs_none(cli, study, encoder
     assert "cannot be reached at RAY_ADDRESS" in failed.err
 
 
+@pytest.mark.parametrize(
+    ("private_name", "used_by"),
+    [
+        (ray_session.CLUSTER_SWITCH, "ray._private.services"),
+        (ray_session.API_SERVER, "ray._private.node.Node.start_head_processes"),
+    ],
+)
+def test_ray_still_has_and_uses_the_private_names_that_we_patch(private_name, used_by):
+    owner, _, name = private_name.rpartition(".")
+
+    assert hasattr(pkgutil.resolve_name(owner), name)
+    assert f".{name}" in inspect.getsource(pkgutil.resolve_name(used_by))
+
+
+def test_only_one_module_uses_private_names_of_ray():
+    files = [*(ROOT / "candor_registry").rglob("*.py"), *(ROOT / "plugins").rglob("*.py")]
+
+    users = [file.name for file in files if re.search(rb"ray\._", file.read_bytes())]
+
+    assert users == ["ray_session.py"]
+
+
 def test_a_worker_with_another_release_is_refused(source, monkeypatch):
     from candor_registry import CandorError
     from candor_registry.embedding.executors.ray_actor import SerializedEncoder
 
-    serialized_encoder = SerializedEncoder.of(source())
+    serialized = SerializedEncoder.read(source())
     monkeypatch.setattr("candor_registry.embedding.cache.store.version", lambda name: "0.0")
 
     with pytest.raises(CandorError, match="another release of timm"):
-        serialized_encoder.load("cpu")
+        serialized.load("cpu")
 
 
 def test_without_the_extra(cli, study, encoders, monkeypatch):

@@ -1,3 +1,5 @@
+from contextlib import ExitStack
+
 import numpy as np
 import pytest
 import timm
@@ -6,7 +8,10 @@ from PIL import Image
 from transformers import ViTConfig, ViTImageProcessor, ViTModel
 
 from candor_registry import InputError
-from candor_registry._utils.devices import choose_device
+from candor_registry._utils.devices import choose_device, full_precision
+from candor_registry.encoders.base import Backbone
+from candor_registry.encoders.encoder import Encoder
+from candor_registry.encoders.preprocessing import Preprocessor, normaliser
 from tests.encoders.support import PICTURES, assert_same, our_vectors, rewrite_weights
 from tests.samples import save_timm, tiny_timm
 
@@ -96,7 +101,46 @@ def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, chosen):
     assert choose_device("auto").type == chosen
 
 
+def test_full_precision_lasts_until_the_last_of_overlapping_users_leaves():
+    convolution = torch.backends.cudnn.conv
+    assert convolution.fp32_precision == "tf32"
+    first, second = ExitStack(), ExitStack()
+    first.enter_context(full_precision())
+    second.enter_context(full_precision())
+
+    first.close()
+    assert convolution.fp32_precision == "ieee"
+    second.close()
+    assert convolution.fp32_precision == "tf32"
+
+
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_agrees_with_the_cpu(encoders):
     assert_same(our_vectors(encoders.sharp, "cuda"), torch.tensor(our_vectors(encoders.sharp)))
+
+
+@pytest.mark.parametrize(
+    ("flatten", "is_kept"),
+    [
+        (lambda grid: grid.flatten(1), True),
+        (lambda grid: grid.view(len(grid), -1), False),
+        (lambda grid: grid.as_strided((len(grid), 64), (64, 1)), False),
+    ],
+    ids=["fine", "raises", "gives other vectors"],
+)
+def test_channels_last_is_kept_only_if_the_model_allows_it(flatten, is_kept):
+    model = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Conv2d(4, 4, 3))
+    transform = normaliser([0.5] * 3, [0.5] * 3)
+    backbone = Backbone(
+        model, lambda pixels: flatten(model(pixels)), Preprocessor(transform, transform)
+    )
+    encoder = Encoder(backbone, "float32", torch.device("cpu"))
+    images = [Image.effect_noise((8, 8), 50) for _ in range(2)]
+    batch = [encoder.preprocessor(image) for image in images]
+    before = encoder.embed(batch)
+
+    encoder.try_channels_last(images)
+
+    assert model[1].weight.is_contiguous(memory_format=torch.channels_last) == is_kept
+    np.testing.assert_allclose(encoder.embed(batch), before, atol=1e-5)
