@@ -54,11 +54,12 @@ def broken_promises(released, today):
     return sorted(lost + stricter)
 
 
-def _command(name, command):
+def _command(name, command, parent=None):
     yield name, "is a command"
-    parameters = command.get_params(click.Context(command, **command.context_settings))
-    arguments = [each for each in parameters if isinstance(each, click.Argument)]
-    for each in parameters:
+    context = click.Context(command, parent, **command.context_settings)
+    yield from ((f"{name} {flag}", "shows the help") for flag in context.help_option_names)
+    arguments = [each for each in command.params if isinstance(each, click.Argument)]
+    for each in command.params:
         # An argument is known to users by its place alone.
         names = [f"argument {arguments.index(each) + 1}"] if each in arguments else each.opts
         if each.required:
@@ -73,7 +74,7 @@ def _command(name, command):
             for choice in getattr(each.type, "choices", ()):
                 yield subject, f"accepts {choice!r}"
     for word, subcommand in getattr(command, "commands", {}).items():
-        yield from _command(f"{name} {word}", subcommand)
+        yield from _command(f"{name} {word}", subcommand, context)
 
 
 def _config_keys(prefix, section):

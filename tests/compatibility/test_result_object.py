@@ -41,3 +41,14 @@ def test_asdict_keeps_the_notes(result):
 
     assert fields["notes"] == result.notes
     assert fields["candidates"][0]["notes"] == result.candidates[0].notes
+
+
+def types_in(value):
+    yield type(value)
+    if isinstance(value, dict | list):
+        for item in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from types_in(item)
+
+
+def test_to_dict_holds_only_plain_json_types(result):
+    assert set(types_in(result.to_dict())) <= {dict, list, str, int, float, bool, type(None)}

@@ -22,7 +22,7 @@ MODEL = "chest-encoder"
 HUB_NAMES = ["timm/resnet18.a1_in1k", "facebook/dinov2-small"]
 # Only parsed: they wait, or have slow tests of their own.
 NOT_RUN = {"server", "demo", "ray"}
-VERDICTS = re.compile(r"^(?:PASS|BLOCKED|Verdict:|Promoted:) .*\S", re.M)
+VERDICTS = re.compile(r"^(?:PASS|BLOCKED|Verdict:|Promoted:) .*\S|^\S+  \[blocked]", re.M)
 
 
 def commands(page):
@@ -55,13 +55,13 @@ def command_of(arguments):
 def test_commands_and_flags_exist(page):
     for each in [*commands(page), *mentions(page)]:
         command, arguments = command_of(each)
-        real = {flag for one in command.get_params(click.Context(command)) for flag in one.opts}
+        real = {"--help", *(flag for one in command.params for flag in one.opts)}
         if command.name != "server":  # it passes the rest on to MLflow
             assert set(flags_in(" ".join(arguments))) <= real, each
     for each in commands(page):
         if not is_synopsis(each) and not {"--help", "--version"} & set(each):
             command, arguments = command_of(each)
-            command.make_context(command.name, arguments)
+            command.make_context(command.name, arguments, **program.context_settings)
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def project(tmp_path_factory, hub, encoders, empty_database):
 def test_the_examples_run(page, project, hub, encoders, empty_database, cli, tmp_path, monkeypatch):
     shown = shown_output(page)
     for name in HUB_NAMES:
-        if f"BLOCKED {name}" in shown:
+        if f"BLOCKED {name}" in shown or f"{name}  [blocked]" in shown:
             monkeypatch.setitem(hub, name, encoders.blind)
     shutil.copytree(project.folder, tmp_path, dirs_exist_ok=True)
     for labels in map(Path, values_of("--labels", "init")):
