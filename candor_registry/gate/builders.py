@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 
 from candor_registry._utils.settings import Settings
@@ -93,7 +94,7 @@ def build_record(
         metric=METRIC_VERSION,
         scored_at=datetime.now(UTC),
         findings={
-            finding: FindingRecord.of(score, label_digests[finding] if label_digests else "")
+            finding: _finding_record(score, label_digests[finding] if label_digests else "")
             for finding, score in scores.items()
         },
         training=training,
@@ -101,3 +102,12 @@ def build_record(
         licence=licence,
         parameters=parameters,
     )
+
+
+def _finding_record(score: Score, label_digest: str) -> FindingRecord:
+    numbers = {
+        field: None if math.isnan(value) else round(value, 12)
+        for field, value in asdict(score).items()
+        if field in FindingRecord.model_fields
+    }
+    return FindingRecord(labels=label_digest, **numbers)

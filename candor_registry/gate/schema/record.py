@@ -1,9 +1,7 @@
 """The record: what was scored on which data, and everything that the gate decides from."""
 
-import math
-from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import AwareDatetime, Field, JsonValue
 
@@ -11,9 +9,6 @@ from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.gate.schema.documents import Count, Document, Scope, StrictModel
 from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.bounds import METRIC_VERSION
-
-if TYPE_CHECKING:
-    from candor_registry.metric.score import Score
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 # Far enough from the calendar's end that a later record can always follow.
@@ -34,15 +29,6 @@ class FindingRecord(StrictModel):
     negative_patients: Count
     sites_left_out: Count
     positives_left_out: Count
-
-    @classmethod
-    def of(cls, score: "Score", labels: str) -> Self:
-        numbers = {
-            field: None if math.isnan(value) else round(value, 12)
-            for field, value in asdict(score).items()
-            if field in cls.model_fields
-        }
-        return cls(labels=labels, **numbers)
 
     @property
     def adds_up(self) -> bool:
