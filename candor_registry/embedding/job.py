@@ -37,6 +37,7 @@ class EmbeddingJob:
 
     @property
     def missing(self) -> int:
+        """The number of distinct images that have no vector yet."""
         return len(self._missing)
 
     def set_parameters(self, count: int) -> None:

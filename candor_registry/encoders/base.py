@@ -1,14 +1,14 @@
 """What a backend returns, and the pooling that the backends share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 
 from candor_registry.encoders.preprocessing import Pixels, Preprocessor
 from candor_registry.encoders.settings import Pooling
-from candor_registry.errors import InputError, format_list
+from candor_registry.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,13 @@ class Backbone:
     preprocessor: Preprocessor
 
 
-def missing_weights(name: str, keys: Sequence[str], fix: str = "") -> InputError:
-    return InputError(
-        f"The checkpoint of {name} lacks weights that its embedding needs: {format_list(keys, 3)}. "
-        f"They would be random. Use a complete checkpoint{fix}."
-    )
+def require_tensor(name: str, output: object) -> torch.Tensor:
+    if not isinstance(output, torch.Tensor):
+        raise InputError(
+            f"{name} returns a {type(output).__name__}, so which part is the embedding is not "
+            "known. Wrap it in a module that returns that tensor alone."
+        )
+    return output
 
 
 def pool_tokens(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,14 @@ def check_shards(name: str, folder: Path, files: Collection[str]) -> None:
         shards = set(read_config(name, folder, index).get("weight_map", {}).values())
         if absent := sorted(shards - set(files)):
             raise InputError(f"{name} lacks {format_list(absent, 3)}. Use a complete checkpoint.")
+
+
+def missing_weights(name: str, keys: Sequence[str], fix: str = "") -> InputError:
+    """Build the error for a checkpoint that lacks these weights."""
+    return InputError(
+        f"The checkpoint of {name} lacks weights that its embedding needs: {format_list(keys, 3)}. "
+        f"They would be random. Use a complete checkpoint{fix}."
+    )
 
 
 def library_of(name: str, folder: Path, files: Collection[str]) -> str:

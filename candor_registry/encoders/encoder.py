@@ -92,6 +92,7 @@ class Encoder:
                 part.weight.data = part.weight.data.to(memory_format=layout)
 
     def check(self, name: str, images: Sequence[Image.Image]) -> None:
+        """Raise unless these images get finite vectors that are the same on every try."""
         sanity_check(name, self.embed, lambda: [*map(self.preprocessor, images)], self._precision)
 
 

@@ -10,8 +10,7 @@ import torch
 from PIL import Image
 
 from candor_registry._utils.devices import choose_device
-from candor_registry.encoders.backends.pytorch_models import require_tensor
-from candor_registry.encoders.base import Backbone
+from candor_registry.encoders.base import Backbone, require_tensor
 from candor_registry.encoders.encoder import Encoder
 from candor_registry.encoders.preprocessing import Preprocessor
 from candor_registry.encoders.sanity_check import translate_errors
@@ -57,6 +56,7 @@ def module_candidate(
 
 
 def weights_digest(module: torch.nn.Module) -> str:
+    """Return the SHA-256 of the module's parameters and buffers, with their names and shapes."""
     digest = hashlib.sha256()
     for name, tensor in chain(module.named_parameters(), module.named_buffers()):
         digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())

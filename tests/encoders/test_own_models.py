@@ -106,17 +106,22 @@ def test_a_pyfunc_is_scored_in_place_and_keeps_what_its_team_wrote(cli, study, c
     assert result["promotion"]["outcome"] == "promoted"
 
     pyfunc(register, run_id=run_id)
-    assert "shares its source run with version 1" in cli("evaluate", "models:/m/2").out
+    finished = cli("evaluate", "models:/m/2")
+    shared = finished.notice("shared_run")
+    assert (shared.subject, shared.values) == ("models:/m/2", {"versions": ["1"]})
+    assert "version 1" in finished.out
 
 
 def test_versions_with_like_named_modules_each_run_their_own(cli, study, register):
     pyfunc(register)
     pyfunc(register, "np.ones((len(table), 3))")
 
-    result = cli("evaluate", "models:/m/1", "models:/m/2", "--json", "-", expect=1).json
+    finished = cli("evaluate", "models:/m/1", "models:/m/2", "--json", "-", expect=1)
 
-    assert [each["verdict"] for each in result["candidates"]] == ["pass", "blocked"]
-    assert "has no source run" in result["candidates"][0]["notes"][-1]
+    candidates = finished.json["candidates"]
+    assert [each["verdict"] for each in candidates] == ["pass", "blocked"]
+    without_run = {each.subject: each for each in finished.notices if each.code == "no_source_run"}
+    assert candidates[0]["notes"][-1] == without_run["models:/m/1"]
 
 
 def test_a_pyfunc_that_breaks_the_contract(cli, study, register):

@@ -37,6 +37,7 @@ def embeddings_folder() -> Path:
 
 
 def cache_key(source: EncoderSource) -> str:
+    """Return the name of the encoder's folder: a digest of all that decides its vectors."""
     # A library's preprocessing can change between its minor releases.
     release = version(source.distribution).split(".")[:2]
     loader = source.library if source.random_seed is None else "untrained"
@@ -44,6 +45,7 @@ def cache_key(source: EncoderSource) -> str:
 
 
 def read_shard(shard: Path) -> tuple[list[str], Vectors]:
+    """Return a shard's image digests and their vectors."""
     images, vectors = read_arrays(shard, "images", "vectors")
     if images.dtype.kind != "S" or vectors.dtype != np.float32 or vectors.ndim != 2:
         raise DamagedFileError

@@ -11,6 +11,7 @@ Engine = Literal["local", "ray"]
 
 
 def check_ray(device: str) -> None:
+    """Raise if Ray is not installed, or cannot use the device."""
     if find_spec("ray") is None:
         raise InputError("--engine ray needs Ray. Install candor-registry[ray].")
     if device == "mps":
@@ -18,4 +19,5 @@ def check_ray(device: str) -> None:
 
 
 def open_cluster(engine: Engine, device: str) -> AbstractContextManager[RayCluster | None]:
+    """Return a context that gives the cluster for `Embedder`, or None for the local engine."""
     return nullcontext() if engine == "local" else closing(RayCluster(device))

@@ -32,6 +32,7 @@ class SerializedEncoder:
         return cls(source, files, cache_key(source))
 
     def load(self, device: str) -> Any:
+        """Load the encoder from a scratch folder, if this node would give the same vectors."""
         from candor_registry.encoders.encoder import load_encoder
 
         if cache_key(self.source) != self.key:

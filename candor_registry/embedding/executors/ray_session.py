@@ -64,6 +64,7 @@ def _check_reachable(address: str) -> None:
 
 
 def start_private_cluster(**resources: Any) -> Any:
+    """Start a cluster on loopback, with no dashboard and no usage statistics, and connect."""
     import ray
 
     environment = {_LOOPBACK: "0", "RAY_USAGE_STATS_ENABLED": "0"}

@@ -8,8 +8,8 @@ import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
 
 from candor_registry.encoders.backends import OPEN_CLIP_CONFIG
-from candor_registry.encoders.base import Backbone, missing_weights, pool_grid, pool_tokens
-from candor_registry.encoders.checkpoint import read_config, weights_file
+from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens
+from candor_registry.encoders.checkpoint import missing_weights, read_config, weights_file
 from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError, format_list

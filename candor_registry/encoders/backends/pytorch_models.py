@@ -1,23 +1,11 @@
 """Load a version in MLflow's pytorch flavour, with the preprocessing that its settings give."""
 
-from typing import Any
-
 import torch
 from torchvision import transforms
 
-from candor_registry.encoders.base import Backbone, pool_unknown
+from candor_registry.encoders.base import Backbone, pool_unknown, require_tensor
 from candor_registry.encoders.preprocessing import Preprocessor, normaliser
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import InputError
-
-
-def require_tensor(name: str, output: Any) -> torch.Tensor:
-    if not isinstance(output, torch.Tensor):
-        raise InputError(
-            f"{name} returns a {type(output).__name__}, so which part is the embedding is not "
-            "known. Wrap it in a module that returns that tensor alone."
-        )
-    return output
 
 
 def load(source: EncoderSource) -> Backbone:

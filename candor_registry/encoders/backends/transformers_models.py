@@ -11,14 +11,8 @@ from transformers.utils import logging as transformers_logging
 
 from candor_registry.encoders.backends.transformers_families import FAMILIES, Family
 from candor_registry.encoders.backends.transformers_processors import ProcessorTransform
-from candor_registry.encoders.base import (
-    Backbone,
-    missing_weights,
-    pool_grid,
-    pool_tokens,
-    pool_unknown,
-)
-from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, read_config
+from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens, pool_unknown
+from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, missing_weights, read_config
 from candor_registry.encoders.preprocessing import Pixels, Preprocessor
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError

@@ -43,6 +43,7 @@ class ProcessorTransform:
 
     @property
     def size(self) -> tuple[int, int] | None:
+        """The width and height that fill a NaFlex model's budget of patches. None for others."""
         if not self._takes_patches:
             return None
         patches = self._options.get("max_num_patches", self._processor.max_num_patches)
