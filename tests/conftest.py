@@ -10,6 +10,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 import gc
 import json
+import pickle
 import shutil
 import sqlite3
 import sys
@@ -21,6 +22,7 @@ from sqlalchemy import Engine, event
 
 from candor_registry.cli.main import run
 from candor_registry.cli.output import Output
+from candor_registry.data import dataset
 from candor_registry.notices import Notice
 from tests import samples
 
@@ -65,6 +67,23 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CANDOR_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def equal_checks_run_once():
+    """Great Expectations takes 0.2 s for the smallest table, and most tests load the same one."""
+    run_checks, passed = dataset.run_checks, {}
+
+    def run_new_checks(checks):
+        keys = [pickle.dumps((c.name, c.expectation, c.against, c.values)) for c in checks]
+        new = {key: check for key, check in zip(keys, checks, strict=True) if key not in passed}
+        results = dict(zip(new, run_checks(list(new.values())), strict=True))
+        passed.update((key, each) for key, each in results.items() if not each.problem)
+        return [passed.get(key) or results[key] for key in keys]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(dataset, "run_checks", run_new_checks)
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

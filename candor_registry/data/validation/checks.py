@@ -1,7 +1,5 @@
 """Run checks on the label table with Great Expectations, and summarise their results."""
 
-import hashlib
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,10 +8,6 @@ import pandas as pd
 
 # For each expectation, Great Expectations does some work on every column of the frame.
 _CHECKS_PER_FRAME = 20
-# An expectation costs over 10 ms even on a tiny table, so a process that loads a table again,
-# such as a training loop, reuses the results that passed. Those hold counts, and no cell.
-_passed: dict[bytes, Any] = {}
-_MAX_PASSED = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +19,6 @@ class Check:
     expectation: Literal["filled", "unique", "in_set", "unlike"]
     describe_failure: Callable[[list[int]], str]
     against: Sequence[object] = ()  # the allowed values, or the forbidden patterns
-
-    def digest(self) -> bytes:
-        """Return a digest of everything that decides the check's result."""
-        inputs = self.name, self.expectation, self.against, self.values
-        return hashlib.sha256(pickle.dumps(inputs)).digest()
 
 
 @dataclass(frozen=True)
@@ -87,18 +76,12 @@ def validate_frame(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any
 
 def run_checks(checks: Sequence[Check]) -> list[CheckResult]:
     """Run the checks, and return one result for each, in their order."""
-    digests = {check: check.digest() for check in checks}
-    results = {check: _passed.get(digest) for check, digest in digests.items()}
-    pending = [check for check in checks if results[check] is None]
-    for start in range(0, len(pending), _CHECKS_PER_FRAME):
-        part = pending[start : start + _CHECKS_PER_FRAME]
+    results = []
+    for start in range(0, len(checks), _CHECKS_PER_FRAME):
+        part = checks[start : start + _CHECKS_PER_FRAME]
         frame = pd.DataFrame({c.name: pd.Series(c.values, dtype=c.values.dtype) for c in part})
-        found = validate_frame(frame, [_expectation(check) for check in part])
-        for check, result in zip(part, found, strict=True):
-            results[check] = result
-            if result.success and len(_passed) < _MAX_PASSED:
-                _passed[digests[check]] = result
-    return [_outcome(check, results[check]) for check in checks]
+        results += validate_frame(frame, [_expectation(check) for check in part])
+    return list(map(_outcome, checks, results))
 
 
 def _outcome(check: Check, result: Any) -> CheckResult:
