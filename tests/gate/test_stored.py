@@ -25,7 +25,7 @@ def scored(minute, findings=None, signer=UNSIGNED, **fields):
 
 
 def newer_format(text):
-    return text.replace('"schema":1', '"schema":2')
+    return text.replace('"schema":1', '"schema":9')
 
 
 def judged(own_tags, *related, keys=()):

@@ -13,6 +13,7 @@ from candor_registry.metric.bounds import METRIC_VERSION
 Rate = Annotated[float, Field(ge=0, le=1)]
 # Far enough from the calendar's end that a later record can always follow.
 _LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+_ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries")
 
 
 class FindingRecord(StrictModel):
@@ -57,6 +58,15 @@ class TrainingCheck(StrictModel):
     """The fingerprint of the data that the list was compared with."""
 
 
+class Tries(StrictModel):
+    """How many distinct encoders, with their settings, were tried on one model and data."""
+
+    number: Annotated[int, Field(ge=1, le=10**12)]
+    """This encoder's place among them. Scoring it again, or scoring a copy, never lowers it."""
+    total: Annotated[int, Field(ge=1, le=10**12)]
+    """How many there were when it was scored, with all candidates of that run."""
+
+
 class Record(Document):
     """An encoder's scores on one data set, stored in a tag of its version.
 
@@ -65,6 +75,7 @@ class Record(Document):
     """
 
     kind = "record"
+    newest_schema = 2
 
     encoder: str
     revision: str | None
@@ -81,6 +92,21 @@ class Record(Document):
     name: str | None = None
     licence: str | None = None
     parameters: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    weights_digest: str | None = None
+    """Identifies the weights alone, whatever the config, the file names or the settings."""
+    caveats: dict[str, str] | None = None
+    """The text of each caveat that only the evaluation could see, by code. None if unknown."""
+    tries: Tries | None = None
+
+    def fields(self) -> dict[str, Any]:
+        """Return its JSON in the oldest format that holds it."""
+        fields = super().fields()
+        for name in _ADDED_IN_FORMAT_2:
+            if fields[name] is None:
+                del fields[name]
+            else:
+                fields["schema"] = 2
+        return fields
 
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
