@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 DataCode = Literal["rows_left_out", "exact_copies", "copies_disagree", "near_copies"]
 PolicyCode = Literal["none_rare", "no_patients", "policy_set", "no_policy", "counts_only"]
 WaiverCode = Literal["waived", "waiver_void", "waiver_expired", "waiver_unreadable"]
-VerdictCode = Literal["ungated_weak", "training_clear", "signatures_unchecked", "unfinished"]
+VerdictCode = Literal["training_clear", "probably_logits", "signatures_unchecked", "unfinished"]
 PromotionCode = Literal["not_promotable", "promotion_refused", "target_unguarded"]
 LoggingCode = Literal[
     "no_model", "dry_run", "run_only", "no_source_run", "shared_run", "no_run", "diagnosis_logged"
@@ -16,9 +16,16 @@ ComparisonCode = Literal[
 AlarmCode = Literal["blocked_but_promoted", "old_pass_stored", "would_block", "overlap_missing"]
 """Someone must act on these, whatever the verdict."""
 
+DataCaveatCode = Literal["no_patients", "site_unused", "columns_skipped", "sites_left_out"]
+CaveatCode = Literal[
+    DataCaveatCode, "ungated_weak", "near_copies", "training_unchecked", "many_tries",
+    "precomputed", "waived",
+]  # fmt: skip
+"""What a verdict did not check, or what weakens it. `gate.deny` takes these."""
+
 Code = Literal[
     DataCode, PolicyCode, WaiverCode, VerdictCode, PromotionCode, LoggingCode, ComparisonCode,
-    AlarmCode,
+    AlarmCode, CaveatCode,
 ]  # fmt: skip
 
 

@@ -4,11 +4,12 @@ import json
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from candor_registry.encoders.settings import display_name
 from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED, as_candor_error
+from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.decision import Decision, FindingResult
 from candor_registry.gate.messages import decision_notices, next_steps, reasons
 from candor_registry.gate.schema.policy import Policy
@@ -61,6 +62,7 @@ class CandidateResult:
 
     ``blocking`` names the findings that block it, ``reasons`` says why, and ``next_steps`` what
     would help. ``findings`` is empty if its scores do not count, as when they are out of date.
+    A denied caveat or the budget of tries blocks it with no finding in ``blocking``.
     """
 
     encoder: str | None
@@ -86,6 +88,12 @@ class CandidateResult:
     """Identifies the data that it was scored on. None if no image was read."""
     pairing: dict[str, Any] | None = field(default=None, repr=False)
     """What `compare` needs for a paired test. Only an evaluation has it."""
+    caveats: list[Caveat] = field(default_factory=list)
+    """What its verdict did not check, or what weakens it, apart from what is about the data."""
+    denied: list[str] = field(default_factory=list)
+    """The codes of the caveats that block it, its own or the data's."""
+    data_caveats: list[Caveat] = field(default_factory=list, repr=False)
+    """Its share of `Result.caveats`, which is where the JSON has them."""
 
     @classmethod
     def of(
@@ -121,7 +129,14 @@ class CandidateResult:
             parameters=record.parameters if record else None,
             training_overlap=training.overlap if training and is_current else None,
             fingerprint=record.data if record else None,
+            caveats=[each for each in decision.caveats if not each.is_about_data],
+            denied=list(dict.fromkeys(each.code for each in decision.denied)),
+            data_caveats=[each for each in decision.caveats if each.is_about_data],
         )
+
+    def with_all_caveats(self) -> Self:
+        """Return it with the data's caveats among its own, for a result that spans data sets."""
+        return replace(self, caveats=[*self.data_caveats, *self.caveats], data_caveats=[])
 
     @property
     def label(self) -> str:
@@ -180,9 +195,17 @@ class Result:
         notes = (note for candidate in self.candidates for note in candidate.notes)
         return list(dict.fromkeys(note for note in notes if note.is_alarm))
 
+    @property
+    def caveats(self) -> list[Caveat]:
+        """What the data leaves unchecked, for every candidate. Each also has its own."""
+        return list(dict.fromkeys(c for each in self.candidates for c in each.data_caveats))
+
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON that ``--json`` writes."""
-        return json_document({**asdict(self), "alarms": self.alarms})
+        fields, caveats = asdict(self), [asdict(each) for each in self.caveats]
+        for candidate in fields["candidates"]:
+            del candidate["data_caveats"]
+        return json_document({**fields, "alarms": self.alarms, "caveats": caveats})
 
 
 def result_text(result: Result) -> str:

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from candor_registry import recorded_caveats
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.near_copies import near_copy_notes
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.source import EmbeddingSource
+from candor_registry.encoders.settings import Candidate
 from candor_registry.gate.builders import build_record
 from candor_registry.gate.schema.record import Record, TrainingCheck
 from candor_registry.metric.backends.counts import Float32Pass
@@ -38,10 +40,10 @@ def score_source(
     source: EmbeddingSource,
     dataset: Dataset,
     embedder: Embedder,
-    name: str | None = None,
+    candidate: Candidate,
     training: TrainingCheck | None = None,
 ) -> Scored:
-    """Embed the data set, and score every finding. ``name`` and ``training`` go in the record."""
+    """Embed the data set, and score every finding. ``training`` goes in the record."""
     embedded = source.embed(dataset, embedder)
     encoder, identity = source.identify()
     labels, groups = np.array(list(dataset.labels.values())), (dataset.patients, dataset.sites)
@@ -49,6 +51,17 @@ def score_source(
     per_case = discordances(checked, labels, *groups, _gpu_pass(embedder.device, dataset))
     discordance = dict(zip(dataset.labels, per_case, strict=True))
     notes = near_copy_notes(encoder, embedded.vectors, dataset)
+    is_own = candidate.kind == "module" or bool(source.encoder and not source.encoder.on_hub)
+    seen = [*dataset.notes, *notes]
+    if candidate.kind == "precomputed":
+        seen.append(recorded_caveats.PRECOMPUTED)
+    if is_own and candidate.training_patients is None:
+        seen.append(recorded_caveats.TRAINING_UNCHECKED)
+    if is_own:
+        seen += recorded_caveats.logits_notices(embedded.vectors.shape[1], len(labels))
+    sites = recorded_caveats.sites_left_out(
+        dataset.labels, *groups, dataset.site_names, dataset.rows
+    )
     record = build_record(
         encoder,
         identity,
@@ -56,9 +69,10 @@ def score_source(
         data=dataset.fingerprint,
         label_digests=dataset.label_digests,
         training=training,
-        name=name,
+        name=candidate.name,
         licence=source.encoder.licence if source.encoder else None,
         parameters=embedded.parameters,
+        caveats=recorded_caveats.caveat_texts(seen) | sites,
     )
     return Scored(record, embedded.vectors, discordance, notes)
 

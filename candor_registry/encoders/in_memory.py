@@ -34,7 +34,7 @@ def module_candidate(
         module: Turns a batch of transformed images into one vector for each.
         transform: Turns an RGB image into a tensor. It is called from several threads.
         name: What reports call it. The default is the name of the module's class.
-        training_patients: A file that lists the patients it was trained on.
+        training_patients: A file that lists the patients it was trained on, or "none".
 
     Returns:
         An entry for the ``candidates`` of the mapping that `evaluate` takes.

@@ -64,7 +64,8 @@ class Candidate(EncoderSettings):
     encoder: Text
     name: Annotated[Text, Field(max_length=100, pattern=r"^[^\x00-\x1f]*$")] | None = None
     """For display only."""
-    training_patients: Path | None = None
+    training_patients: Literal["none"] | Path | None = None
+    """A file of their ids, or "none" to declare that it was trained on no patient of the data."""
     released: Day | None = None
     objective: Text | None = None
     """This and `released` are for `diagnose` alone."""
@@ -79,8 +80,13 @@ class Candidate(EncoderSettings):
     def _not_blank(cls, file: Any) -> Any:
         """An empty key must not switch the check off."""
         if not isinstance(file, str | Path) or not str(file).strip():
-            raise ValueError("give the path of a file that lists the ids")
-        return file
+            raise ValueError("give the path of a file that lists the ids, or `none`")
+        return "none" if isinstance(file, str) and file.strip().casefold() == "none" else file
+
+    @property
+    def training_list(self) -> Path | None:
+        """The file that lists its training patients, if there is one."""
+        return self.training_patients if isinstance(self.training_patients, Path) else None
 
     @property
     def kind(self) -> CandidateKind:
@@ -129,8 +135,8 @@ class Candidate(EncoderSettings):
         path = folder / Path(self.encoder).expanduser()
         is_local = self.kind == "precomputed" or self.encoder.startswith(".") or path.is_dir()
         update: dict[str, Any] = {"encoder": str(path)} if is_local else {}
-        if self.training_patients:
-            update["training_patients"] = folder / self.training_patients.expanduser()
+        if self.training_list:
+            update["training_patients"] = folder / self.training_list.expanduser()
         return self.model_copy(update=update)
 
 

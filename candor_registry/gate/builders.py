@@ -80,6 +80,7 @@ def build_record(
     name: str | None = None,
     licence: str | None = None,
     parameters: int | None = None,
+    caveats: Mapping[str, str] | None = None,
 ) -> Record:
     """Build the record of scores that were just computed, and belong to no version yet.
 
@@ -101,6 +102,7 @@ def build_record(
         name=name,
         licence=licence,
         parameters=parameters,
+        caveats=None if caveats is None else dict(caveats),
     )
 
 

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import Literal
 
 from candor_registry.errors import format_list, pluralise
+from candor_registry.gate.caveats import Caveat, find_caveats, unknown_caveats
 from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import FindingRecord, Record
@@ -25,6 +26,19 @@ def _exceeds(rate: float, limit: float | None) -> bool:
     return limit is not None and not rate < limit - _ROUNDING
 
 
+def _share_left_out(counted: int, left_out: int) -> float:
+    return left_out / max(counted + left_out, 1)
+
+
+def _number(stored: float | None) -> float:
+    return math.nan if stored is None else stored
+
+
+def _bounds(scored: FindingRecord, confidence: float) -> tuple[float, float]:
+    patients = scored.positive_patients, scored.negative_patients
+    return bounds(_number(scored.score), _number(scored.se), *patients, confidence)
+
+
 @dataclass(frozen=True)
 class FindingResult:
     """One finding's score, from 0 (perfect) over 1/2 (chance), and its status under the rule.
@@ -32,7 +46,8 @@ class FindingResult:
     ``lower`` and ``upper`` are one-sided bounds, and an undefined number is NaN. The counts cover
     the sites that count, and ``prevalence`` all labelled images. ``status`` is the first of these:
 
-    - ``too_few``: either label has under ``min_patients`` patients.
+    - ``too_few``: either label has under ``min_patients`` patients, or over ``max_left_out`` of the
+      positives lie in sites that do not count.
     - ``failed``: the score reaches ``max_score``, or the positive rate ``max_positive_rate``.
     - ``unproven``: the upper bound reaches ``max_score``.
     - ``supported``: the only status with which a ``gated`` finding passes unless ``waived``.
@@ -63,6 +78,11 @@ class FindingResult:
         return _exceeds(self.positive_rate, self.max_positive_rate)
 
     @property
+    def share_left_out(self) -> float:
+        """The share of the positive images that lie in sites that do not count."""
+        return _share_left_out(self.positives, self.positives_left_out)
+
+    @property
     def blocks(self) -> bool:
         return self.gated and self.status != "supported" and not self.waived
 
@@ -89,9 +109,10 @@ class BlockReason:
 class Decision:
     """A version's verdict, with all that it rests on.
 
-    It passes when there is a ``policy`` and nothing is `blocking`. ``results`` has an entry for
-    each scope of the policy, unless a ``block_reason`` says why the ``record`` cannot be judged.
-    ``waivers`` are those in force, and ``notes`` name the others.
+    It passes when there is a ``policy``, no finding is `blocking`, no caveat is `denied`, and it
+    is not `over_budget`. ``results`` has an entry for each scope of the policy, unless a
+    ``block_reason`` says why the ``record`` cannot be judged. ``waivers`` are those in force, and
+    ``notes`` name the others. ``tries`` counts the encoders tried on this data so far.
     """
 
     policy: Policy | None
@@ -100,6 +121,7 @@ class Decision:
     block_reason: BlockReason | None = None
     waivers: tuple[Waiver, ...] = ()
     notes: tuple[Notice, ...] = ()
+    tries: int = 1
 
     @cached_property
     def findings(self) -> Mapping[str, FindingResult]:
@@ -128,9 +150,40 @@ class Decision:
     def wholly_waived(self) -> bool:
         return any(waiver.finding is None for waiver in self.waivers)
 
+    @cached_property
+    def without_waivers(self) -> "Decision":
+        """The decision that would stand if the version had no waiver."""
+        results = {scope: replace(each, waived=False) for scope, each in self.results.items()}
+        return replace(self, results=results, waivers=())
+
+    @cached_property
+    def caveats(self) -> tuple[Caveat, ...]:
+        return find_caveats(self)
+
+    @property
+    def denied(self) -> list[Caveat]:
+        """The caveats that block. A waiver of the whole version lifts all of them but `waived`."""
+        deny = self.policy.rule.deny if self.policy else ()
+        if self.wholly_waived:
+            deny = ("waived",) if "waived" in deny else ()
+        return [caveat for caveat in self.caveats if caveat.code in deny] if deny else []
+
+    @property
+    def over_budget(self) -> bool:
+        """Whether its encoder was tried after the policy's ``max_tries`` were used up."""
+        budget = self.policy.rule.max_tries if self.policy else None
+        tries = self.record.tries if self.record and self.results else None
+        return bool(budget and tries and tries.number > budget and not self.wholly_waived)
+
+    def is_supported_at(self, scope: Scope, confidence: float) -> bool:
+        """Return whether a result's upper bound is under its limit at another confidence too."""
+        assert self.record is not None
+        upper = _bounds(self.record.by_scope()[scope], confidence)[1]
+        return not _exceeds(upper, self.results[scope].max_score)
+
     @property
     def passed(self) -> bool:
-        return self.policy is not None and not self.blocking
+        return self.policy is not None and not (self.blocking or self.over_budget or self.denied)
 
     @property
     def verdict(self) -> Literal["pass", "blocked"]:
@@ -155,6 +208,7 @@ def decide(
     location: str | None = None,
     files_digest: str | None = None,
     today: date | None = None,
+    tries: int | None = None,
 ) -> Decision:
     """Judge a record, or the lack of a usable one, under a policy.
 
@@ -165,6 +219,7 @@ def decide(
         location: Where the version's files are stored. None for scores without a version.
         files_digest: What those files hold now, if the caller has read them.
         today: The day in UTC by which waivers expire.
+        tries: How many encoders have been tried on the policy's data by now, if that is known.
     """
     today = today or datetime.now(UTC).date()
     usable = record if isinstance(record, Record) else None
@@ -192,7 +247,8 @@ def decide(
         for scope in policy.scopes:
             waived = any(waiver.covers(scope) for waiver in in_force)
             results[scope] = _apply_rule(policy, scope, scores[scope], waived)
-    return Decision(policy, usable, results, block_reason, tuple(in_force), tuple(notes))
+    tried = max(tries or 1, usable.tries.total if usable and usable.tries else 1)
+    return Decision(policy, usable, results, block_reason, tuple(in_force), tuple(notes), tried)
 
 
 def _other_files(record: Record, location: str | None, files_digest: str | None) -> str | None:
@@ -219,7 +275,16 @@ def _staleness(policy: Policy, record: Record) -> str | None:
         for name, finding in policy.findings.items()
         if record.findings[name].labels != finding.labels
     ]
-    return f"It was scored on other labels for {format_list(relabelled)}." if relabelled else None
+    if relabelled:
+        return f"It was scored on other labels for {format_list(relabelled)}."
+    if unknown := unknown_caveats(policy, record):
+        return (
+            f"The policy denies {format_list(unknown)}, and it was scored before caveats were "
+            "recorded."
+        )
+    if policy.rule.max_tries and record.tries is None:
+        return "The policy sets max_tries, and it was scored before tries were counted."
+    return None
 
 
 def _record_block(policy: Policy, record: Record) -> BlockReason | None:
@@ -243,14 +308,14 @@ def _record_block(policy: Policy, record: Record) -> BlockReason | None:
 
 def _apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool) -> FindingResult:
     name, limit = scope.finding, policy.max_score(scope.finding)
-    score, se, positive_rate, negative_rate = (
-        math.nan if value is None else value
-        for value in (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
+    score, se, positive_rate, negative_rate = map(
+        _number, (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
     )
+    rule, left_out = policy.rule, _share_left_out(scored.positives, scored.positives_left_out)
     patients = scored.positive_patients, scored.negative_patients
-    lower, upper = bounds(score, se, *patients, policy.rule.confidence)
+    lower, upper = _bounds(scored, rule.bound_confidence)
     status: Status
-    if min(patients) < policy.rule.min_patients:
+    if min(patients) < rule.min_patients or rule.leaves_out_too_many(left_out):
         status = "too_few"
     elif _exceeds(positive_rate, policy.max_positive_rate(name)):
         status = "failed"
@@ -262,7 +327,7 @@ def _apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: boo
         status = "failed"
     needed = None
     if status == "unproven":
-        needed = positive_patients_needed(score, se, *patients, policy.rule.confidence, limit)
+        needed = positive_patients_needed(score, se, *patients, rule.bound_confidence, limit)
     return FindingResult(
         score=score,
         lower=lower,

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.errors import CandorError
-from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons
+from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import SIGNATURE_FIELD
 from candor_registry.gate.schema.policy import Rule
@@ -75,9 +75,7 @@ class Guard:
         why = reasons(decision)
         if len(why) > _REASONS_SHOWN:
             why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
-        steps = next_steps(decision, model.name, number)
-        if decision.results:
-            steps.append("For an exception, use `candor-registry waive`.")
+        steps = [*next_steps(decision, model.name, number), *waiver_advice(decision)]
         raise ForbiddenWriteError(" ".join([f"{refusal}.", *why, *decision.notes[:1], *steps]))
 
     def check_promotion(

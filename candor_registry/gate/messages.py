@@ -1,25 +1,60 @@
 """A decision in plain words, for the terminal and for the server's refusals."""
 
 import shlex
+from collections.abc import Callable, Iterable
 
 from candor_registry.errors import format_list, pluralise
-from candor_registry.gate.decision import Decision, FindingResult
-from candor_registry.gate.schema.policy import Policy
-from candor_registry.notices import Notice
+from candor_registry.gate.caveats import NO_PATIENTS, sites_sentence, ungated_weak, waiver_notices
+from candor_registry.gate.decision import BlockReason, Decision, FindingResult
+from candor_registry.gate.schema.policy import Policy, Rule
+from candor_registry.gate.schema.record import Record
+from candor_registry.notices import CaveatCode, Notice
 
 REFUSAL_MARK = "CANDOR gate: "
 """Starts every refusal by the server, so that a client can tell it from other errors."""
+
+# More labels are advised only up to this many more positive patients, and this many times as many.
+_MOST_PATIENTS_TO_ADD = 1000
+_MOST_GROWTH = 20
+
+# What removes each caveat. A denied `waived` has the steps of the block that was waived.
+_REMEDIES: dict[CaveatCode, str] = {
+    "no_patients": "Name the patient column with `data.patient`.",
+    "site_unused": "Add that column to `data.site`, or remove it from the table.",
+    "columns_skipped": "Name each finding in `findings`, in place of `all`.",
+    "sites_left_out": "Label more patients in those sites, or join alike sites into one.",
+    "ungated_weak": "Try another encoder, or take those findings out of `findings`.",
+    "near_copies": "Remove the near copies, or give each pair one patient.",
+    "training_unchecked": (
+        "Evaluate it again with `training_patients` in its entry of `candidates`: a file of "
+        "their ids, or `none`."
+    ),
+    "many_tries": "Confirm it on new data, or on more patients.",
+    "precomputed": "Evaluate the encoder itself, in place of its vectors.",
+}
 
 
 def _limit(finding: FindingResult) -> str:
     return "chance (0.5)" if finding.max_score == 0.5 else f"the limit ({finding.max_score:g})"
 
 
-def _finding_reason(name: str, finding: FindingResult, min_patients: int) -> str:
+def _lost_too_many(finding: FindingResult, rule: Rule) -> bool:
+    """Return whether small sites are why it is `too_few`, and not a lack of positives overall."""
+    enough = finding.positives + finding.positives_left_out >= rule.min_patients
+    has_other_sites = finding.positives > 0 or finding.sites_left_out > 1
+    return enough and has_other_sites and rule.leaves_out_too_many(finding.share_left_out)
+
+
+def _finding_reason(name: str, finding: FindingResult, rule: Rule, record: Record) -> str:
+    if _lost_too_many(finding, rule):
+        return (
+            f"{sites_sentence(name, finding, record)} That is {finding.share_left_out:.0%}, and "
+            f"max_left_out is {rule.max_left_out:g}."
+        )
     if finding.status == "too_few":
         return (
             f"{name} has {finding.positive_patients} positive and {finding.negative_patients} "
-            f"negative patients in the counted sites, and needs {min_patients} of each."
+            f"negative patients in the counted sites, and needs {rule.min_patients} of each."
         )
     if finding.exceeds_positive_rate:
         return (
@@ -29,83 +64,146 @@ def _finding_reason(name: str, finding: FindingResult, min_patients: int) -> str
     if finding.status == "failed":
         return f"{name} scores {finding.score:.3f}, no better than {_limit(finding)}."
     patients = min(finding.positive_patients, finding.negative_patients)
+    budget = f" and for {rule.max_tries:,} tries" if (rule.max_tries or 1) > 1 else ""
     return (
-        f"{name} scores {finding.score:.3f}, but on {pluralise(patients, 'patient')} its upper "
-        f"bound is {finding.upper:.3f}, so it cannot be told from {_limit(finding)}."
+        f"{name} scores {finding.score:.3f}, but on {pluralise(patients, 'patient')}{budget} its "
+        f"upper bound is {finding.upper:.3f}, so it cannot be told from {_limit(finding)}."
     )
 
 
 def reasons(decision: Decision) -> list[str]:
-    """Return why a version is blocked, a sentence for each cause. A pass has none."""
+    """Return why a version is blocked, a sentence for each cause. A pass has none.
+
+    Those of the blocking findings come first, in their order.
+    """
     if decision.passed:
         return []
-    if decision.block_reason or decision.policy is None:
-        return [decision.block_reason.reason] if decision.block_reason else []
-    return [
-        _finding_reason(scope.finding, result, decision.policy.rule.min_patients)
+    denials = [f"{each.text} The policy denies `{each.code}`." for each in decision.denied]
+    if _waivers_are_denied(decision):
+        return list(dict.fromkeys([*denials, *reasons(decision.without_waivers)]))
+    policy, record = decision.policy, decision.record
+    if decision.block_reason or policy is None or record is None:
+        return [decision.block_reason.reason, *denials] if decision.block_reason else []
+    found = [
+        _finding_reason(scope.finding, result, policy.rule, record)
         for scope, result in decision.blocking_results.items()
     ]
+    if decision.over_budget and record.tries:
+        found.append(
+            f"It is encoder number {record.tries.number:,} to be tried on this data, and "
+            f"max_tries allows {policy.rule.max_tries:,}."
+        )
+    return [*found, *denials]
+
+
+def _waivers_are_denied(decision: Decision) -> bool:
+    return any(caveat.code == "waived" for caveat in decision.denied)
+
+
+def is_beyond_more_patients(finding: FindingResult) -> bool:
+    """Return whether an unproven finding is so near its limit that labelling more is bad advice.
+
+    The estimate takes today's score as the true one. Where it is huge, the gap that it would
+    prove is mostly noise, or else too small to be of use.
+    """
+    needed, now = finding.positive_patients_needed, finding.positive_patients
+    most = min(now + _MOST_PATIENTS_TO_ADD, now * _MOST_GROWTH)
+    return finding.status == "unproven" and (needed is None or needed > most)
 
 
 def next_steps(decision: Decision, model: str | None, version: str | None) -> list[str]:
     """Return what would get a blocked version through, a sentence for each step."""
     if decision.passed:
         return []
+    if _waivers_are_denied(decision):
+        steps = next_steps(decision.without_waivers, model, version)
+        return ["No waiver counts while `gate.deny` lists `waived`.", *steps]
+    steps = [_REMEDIES[code] for code in dict.fromkeys(each.code for each in decision.denied)]
     if decision.block_reason:
-        if decision.block_reason.kind == "newer_format":
-            return []  # the reason says to upgrade, and nothing else would help
-        if decision.policy is None:
-            model_flag = shlex.quote(model or "NAME")
-            return [f"Set a policy with `candor-registry register --model {model_flag}`."]
-        if decision.has_overlap:
-            return ["Train it without them, or take them out of the data and `register` again."]
-        if decision.record and decision.record.training:
-            return ["Evaluate it again, with its `training_patients` in candor.yaml."]
-        uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
-        return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
+        return [*_steps_to_be_judged(decision, decision.block_reason, model, version), *steps]
+    if decision.over_budget:
+        steps.append(
+            f"Raise `gate.max_tries` to {decision.tries:,} or more"
+            + (" and `register`" if model else "")
+            + ", which tests every encoder more strictly, or use new data."
+        )
+    return [*_steps_for_findings(decision), *steps]
 
-    blocking = decision.blocking_results.items()
 
-    def having(*statuses: str) -> list[str]:
-        return [scope.finding for scope, result in blocking if result.status in statuses]
+def _steps_to_be_judged(
+    decision: Decision, reason: BlockReason, model: str | None, version: str | None
+) -> list[str]:
+    if reason.kind == "newer_format":
+        return []  # the reason says to upgrade, and nothing else would help
+    if decision.policy is None:
+        model_flag = shlex.quote(model or "NAME")
+        return [f"Set a policy with `candor-registry register --model {model_flag}`."]
+    if decision.has_overlap:
+        return ["Train it without them, or take them out of the data and `register` again."]
+    if decision.record and decision.record.training:
+        return ["Evaluate it again, with its `training_patients` in candor.yaml."]
+    uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
+    return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
+
+
+def _steps_for_findings(decision: Decision) -> list[str]:
+    assert decision.policy is not None
+    rule, blocking = decision.policy.rule, decision.blocking_results.items()
+
+    def those(test: Callable[[FindingResult], object]) -> str:
+        return format_list([scope.finding for scope, result in blocking if test(result)], 4)
+
+    def is_thin(result: FindingResult) -> bool:
+        is_open = result.status in ("too_few", "unproven")
+        return is_open and not (is_beyond_more_patients(result) or _lost_too_many(result, rule))
 
     steps = []
-    if thin := having("too_few", "unproven"):
-        steps.append(f"Label more patients for {format_list(thin, 4)}.")
+    if scattered := those(lambda result: _lost_too_many(result, rule)):
+        steps.append(
+            f"For {scattered}, label more patients in those sites, or join alike sites into one."
+        )
+    if thin := those(is_thin):
+        steps.append(f"Label more patients for {thin}.")
     estimates = [
         f"{needed:,} for {scope.finding} (now {result.positive_patients:,})"
         for scope, result in blocking
-        if (needed := result.positive_patients_needed)
+        if (needed := result.positive_patients_needed) and is_thin(result)
     ]
     if estimates:
         steps.append(f"Positive patients needed, as a rough estimate: {format_list(estimates, 4)}.")
-    if having("failed", "unproven"):
+    if names := those(lambda each: is_beyond_more_patients(each) and each.max_score == 0.5):
+        steps.append(f"It is most likely at chance on {names}, so more labels would not help.")
+    if names := those(lambda each: is_beyond_more_patients(each) and each.max_score != 0.5):
+        steps.append(f"It is too near the limit on {names} for more labels to help.")
+    if those(lambda result: result.status in ("failed", "unproven")):
         steps.append("Try another encoder, pooling or resize.")
     return steps
 
 
+def waiver_advice(decision: Decision) -> list[str]:
+    """Return how an admin can make an exception for a blocked version, if a waiver would do."""
+    if not (decision.policy and decision.results) or "waived" in decision.policy.rule.deny:
+        return []
+    flag = " --all" if decision.denied or decision.over_budget else ""
+    return [f"For an exception, use `candor-registry waive{flag}`."]
+
+
 def decision_notices(decision: Decision) -> list[Notice]:
     """Return what belongs beside the verdict without changing it."""
-    notices = []
-    for waiver in decision.waivers:
-        text = f"Waived until {waiver.until}: {waiver.subject} ({waiver.reason})."
-        notices.append(Notice("waived", text, waiver.finding, until=waiver.until))
-    weak = {
-        name: finding.status
-        for name, finding in decision.findings.items()
-        if not finding.gated and finding.status in ("failed", "unproven")
-    }
-    if weak:
-        listed = ", ".join(f"{name} ({status})" for name, status in weak.items())
-        text = (
-            f"Not gated, but not shown to beat the limit: {listed}. "
-            "To gate a finding, give it `gate: true` in candor.yaml."
-        )
-        notices.append(Notice("ungated_weak", text, findings=weak))
-    if decision.record and decision.record.training and not decision.block_reason:
+    notices, record = waiver_notices(decision), decision.record
+    if weak := ungated_weak(decision):
+        notices.append(weak)
+    if record and record.training and not decision.block_reason:
         text = "None of its training patients is in the evaluation data."
         notices.append(Notice("training_clear", text))
+    if record and decision.results and (logits := (record.caveats or {}).get("probably_logits")):
+        notices.append(Notice("probably_logits", logits))
     return [*notices, *decision.notes]
+
+
+def is_quoted(sentence: str, lines: Iterable[str]) -> bool:
+    """Return whether one of the lines holds the sentence, as a reason holds a denied caveat."""
+    return any(sentence in line for line in lines)
 
 
 def policy_notices(policy: Policy | None) -> list[Notice]:
@@ -115,6 +213,5 @@ def policy_notices(policy: Policy | None) -> list[Notice]:
         text = "No finding is rare or has `gate: true`, so all that are not `false` are gated."
         notices.append(Notice("none_rare", text))
     if policy and policy.data.patients is None:
-        text = "Patient leakage unchecked: no patient column is named."
-        notices.append(Notice("no_patients", text))
+        notices.append(NO_PATIENTS)
     return notices

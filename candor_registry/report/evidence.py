@@ -50,7 +50,7 @@ def gather(scored: Scored, dataset: Dataset, decision: Decision) -> Evidence:
     sizes = np.bincount(dataset.sites[np.any(list(takes_part.values()), axis=0)])
     # A counted site has several patients, so its name cannot be one patient's id.
     counted = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-    sites, confidence = [], policy.rule.confidence
+    sites, confidence = [], policy.rule.bound_confidence
     for site in counted[: MAX_SITES if policy.data.sites > 1 else 0]:
         rows = np.flatnonzero(dataset.sites == site)
         scores = site_scores(discordance, dataset.labels, dataset.patients, rows, confidence)

@@ -1,10 +1,14 @@
 """The figures and sentences that the terminal, the HTML pages and the CI outputs share."""
 
 import math
+from collections.abc import Iterable
 
 from candor_registry.errors import pluralise
+from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.decision import FindingResult
-from candor_registry.results import Promotion, Result
+from candor_registry.gate.messages import is_beyond_more_patients, is_quoted
+from candor_registry.notices import Notice
+from candor_registry.results import CandidateResult, Promotion, Result
 
 
 def number(value: float | None, undefined: str = "-") -> str:
@@ -26,20 +30,61 @@ def status_text(finding: FindingResult) -> str:
     details = ["waived"] if finding.waived else []
     if finding.status == "failed" and finding.exceeds_positive_rate:
         details.append(f"positive rate {number(finding.positive_rate)}")
-    if finding.positive_patients_needed:
+    if is_beyond_more_patients(finding):
+        details.append("likely at chance" if finding.max_score == 0.5 else "at the limit")
+    elif finding.positive_patients_needed:
         details.append(f"est. {finding.positive_patients_needed:,} needed")
     return f"{finding.status} ({', '.join(details)})" if details else finding.status
 
 
+def _said_beside(candidates: Iterable[CandidateResult]) -> list[str]:
+    """Return the reasons and caveats that stand beside these candidates' verdicts."""
+    return [
+        text
+        for each in candidates
+        for text in (*each.reasons, *(c.text for c in each.with_all_caveats().caveats))
+    ]
+
+
+def shared_caveats(result: Result) -> list[Caveat]:
+    """Return the caveats that stand once beside the run's verdict, unless reasons quote them.
+
+    They are the data's, and those that all of several candidates have.
+    """
+    scored = [each for each in result.candidates if each.findings]
+    common = scored[0].caveats if len(scored) > 1 else []
+    common = [caveat for caveat in common if all(caveat in each.caveats for each in scored)]
+    reasons = [reason for each in result.candidates for reason in each.reasons]
+    return [each for each in (*result.caveats, *common) if not is_quoted(each.text, reasons)]
+
+
+def own_caveats(candidate: CandidateResult, shared: Iterable[Caveat] = ()) -> list[Caveat]:
+    """Return the caveats for a candidate's own lines: those that are said nowhere else."""
+    said = [*candidate.reasons, *(each.text for each in shared)]
+    return [each for each in candidate.caveats if not is_quoted(each.text, said)]
+
+
+def own_notes(candidate: CandidateResult) -> list[Notice]:
+    """Return a candidate's notes, without alarms and without what its caveats say."""
+    said = _said_beside([candidate])
+    return [note for note in candidate.notes if not (note.is_alarm or is_quoted(note, said))]
+
+
+def run_notes(result: Result) -> list[Notice]:
+    """Return the run's notes, without what its caveats say."""
+    said = _said_beside(result.candidates)
+    return [note for note in result.notes if not is_quoted(note, said)]
+
+
 def left_out(result: Result) -> list[str]:
-    """Return a line for each finding that lost sites. They are the same for every candidate."""
+    """Return a line for each ungated finding that lost sites. For a gated one it is a caveat."""
     findings = next((each.findings for each in result.candidates if each.findings), {})
     return [
         f"{name}: {pluralise(finding.sites_left_out, 'site')} with "
         f"{pluralise(finding.positives_left_out, 'positive image')} left out, "
         "for having under 3 patients of a label."
         for name, finding in findings.items()
-        if finding.sites_left_out
+        if finding.sites_left_out and not finding.gated
     ]
 
 
@@ -47,11 +92,11 @@ def footnotes(result: Result) -> list[str]:
     """Return the lines that follow the tables: the legend, the sites left out and the notes."""
     findings = [finding for each in result.candidates for finding in each.findings.values()]
     legend = ["Scores: 0 is perfect and 0.5 is chance."] if findings else []
-    if any(finding.positive_patients_needed for finding in findings):
+    if any(f.positive_patients_needed and not is_beyond_more_patients(f) for f in findings):
         legend.append(
             "est.: a rough estimate of the positive patients, in all, that would settle it."
         )
-    return [*legend, *left_out(result), *result.notes]
+    return [*legend, *left_out(result), *run_notes(result)]
 
 
 def promotion_line(promotion: Promotion) -> str:
@@ -74,14 +119,19 @@ def summary(result: Result) -> str:
         return f"{outcome}Fix the error and run it again; finished work is kept."
     passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
     if len(result.candidates) > 1:
-        return f"{passed} of {len(result.candidates)} candidates passed."
+        return f"{passed} of {len(result.candidates)} candidates passed.{_caveat_count(result)}"
     only = result.candidates[0]
     if not passed:
-        return (
-            f"Blocked by {', '.join(only.blocking)}."
-            if only.findings and only.blocking
-            else only.reasons[0]
-        )
+        causes = [*only.blocking, *(f"the caveat `{code}`" for code in only.denied)]
+        return f"Blocked by {', '.join(causes)}." if only.findings and causes else only.reasons[0]
     if result.verdict == "blocked":
         return "Nothing was promoted."
-    return "It passes with a waiver." if only.waivers else "Every gated finding is supported."
+    outcome = "It passes with a waiver." if only.waivers else "Every gated finding is supported."
+    return outcome + _caveat_count(result)
+
+
+def _caveat_count(result: Result) -> str:
+    """Count the caveats of the passes, so that the verdict's line alone does not claim too much."""
+    passing = [each for each in result.candidates if each.verdict == "pass"]
+    codes = {caveat.code for each in passing for caveat in each.with_all_caveats().caveats}
+    return f" Mind {pluralise(len(codes), 'caveat')}." if codes else ""

@@ -40,7 +40,7 @@ def audit(names: Sequence[str]) -> Audit:
                     decision = judge_with_files(registry, model, version)
                     found = CandidateResult.of(decision, model.name, version.number, version.run_id)
                     notes = [*found.notes, *policy_notices(decision.policy)]
-                    candidates.append(replace(found, notes=notes))
+                    candidates.append(replace(found.with_all_caveats(), notes=notes))
                     holdings.append(holds)
     passed = all(candidate.verdict == "pass" for candidate in candidates)
     result = Result("pass" if passed else "blocked", candidates, notes=trust_notes(registry))

@@ -149,8 +149,8 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
             scored, failure = None, entry.failure or data_failure
             try:
                 if entry.source and not failure:
-                    name = entry.candidate.name
-                    scored = score_source(entry.source, dataset, embedder, name, entry.training)
+                    given = entry.candidate
+                    scored = score_source(entry.source, dataset, embedder, given, entry.training)
                     any_scored = True
             except DataError as error:
                 if not any_scored:

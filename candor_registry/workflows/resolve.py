@@ -75,8 +75,8 @@ def _resolve(
     entry: ResolvedCandidate, dataset: Dataset, session: "RegistrySession | None", options: Options
 ) -> ResolvedCandidate:
     candidate = entry.candidate
-    if candidate.training_patients:
-        overlap = count_training_overlap(candidate.training_patients, dataset)
+    if candidate.training_list:
+        overlap = count_training_overlap(candidate.training_list, dataset)
         entry = replace(entry, training=TrainingCheck(overlap=overlap, data=dataset.fingerprint))
     if candidate.kind == "version" and session:
         encoder, existing = session.open_version(candidate, dataset)

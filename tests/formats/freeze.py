@@ -17,6 +17,7 @@ from inputs import write_data, write_encoder
 from portable import ARTIFACTS, local_path, register_relative_store
 
 from candor_registry.cli.main import cli, run
+from candor_registry.gate.schema.policy import Rule
 
 CONFIG = """\
 schema: 1
@@ -135,6 +136,13 @@ def freeze(out):
         command("evaluate", "--dry-run", "--model", "chest", "--json", "paired.json")
         command("compare", "paired.json", "--json", str(out / "comparison.json"))
         shutil.copy("paired.json", out)
+
+    if "max_tries" in Rule.model_fields:
+        del os.environ["CANDOR_SIGNING_KEY"]
+        limits = "  max_left_out: 0.25\n  max_tries: 20\n  deny: [waived]\n"
+        Path("candor.yaml").write_text(CONFIG + limits)
+        command("register", "--model", "chest")
+        keep_tags(client, "chest", out / "limits.json")
 
 
 if __name__ == "__main__":

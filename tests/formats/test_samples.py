@@ -129,12 +129,23 @@ def test_a_policy_in_format_2():
     }
 
 
+def test_a_policy_in_format_3():
+    decision = judge(*stored_tags(SAMPLES / "third/limits.json"), Trust())
+    rule = decision.policy.rule
+
+    assert (rule.max_left_out, rule.max_tries, rule.deny) == (0.25, 20, ("waived",))
+    assert (decision.verdict, [each.code for each in decision.denied]) == ("blocked", ["waived"])
+
+
 def test_the_config_and_the_data_give_the_stored_policy(project, dataset):
     stored = stored_tags(FIRST / "unsigned.json")[0].policy(Trust())
-    draft = draft_policy(project, dataset, None)
+    draft = draft_policy(complete_config(project, stored), dataset, stored)
 
     assert dataset.fingerprint == FINGERPRINT
-    assert (changes(stored, draft), draft) == ([], stored)
+    assert (changes(stored, draft), draft.model_copy(update={"serial": 1})) == ([], stored)
+    assert changes(stored, draft_policy(project, dataset, None)) == [
+        "gate.max_left_out: not set -> 0.5"
+    ]
 
 
 def test_the_data_checks(dataset):

@@ -23,7 +23,7 @@ def policy(findings=None, *, model="m", serial=1, fingerprint="data1", **rule):
             "settings": {},
         },
         findings={name: finding | each for name, each in (findings or {"A": {}}).items()},
-        rule=Rule(**rule),
+        rule=Rule(**{"max_left_out": None, **rule}),  # format 1, unless a test asks for more
     )
 
 

@@ -166,7 +166,7 @@ POLICY, RECORD = Signer().dump(policy()), Signer().dump(record())
         (POLICY, RECORD.replace('"score":0.3', '"score":-1'), "damaged"),
         (POLICY, RECORD.replace('"se":0.04', '"se":-9'), "damaged"),
         (POLICY, RECORD.replace('"schema":1', '"schema":9'), "Upgrade"),
-        (POLICY.replace('"schema":1', '"schema":3'), RECORD, "Upgrade"),
+        (POLICY.replace('"schema":1', '"schema":4'), RECORD, "Upgrade"),
         (POLICY.replace('"rare",', "null,"), RECORD, "no finding is gated"),
         (POLICY.replace('"max_score":0.5', '"max_score":0.9'), RECORD, "damaged"),
     ],

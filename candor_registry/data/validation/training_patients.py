@@ -36,7 +36,7 @@ def count_training_overlap(file: Path, dataset: Dataset) -> int:
         raise InputError(
             f"The ids in {file} are written in another form than the data's, so no overlap could "
             "be found. Write them as the patient column does. If they are another institution's "
-            "patients, remove training_patients."
+            "patients, set `training_patients: none`."
         )
     return len({each for each in dataset.patient_ids if _comparable(each) in trained})
 

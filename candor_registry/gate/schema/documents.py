@@ -9,8 +9,8 @@ from candor_registry._utils.stored_json import NewerFormatError as NewerFormatEr
 from candor_registry._utils.stored_json import parse_json, validated
 
 SCHEMA = 1
-POLICY_SCHEMA = 2
-"""Only for a policy that sets ``max_positive_rate``, which older releases would not enforce."""
+POLICY_SCHEMA = 3
+"""The newest format of a policy. Each is written in the oldest one that holds its keys."""
 SIGNATURE_FIELD = "signature"
 
 Count = Annotated[int, Field(ge=0, le=10**12)]

@@ -1,19 +1,34 @@
 """The policy: a registered model's findings, the data they are scored on, and the rule."""
 
 import math
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
-from candor_registry._utils.settings import Settings, Texts
+from candor_registry._utils.settings import Settings, Texts, as_list
 from candor_registry._utils.stored_json import BadDocumentError
+from candor_registry.errors import did_you_mean
 from candor_registry.gate.schema.documents import POLICY_SCHEMA, Count, Document, Scope, StrictModel
+from candor_registry.notices import CaveatCode
 
 # Above 1/2, an encoder that knows nothing would pass.
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]
 MaxRate = Annotated[float, Field(gt=0, lt=1)]
 GatedBecause = Literal["rare", "set", "kept", "none_rare"]
 _LIMITS = {"max_score", "confidence", "min_patients", "admit"}
+# The rule's keys that came with format 3, each with the value that an older policy means.
+_BEFORE_FORMAT_3: dict[str, Any] = {"max_left_out": None, "max_tries": None, "deny": ()}
+
+
+def _caveat_codes(given: Any) -> Any:
+    """Check the codes, and put them in one order, so that another order is no change."""
+    codes, known = as_list(given), get_args(CaveatCode)
+    if not isinstance(codes, tuple):
+        return given
+    for code in (str(each) for each in codes if each not in known):
+        hint = did_you_mean(code, known) or f" The caveats are: {', '.join(known)}."
+        raise ValueError(f"{code[:60]!r} is not a caveat.{hint}")
+    return tuple(code for code in known if code in codes)
 
 
 class Rule(Settings):
@@ -25,6 +40,9 @@ class Rule(Settings):
         max_positive_rate: If set, the discordance of the positives must be under this too.
         confidence: The level of the one-sided upper bound.
         min_patients: How many positive patients a finding needs, and how many negative ones.
+        max_left_out: The share of a finding's positives that may lie in sites that do not count.
+        max_tries: If set, so many encoders may be tried on one data set, each at a stricter level.
+        deny: The caveats that block.
         free_aliases: The aliases that a blocked version may hold.
         admit: With "passing", the server does not let a blocked version be created.
     """
@@ -34,8 +52,24 @@ class Rule(Settings):
     max_positive_rate: MaxRate | None = None
     confidence: float = Field(0.95, ge=0.5, lt=1)
     min_patients: int = Field(5, ge=3)
+    max_left_out: Annotated[float, Field(ge=0, le=1)] | None = 0.5
+    max_tries: Annotated[int, Field(ge=1, le=10**6, strict=True)] | None = None
+    deny: Annotated[tuple[CaveatCode, ...], BeforeValidator(_caveat_codes)] = ()
     free_aliases: Texts = ("candidate", "challenger")
     admit: Literal["any", "passing"] = "any"
+
+    def confidence_for(self, tries: int) -> float:
+        """Return the level at which so many tries together risk no more than one try does."""
+        return self.confidence if tries == 1 else 1 - (1 - self.confidence) / tries
+
+    @property
+    def bound_confidence(self) -> float:
+        """The level of the bounds that decide, which allows for ``max_tries``."""
+        return self.confidence_for(self.max_tries or 1)
+
+    def leaves_out_too_many(self, share: float) -> bool:
+        """Return whether a finding may not lose this share of its positives to small sites."""
+        return self.max_left_out is not None and share > self.max_left_out
 
     def is_free(self, alias: str) -> bool:
         return alias.casefold() in {free.casefold() for free in self.free_aliases}
@@ -104,13 +138,17 @@ class Policy(Document):
     def from_fields(cls, fields: dict[str, Any]) -> Self:
         """Read a stored policy, and refuse one that lacks a limit: a default could loosen it."""
         policy = super().from_fields(fields)
-        lost = sorted(_LIMITS - policy.rule.model_fields_set)
-        if any("max_score" not in each.model_fields_set for each in policy.findings.values()):
-            lost.append("max_score")
-        if fields["schema"] == POLICY_SCHEMA and not any(
-            map(policy.max_positive_rate, policy.findings)
-        ):
-            lost.append("max_positive_rate")
+        given, limits = policy.rule.model_fields_set, _LIMITS
+        if given.isdisjoint(_BEFORE_FORMAT_3):
+            rule = policy.rule.model_copy(update=_BEFORE_FORMAT_3)
+            policy = policy.model_copy(update={"rule": rule})
+        else:
+            limits = {*limits, *_BEFORE_FORMAT_3, "max_positive_rate"}
+        lost = sorted(limits - given)
+        for finding in policy.findings.values():
+            lost += sorted((limits & PolicyFinding.model_fields.keys()) - finding.model_fields_set)
+        if fields["schema"] > policy.fields()["schema"]:
+            lost.append("max_positive_rate" if fields["schema"] == 2 else "keys of format 3")
         if lost:
             raise BadDocumentError(f"The policy is damaged: it has lost its {lost[0]}.")
         return policy
@@ -136,9 +174,14 @@ class Policy(Document):
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that fits, which older servers can still obey."""
         fields = super().fields()
+        # Such a rule is written in full, so that the loss of any of its keys shows.
+        if any(getattr(self.rule, key) != unset for key, unset in _BEFORE_FORMAT_3.items()):
+            return fields | {"schema": 3}
+        for key in _BEFORE_FORMAT_3:
+            del fields["rule"][key]
         for part in (fields["rule"], *fields["findings"].values()):
             if part["max_positive_rate"] is None:
                 del part["max_positive_rate"]
             else:
-                fields["schema"] = POLICY_SCHEMA
+                fields["schema"] = max(fields["schema"], 2)
         return fields

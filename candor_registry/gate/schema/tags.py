@@ -14,6 +14,7 @@ WAIVER = "candor.waiver"
 SCORE = "candor.score"
 VERDICT = "candor.gate"
 BLOCKING = "candor.blocking"
+CAVEATS = "candor.caveats"
 ENCODER = "candor.encoder"
 
 # PostgreSQL holds 5,000 characters in a registered-model tag.

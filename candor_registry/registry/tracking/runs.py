@@ -18,6 +18,7 @@ from PIL.Image import Image
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import EncoderSettings, display_name
 from candor_registry.errors import InputError
+from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
@@ -117,6 +118,7 @@ def log_scores(
     model_id = logged_model[1] if logged_model else None
     run_tags = {
         tags.VERDICT: decision.verdict,
+        tags.CAVEATS: caveat_codes(decision.caveats) or "none",
         "candor.fingerprint": dataset.fingerprint or "none",
         "candor.release": installed_version("candor-registry"),
     }

@@ -9,7 +9,7 @@ from itertools import accumulate
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.errors import pluralise, printable
 from candor_registry.gate.decision import Decision
-from candor_registry.gate.messages import decision_notices, policy_notices, reasons
+from candor_registry.gate.messages import decision_notices, is_quoted, policy_notices, reasons
 from candor_registry.registry.client import Registry, Version
 
 # PostgreSQL holds 5,000 characters.
@@ -28,13 +28,17 @@ def _text(text: str) -> str:
 def _headline(decision: Decision) -> str:
     """Return the first line. The list of versions shows it raw, so it has no markup or name."""
     if decision.passed:
-        waived = " with a waiver" if decision.waivers else ""
+        codes = {caveat.code for caveat in decision.caveats} - {"waived"}
+        parts = ["a waiver"] if decision.waivers else []
+        parts += [pluralise(len(codes), "caveat")] if codes else []
+        terms = f" with {' and '.join(parts)}" if parts else ""
         mean = decision.mean_score
-        return f"Passes the CANDOR gate{waived}." + (
-            f" Mean score {mean:.3f}." if mean >= 0 else ""
-        )
+        return f"Passes the CANDOR gate{terms}." + (f" Mean score {mean:.3f}." if mean >= 0 else "")
     if decision.block_reason or decision.policy is None:
         return "Blocked by the CANDOR gate, with no scores that count."
+    if not decision.blocking:
+        cause = "a denied caveat" if decision.denied else "the budget of tries"
+        return f"Blocked by the CANDOR gate, on {cause}."
     gated = pluralise(len(decision.policy.gated), "gated finding")
     return f"Blocked by the CANDOR gate, on {len(decision.blocking)} of {gated}."
 
@@ -46,10 +50,11 @@ def _row(*cells: str) -> str:
 
 def _lines(decision: Decision) -> Iterator[str]:
     yield from (_headline(decision), "")
-    notes = policy_notices(decision.policy)
-    yield from (
-        f"- {_text(line)}" for line in (*reasons(decision), *decision_notices(decision), *notes)
-    )
+    said = reasons(decision)
+    said += [str(caveat) for caveat in decision.caveats if not is_quoted(caveat.text, said)]
+    notes = [*decision_notices(decision), *policy_notices(decision.policy)]
+    said += [note for note in notes if not is_quoted(note, said)]
+    yield from (f"- {_text(line)}" for line in said)
     if not decision.findings:
         return
     yield from ("", "Scores: 0 is perfect and 0.5 is chance.", "")

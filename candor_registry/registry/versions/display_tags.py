@@ -2,6 +2,7 @@
 
 import math
 
+from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.registry.client import Registry, Version
@@ -18,6 +19,8 @@ def display_tags(decision: Decision) -> dict[str, str]:
         shown[tags.ENCODER] = decision.record.pinned_encoder
     if decision.blocking:
         shown[tags.BLOCKING] = ",".join(decision.blocking)
+    if decision.caveats:
+        shown[tags.CAVEATS] = caveat_codes(decision.caveats)
     return {**shown, tags.VERDICT: decision.verdict}
 
 
@@ -25,7 +28,7 @@ def refresh_display_tags(registry: Registry, version: Version, decision: Decisio
     """Make the version's tags and description show this decision."""
     wanted = display_tags(decision)
     for key in version.tags.keys() - wanted.keys():
-        if key == tags.BLOCKING or tags.is_under(key, tags.SCORE):
+        if key in (tags.BLOCKING, tags.CAVEATS) or tags.is_under(key, tags.SCORE):
             registry.client.delete_model_version_tag(version.model, version.number, key)
     for key, value in wanted.items():
         if version.tags.get(key) != value:

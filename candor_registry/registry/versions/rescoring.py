@@ -44,6 +44,8 @@ def _passes_on_its_own_data(version: Version, policy: Policy, record: Record) ->
     as_scored = policy.model_copy(
         update={
             "data": policy.data.model_copy(update={"fingerprint": record.data}),
+            # An old record cannot meet these, which is one reason to score it again.
+            "rule": policy.rule.model_copy(update={"deny": (), "max_tries": None}),
             "findings": {
                 name: finding.model_copy(update={"labels": record.findings[name].labels})
                 for name, finding in policy.findings.items()

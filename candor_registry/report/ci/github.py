@@ -5,7 +5,13 @@ from collections.abc import Iterator, Sequence
 
 from candor_registry.errors import printable
 from candor_registry.report.ci.markdown import markdown_text
-from candor_registry.report.wording import summary
+from candor_registry.report.wording import (
+    own_caveats,
+    own_notes,
+    run_notes,
+    shared_caveats,
+    summary,
+)
 from candor_registry.results import Result, ranking_score
 
 # GitHub drops a step's whole summary if it is over 1 MiB.
@@ -25,18 +31,21 @@ def annotations(result: Result) -> Iterator[str]:
     if result.alarms:
         yield _command("error", "CANDOR alarm", result.alarms)
     level = "warning" if result.verdict == "pass" else "error"
+    if shared := shared_caveats(result):
+        yield _command("warning", "CANDOR caveats", [str(caveat) for caveat in shared])
     for each in result.candidates:
         title = f"CANDOR {each.verdict}: {each.label}"
+        caveats = [str(caveat) for caveat in own_caveats(each, shared)]
         if each.error:
             yield _command("error", title, [each.error.message])
         elif each.verdict != "pass":
-            yield _command(level, title, [*each.reasons, *each.next_steps])
-        elif each.waivers:
-            yield _command("warning", title, each.notes)
+            yield _command(level, title, [*each.reasons, *each.next_steps, *caveats])
+        elif (lines := [*caveats, *own_notes(each)]) and (caveats or each.waivers):
+            yield _command("warning", title, lines)
     if result.error:
         yield _command("error", "CANDOR error", [result.error.message])
     elif result.verdict == "blocked" and all(each.verdict == "pass" for each in result.candidates):
-        yield _command("error", "CANDOR blocked", [summary(result), *result.notes])
+        yield _command("error", "CANDOR blocked", [summary(result), *run_notes(result)])
 
 
 def _model_uri(result: Result) -> str:

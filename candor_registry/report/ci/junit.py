@@ -1,13 +1,22 @@
-"""A result as JUnit XML: a test case per candidate and finding.
+"""A result as JUnit XML: a test case per candidate and finding, and a skipped one per caveat.
 
 It holds a failure or an error exactly when the command's exit code is not 0.
 """
 
+from collections.abc import Sequence
 from xml.etree import ElementTree as Xml
 
 from candor_registry.errors import printable
+from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.decision import FindingResult
-from candor_registry.report.wording import number, summary
+from candor_registry.report.wording import (
+    number,
+    own_caveats,
+    own_notes,
+    run_notes,
+    shared_caveats,
+    summary,
+)
 from candor_registry.results import CandidateResult, Result
 
 _COUNTS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
@@ -41,7 +50,7 @@ def _figures(finding: FindingResult) -> str:
 def _add_cases(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -> None:
     # Under `--require any`, a blocked candidate does not fail the run.
     blocked = "skipped" if run_passed else "failure"
-    advice = "\n".join([*candidate.next_steps, *candidate.notes])
+    advice = "\n".join([*candidate.next_steps, *own_notes(candidate)])
     # A reason stands for each blocking finding, unless a server or a stale record refused it.
     reasons = dict(zip(candidate.blocking, candidate.reasons, strict=False))
     for name, finding in candidate.findings.items():
@@ -58,8 +67,16 @@ def _add_cases(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bo
     elif candidate.verdict != "pass" and not any(f.blocks for f in candidate.findings.values()):
         for name in ["gate"] if candidate.findings else candidate.blocking or ["gate"]:
             _case(suite, name, blocked, " ".join(candidate.reasons), advice)
+    elif others := candidate.reasons[len(candidate.blocking) :]:
+        _case(suite, "gate", blocked, " ".join(others), advice)
     elif not candidate.findings:
         _case(suite, "gate", "skipped", " ".join(candidate.notes))
+
+
+def _add_caveats(suite: Xml.Element, caveats: Sequence[Caveat]) -> None:
+    for code in dict.fromkeys(caveat.code for caveat in caveats):
+        text = " ".join(caveat.text for caveat in caveats if caveat.code == code)
+        _case(suite, f"caveat {code}", "skipped", text)
 
 
 def _count(element: Xml.Element) -> None:
@@ -71,20 +88,23 @@ def _count(element: Xml.Element) -> None:
 def junit_text(result: Result) -> str:
     root = Xml.Element("testsuites", name="candor-registry")
     taken: list[str] = []
+    shared = shared_caveats(result)
     for candidate in result.candidates:
         # Viewers merge the cases of suites that share a name.
         name = candidate.label
         taken.append(name)
         name += f" ({taken.count(name)})" if taken.count(name) > 1 else ""
-        _add_cases(
-            _add(root, "testsuite", name=name), candidate, run_passed=result.verdict == "pass"
-        )
+        suite = _add(root, "testsuite", name=name)
+        _add_cases(suite, candidate, run_passed=result.verdict == "pass")
+        _add_caveats(suite, own_caveats(candidate, shared))
+    if shared:
+        _add_caveats(_add(root, "testsuite", name="candor-registry caveats"), shared)
     is_red = root.findall(".//failure") or root.findall(".//error")
     if result.error or (result.verdict != "pass" and not is_red):
         message = result.error.message if result.error else summary(result)
         outcome = "error" if result.verdict == "error" else "failure"
         suite = _add(root, "testsuite", name="candor-registry")
-        _case(suite, "verdict", outcome, message, "\n".join(result.notes))
+        _case(suite, "verdict", outcome, message, "\n".join(run_notes(result)))
     if result.alarms:
         suite = _add(root, "testsuite", name="candor-registry alarms")
         for alarm in result.alarms:

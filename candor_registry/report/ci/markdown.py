@@ -1,9 +1,10 @@
 """A result as Markdown, for a step summary or a comment on a pull request."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from candor_registry.errors import printable
+from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.decision import FindingResult
 from candor_registry.report import wording
 from candor_registry.results import CandidateResult, Result
@@ -48,7 +49,7 @@ def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {_sentence(line)}" for line in lines)
 
 
-def _candidate(candidate: CandidateResult) -> Iterator[str]:
+def _candidate(candidate: CandidateResult, shared: Sequence[Caveat]) -> Iterator[str]:
     name = escaped(candidate.label)
     yield f"### {_MARKS[candidate.verdict]} {name}: {candidate.verdict}"
     details = [
@@ -59,7 +60,8 @@ def _candidate(candidate: CandidateResult) -> Iterator[str]:
     yield escaped(", ".join(filter(None, details)))
     failure = [candidate.error.message] if candidate.error else []
     steps = [f"Next: {' '.join(candidate.next_steps)}"] if candidate.next_steps else []
-    yield _bullets([*failure, *candidate.reasons, *steps, *candidate.notes])
+    caveats = map(str, wording.own_caveats(candidate, shared))
+    yield _bullets([*failure, *candidate.reasons, *steps, *caveats, *wording.own_notes(candidate)])
     if candidate.findings:
         yield "\n".join([_HEAD, *(_row(*item) for item in candidate.findings.items())])
 
@@ -73,8 +75,10 @@ def markdown_text(result: Result) -> str:
     if result.promotion:
         blocks.append(escaped(wording.promotion_line(result.promotion)))
     blocks += (f"> 🚨 **{_sentence(alarm)}**" for alarm in result.alarms)
+    shared = wording.shared_caveats(result)
+    blocks.append(_bullets([str(caveat) for caveat in shared]))
     for candidate in result.candidates:
-        blocks += _candidate(candidate)
+        blocks += _candidate(candidate, shared)
     if notes := wording.footnotes(result):
         blocks += ["### Notes", _bullets(notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"

@@ -43,6 +43,7 @@ def _blocking_all(result: Result) -> list[str]:
 def report_page(result: Result, data: DataParts | None = None) -> str:
     """Render a result as a page that stands alone."""
     findings = [each for candidate in result.candidates for each in candidate.findings.items()]
+    shared = wording.shared_caveats(result)
     return render(
         "report.html" if result.candidates else "no_verdict.html",
         result=result,
@@ -50,6 +51,10 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         summary=wording.summary(result) if result.candidates else "",
         promotion=result.promotion and wording.promotion_line(result.promotion),
         names=[candidate.label for candidate in result.candidates],
+        shared_caveats=shared,
+        own_caveats=[wording.own_caveats(each, shared) for each in result.candidates],
+        own_notes=[wording.own_notes(each) for each in result.candidates],
+        run_notes=wording.run_notes(result),
         left_out=wording.left_out(result),
         blocks_all=format_list(_blocking_all(result), 6),
         gated={name: finding.gated for name, finding in findings},

@@ -48,8 +48,8 @@ def _candidate(given: Candidate, result: CandidateResult) -> dict[str, Any]:
         encoder = Path(encoder).name if Path(encoder).is_absolute() else encoder
     elif "/" in encoder:  # of a folder or a file, a record keeps the name alone
         encoder = f"{encoder}@{result.revision}"
-    patients = given.training_patients
-    extras = {"name": given.name, "training_patients": patients and patients.name}
+    patients = given.training_list.name if given.training_list else given.training_patients
+    extras = {"name": given.name, "training_patients": patients}
     return {"encoder": encoder, **given.changed(), **{k: v for k, v in extras.items() if v}}
 
 

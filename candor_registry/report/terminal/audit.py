@@ -4,7 +4,7 @@ from rich.console import Console
 
 from candor_registry.errors import pluralise
 from candor_registry.report.terminal.console import plain, print_table, say
-from candor_registry.report.terminal.evaluation import VERDICT_STYLES
+from candor_registry.report.terminal.evaluation import VERDICT_STYLES, print_explanation
 from candor_registry.results import Result
 
 
@@ -22,11 +22,14 @@ def print_audit(console: Console, result: Result, holds: list[list[str]], models
         print_table(console, ("Model", ">Version", "Holds", "Today"), rows)
         say(console)
     for each in result.candidates:
-        if lines := [*each.reasons, *each.notes, *each.next_steps]:
+        if each.reasons or each.caveats or each.notes:
             say(console, f"{each.model} version {each.version}", "bold")
-            say(console, "".join(f"  {line}\n" for line in lines))
+            print_explanation(console, each)
+            say(console)
     for note in result.notes:
         say(console, note, "dim")
+    for alarm in result.alarms:
+        say(console, alarm, "bold red")
     blocked = sum(each.verdict != "pass" for each in result.candidates)
     checked = f"Checked {pluralise(len(holds), 'promoted version')} in {pluralise(models, 'model')}"
     ending = f": {blocked} would not pass today." if blocked else "."

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from candor_registry.errors import bulleted, pluralise
 from candor_registry.gate.messages import policy_notices
-from candor_registry.gate.schema.policy import Policy, PolicyFinding
+from candor_registry.gate.schema.policy import Policy, PolicyFinding, Rule
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.results import Registration
 
@@ -33,6 +33,17 @@ def finding_cells(name: str, finding: PolicyFinding) -> list[str]:
 FINDING_HEADERS = ("Finding", ">Positives", ">Prevalence", "Gated")
 
 
+def _rule_line(rule: Rule) -> str:
+    parts = [f"confidence {rule.confidence:g}", f"at least {rule.min_patients} patients a label"]
+    if rule.max_left_out is not None:
+        parts.append(f"at most {100 * rule.max_left_out:g}% of positives left out")
+    if rule.max_tries:
+        parts.append(f"at most {rule.max_tries:,} tries, each at {rule.bound_confidence:.6g}")
+    denied = f"denied caveats: {', '.join(rule.deny)}; " if rule.deny else ""
+    free = ", ".join(rule.free_aliases) or "none"
+    return f"Rule: {', '.join(parts)}, admit {rule.admit}; {denied}free aliases: {free}."
+
+
 def print_registration(console: Console, registration: Registration) -> None:
     policy, rule = registration.policy, registration.policy.rule
     limits = {">Max score": {name: f"{policy.max_score(name):g}" for name in policy.findings}}
@@ -47,11 +58,7 @@ def print_registration(console: Console, registration: Registration) -> None:
     )
     print_table(console, (*FINDING_HEADERS, *limits), rows)
     say(console, f"\nData: {data_line(policy)}; fingerprint {policy.data.fingerprint}.")
-    say(
-        console,
-        f"Rule: confidence {rule.confidence:g}, at least {rule.min_patients} patients a label, "
-        f"admit {rule.admit}; free aliases: {', '.join(rule.free_aliases) or 'none'}.",
-    )
+    say(console, _rule_line(rule))
     say(console, "\n".join([*policy_notices(policy), ""]), "dim")
     if registration.changes:
         say(console, bulleted("Changes:", registration.changes) + "\n")

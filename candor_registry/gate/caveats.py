@@ -1,0 +1,171 @@
+"""Caveats: what a verdict did not check, or what weakens it.
+
+Some follow from the policy and the scores, so they are found anew for each verdict. The others
+show only while the data is scored, and are read from the record.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, get_args
+
+from candor_registry.errors import format_list, pluralise
+from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.record import Record
+from candor_registry.notices import CaveatCode, DataCaveatCode, Notice
+
+if TYPE_CHECKING:
+    from candor_registry.gate.decision import Decision, FindingResult
+
+RECORDED: tuple[CaveatCode, ...] = (
+    "site_unused",
+    "columns_skipped",
+    "near_copies",
+    "training_unchecked",
+    "precomputed",
+)
+"""The caveats that only the evaluation can see. A record holds their text."""
+
+NO_PATIENTS = Notice("no_patients", "Patient leakage unchecked: no patient column is named.")
+_FINDINGS_SPELT_OUT = 2
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """One caveat. Programs test its ``code``; its ``text`` holds no path and no patient id."""
+
+    code: CaveatCode
+    text: str
+
+    @property
+    def is_about_data(self) -> bool:
+        """Whether it holds for every candidate on this data."""
+        return self.code in get_args(DataCaveatCode)
+
+    def __str__(self) -> str:
+        return f"Caveat `{self.code}`: {self.text}"
+
+
+def caveat_codes(caveats: Iterable[Caveat]) -> str:
+    """Return the codes as one short text, for a tag."""
+    return ",".join(dict.fromkeys(caveat.code for caveat in caveats))
+
+
+def sites_key(finding: str) -> str:
+    """Return the key under which a record's ``caveats`` name the sites that a finding lost."""
+    return f"sites_left_out.{finding}"
+
+
+def unknown_caveats(policy: Policy, record: Record) -> list[CaveatCode]:
+    """Return the denied caveats whose absence this record cannot show."""
+    unknown = [*RECORDED] if record.caveats is None else []
+    if record.tries is None:
+        unknown.append("many_tries")
+    return [code for code in policy.rule.deny if code in unknown]
+
+
+def find_caveats(decision: "Decision") -> tuple[Caveat, ...]:
+    """Return a decision's caveats, in the order of their codes."""
+    policy, record = decision.policy, decision.record
+    if policy is None:
+        return ()
+    found = [Caveat("no_patients", str(NO_PATIENTS))] if policy.data.patients is None else []
+    if record and decision.results:
+        found += _recorded(record)
+        found += _sites_left_out(policy, record, decision.findings)
+        found += _many_tries(decision)
+    if weak := ungated_weak(decision):
+        found.append(Caveat("ungated_weak", str(weak)))
+    if decision.waivers and not decision.blocking and not decision.without_waivers.passed:
+        text = " ".join(["The pass rests on a waiver.", *waiver_notices(decision)])
+        found.append(Caveat("waived", text))
+    return tuple(sorted(found, key=lambda caveat: get_args(CaveatCode).index(caveat.code)))
+
+
+def _recorded(record: Record) -> Iterator[Caveat]:
+    texts = record.caveats or {}
+    for code in RECORDED:
+        # A list of training patients may have come from an earlier run, after the scoring.
+        if code in texts and not (code == "training_unchecked" and record.training):
+            yield Caveat(code, texts[code])
+
+
+def sites_sentence(name: str, finding: "FindingResult", record: Record) -> str:
+    """Say how many of a finding's positives were left out, and in which sites."""
+    where = (record.caveats or {}).get(sites_key(name))
+    positives = pluralise(finding.positives + finding.positives_left_out, "positive image")
+    return (
+        f"{name}: {finding.positives_left_out:,} of {positives} left out, in "
+        f"{pluralise(finding.sites_left_out, 'site')} with under 3 patients of a label"
+        + (f" ({where})." if where else ".")
+    )
+
+
+def _sites_left_out(
+    policy: Policy, record: Record, findings: Mapping[str, "FindingResult"]
+) -> Iterator[Caveat]:
+    """Yield a caveat for each finding that lost too much, and one for all the others."""
+    if policy.data.sites == 1:
+        return  # a finding that loses the only site is `too_few`, which says it all
+    losses = {name: each for name, each in findings.items() if each.gated and each.sites_left_out}
+    largest_first = sorted(losses, key=lambda name: -losses[name].share_left_out)
+    minor = []
+    for name in largest_first:
+        if policy.rule.leaves_out_too_many(losses[name].share_left_out):
+            yield Caveat("sites_left_out", sites_sentence(name, losses[name], record))
+        else:
+            minor.append(name)
+    sentences = [sites_sentence(name, losses[name], record) for name in minor[:_FINDINGS_SPELT_OUT]]
+    if others := minor[_FINDINGS_SPELT_OUT:]:
+        sentences.append(f"Sites were also left out for {format_list(others)}.")
+    if sentences:
+        yield Caveat("sites_left_out", " ".join(sentences))
+
+
+def _many_tries(decision: "Decision") -> Iterator[Caveat]:
+    assert decision.policy is not None
+    rule = decision.policy.rule
+    # With `max_tries`, the bounds already allow for every try that can pass.
+    if rule.max_tries or decision.tries < 2 or decision.blocking:
+        return
+    confidence = rule.confidence_for(decision.tries)
+    lucky = [
+        scope.finding
+        for scope, result in decision.results.items()
+        if result.gated
+        and result.status == "supported"
+        and not decision.is_supported_at(scope, confidence)
+    ]
+    if lucky:
+        yield Caveat(
+            "many_tries",
+            f"This pass may be luck: {decision.tries:,} encoders were tried on this data, and "
+            f"allowing for that, {format_list(list(dict.fromkeys(lucky)))} would be unproven.",
+        )
+
+
+def ungated_weak(decision: "Decision") -> Notice | None:
+    """Return a notice that names the findings which would block if they were gated."""
+    weak = {
+        name: finding.status
+        for name, finding in decision.findings.items()
+        if not finding.gated and finding.status != "supported"
+    }
+    listed = ", ".join(f"{name} ({status})" for name, status in weak.items())
+    text = (
+        f"Not gated, but not shown to beat the limit: {listed}. "
+        "To gate a finding, give it `gate: true` in candor.yaml."
+    )
+    return Notice("ungated_weak", text, findings=weak) if weak else None
+
+
+def waiver_notices(decision: "Decision") -> list[Notice]:
+    """Return a notice for each waiver in force."""
+    return [
+        Notice(
+            "waived",
+            f"Waived until {waiver.until}: {waiver.subject} ({waiver.reason}).",
+            waiver.finding,
+            until=waiver.until,
+        )
+        for waiver in decision.waivers
+    ]
