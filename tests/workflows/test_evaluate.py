@@ -23,7 +23,9 @@ def test_without_a_model_nothing_touches_mlflow(cli, study, encoders):
     finished = cli("evaluate", encoders.sharp)
 
     assert finished.notice("no_model") in finished.out
-    assert finished.out.rstrip().endswith("Verdict: pass. Every gated finding is supported.")
+    assert finished.out.endswith(
+        "Verdict: pass. Every gated finding is supported. Mind 1 caveat.\n"
+    )
     assert "96/96" in finished.err
     assert not list(study.folder.glob("ml*"))
 
@@ -38,12 +40,13 @@ def test_what_is_logged(cli, study, encoders, client):
     assert (sharp["verdict"], sharp["findings"]["Red"]["positive_patients"]) == ("pass", 8)
 
     tags = versions(client)[0].tags
-    assert json.loads(tags.pop("candor.record"))["schema"] == 1
+    assert json.loads(tags.pop("candor.record"))["schema"] == 2
     assert tags == {
         "candor.score.Red": "0.5000",
         "candor.score.Blue": "0.5000",
         "candor.gate": "blocked",
         "candor.blocking": "Red",
+        "candor.caveats": "ungated_weak,training_unchecked",
         "candor.encoder": f"blind@{blind['revision']}",
     }
     run = client.get_run(versions(client)[1].run_id)
@@ -106,6 +109,7 @@ def test_running_again_reuses_the_version_and_leaves_no_stale_tag(cli, study, en
     (version,) = versions(client)
     assert version.tags.keys() == {
         "owner",
+        "candor.caveats",
         *(f"candor.{key}" for key in ("score.Red", "score.Blue", "gate", "encoder", "record")),
     }
     assert version.tags["candor.gate"] == "pass"

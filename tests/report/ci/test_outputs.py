@@ -48,6 +48,9 @@ def test_a_case_per_candidate_and_finding(cli):
         ("good.npy", "Other"): ["Failure"],
         ("blind.npy", "Rare"): ["Failure"],
         ("blind.npy", "Other"): ["Failure"],
+        ("good.npy", "caveat near_copies"): ["Skipped"],
+        ("blind.npy", "caveat near_copies"): ["Skipped"],
+        ("candor-registry caveats", "caveat precomputed"): ["Skipped"],
     }
     assert "::error" not in done.err
 
@@ -95,7 +98,8 @@ def test_names_stay_text_everywhere(cli, github):
 
     done = cli("evaluate", "blind.npy", *data, *FLAGS, expect=1)
 
-    assert [name for _, name in cases(Path("out/r.xml").read_text())] == NAMES
+    named = [name for _, name in cases(Path("out/r.xml").read_text())]
+    assert named == [*NAMES, "caveat near_copies", "caveat precomputed"]
     assert github.summary.read_text().strip() == Path("out/r.md").read_text().strip()
     page = rendered(github.summary.read_text())
     assert [row[0].text for row in page.find(".//tbody")] == NAMES
