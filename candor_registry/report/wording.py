@@ -134,4 +134,4 @@ def _caveat_count(result: Result) -> str:
     """Count the caveats of the passes, so that the verdict's line alone does not claim too much."""
     passing = [each for each in result.candidates if each.verdict == "pass"]
     codes = {caveat.code for each in passing for caveat in each.with_all_caveats().caveats}
-    return f" Mind {pluralise(len(codes), 'caveat')}." if codes else ""
+    return {0: "", 1: " 1 caveat applies."}.get(len(codes), f" {len(codes)} caveats apply.")

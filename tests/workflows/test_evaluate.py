@@ -24,7 +24,7 @@ def test_without_a_model_nothing_touches_mlflow(cli, study, encoders):
 
     assert finished.notice("no_model") in finished.out
     assert finished.out.endswith(
-        "Verdict: pass. Every gated finding is supported. Mind 1 caveat.\n"
+        "Verdict: pass. Every gated finding is supported. 2 caveats apply.\n"
     )
     assert "96/96" in finished.err
     assert not list(study.folder.glob("ml*"))

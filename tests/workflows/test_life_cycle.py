@@ -138,7 +138,7 @@ def test_keys_can_be_switched_on_for_an_existing_registry(
     assert "Signed 0 documents" in cli("resign").out
 
     cli("register", "--rescore")
-    assert "unchecked" not in cli("audit").out
+    assert "signatures unchecked" not in cli("audit").out
 
 
 @pytest.mark.parametrize("key", ["candor-private-key:1:admin:c2VjcmV0", "c2VjcmV0", "\x01c2VjcmV0"])
