@@ -222,13 +222,19 @@ class VersionChange:
     before: Verdict
     after: Verdict
     reasons: list[str]
+    reasons_before: list[str]
+    blocking_before: list[str]
+    """The findings whose scores blocked it under the earlier policy."""
 
     @classmethod
     def of(cls, version: str, holds: list[str], before: Decision, after: Decision) -> Self:
         encoder = after.record.encoder if after.record else None
         waivers = decision_notices(after) if after.waivers else []
         why = reasons(after) or [*waivers]
-        return cls(version, encoder, holds, before.verdict, after.verdict, why)
+        blocking = before.blocking if before.results else []
+        return cls(
+            version, encoder, holds, before.verdict, after.verdict, why, reasons(before), blocking
+        )
 
 
 @dataclass(frozen=True)
@@ -239,6 +245,24 @@ class Registration:
     outcome: Literal["registered", "unchanged", "would_register"]
     changes: list[str]
     versions: list[VersionChange]
+    dropped: list[str] = field(default_factory=list)
+    """The findings that the earlier policy gated, and this one does not."""
+
+    @property
+    def released(self) -> list[VersionChange]:
+        """The versions that were blocked, and pass under this policy."""
+        return [each for each in self.versions if each.before != "pass" and each.after == "pass"]
+
+    @property
+    def may_be_released(self) -> list[VersionChange]:
+        """The versions that only dropped findings blocked, and that do not pass just yet."""
+        return [
+            each
+            for each in self.versions
+            if each.after != "pass"
+            and each.blocking_before
+            and {*each.blocking_before} <= {*self.dropped}
+        ]
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,16 @@ def with_flags(
     return base.overridden(given(flags))
 
 
+def data_flags(flags: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return the data flags that were given, each with its value, so that they can be repeated."""
+    pairs = []
+    for option in click.command()(data_options(lambda: None)).params:
+        given = flags[str(option.name)]
+        values = given if option.multiple else [given]
+        pairs += [(option.opts[0], value) for value in values if value is not None]
+    return pairs
+
+
 def build_config(*, config: str | None, **flags: Any) -> "Config":
     """Return the config file with the flags laid over it."""
     return with_flags(read_config(config), **flags)

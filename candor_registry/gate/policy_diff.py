@@ -21,6 +21,11 @@ def changes(old: Policy, new: Policy) -> list[str]:
     return [*reading, *data, *sorted(findings), *rule]
 
 
+def no_longer_gated(old: Policy, new: Policy) -> list[str]:
+    """List the findings that ``old`` gates, and that ``new`` lacks or does not gate."""
+    return [name for name in old.gated if name not in new.gated]
+
+
 def _shown(value: object) -> str:
     if isinstance(value, tuple):
         return f"[{', '.join(value)}]"

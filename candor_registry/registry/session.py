@@ -10,7 +10,7 @@ from PIL.Image import Image
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import CandorError, InputError, bulleted
+from candor_registry.errors import CandorError, InputError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
@@ -75,15 +75,6 @@ class RegistrySession:
 
         if not self._dry_run:
             self._registry.connection.check_tracking(lambda c: find_experiment(c, self._name))
-
-    def check_matches(self, draft: Policy) -> None:
-        """Refuse a config or data that differs from the stored policy."""
-        if self.policy and (differences := changes(self.policy, draft)):
-            heading = f"This config and data differ from the policy of {self._name}:"
-            raise InputError(
-                f"{bulleted(heading, differences)}\nIf the change is meant, run "
-                "`candor-registry register` with the same options first."
-            )
 
     def open_version(
         self, candidate: Candidate, dataset: Dataset

@@ -23,7 +23,7 @@ from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
-from candor_registry.workflows.policy_draft import complete_config, draft_policy
+from candor_registry.workflows.policy_draft import check_matches, complete_config, draft_policy
 from candor_registry.workflows.request import Options, Require, check_request, makes_versions
 from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates
 
@@ -67,11 +67,12 @@ def evaluate(
         InputError: The config or the data is wrong.
         CandorError: MLflow cannot be used.
     """
+    options = Options(device, require, promote, dry_run, require_policy, store_weights, engine)
     if isinstance(config, Mapping):
         config = Config.parse(config)
     elif not isinstance(config, Config):
+        options = replace(options, flags=[("--config", os.fspath(config))])
         config = Config.load(Path(config))
-    options = Options(device, require, promote, dry_run, require_policy, store_weights, engine)
     return run(config, options)
 
 
@@ -121,14 +122,14 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
                 require_policy=options.require_policy, makes_versions=makes_versions(config)
             )
         stored = session.policy if session else None
-        config = complete_config(config, stored)
+        named, config = list(config.findings), complete_config(config, stored)
         needs_images = any(source_type(each).needs_images for each in config.candidates)
         dataset = load_dataset(
             config.data, config.findings, needs_images=needs_images, track=options.track
         )
         policy = draft_policy(config, dataset, stored)
-        if session:
-            session.check_matches(policy)
+        if stored:
+            check_matches(stored, policy, named, options.flags)
         reports = ReportBuilder(options.report, config, dataset, policy)
         yield Evaluation(config, options, dataset, policy, session, reports)
 

@@ -1,14 +1,17 @@
 """Draft a model's next policy from a config, its data and the policy before it."""
 
 import logging
+import shlex
+from collections.abc import Iterable, Sequence
 
 from candor_registry.config import Config, FindingSettings
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.labels.discovery import discover_findings
 from candor_registry.data.settings import ALL_FINDINGS
 from candor_registry.data.tables.row_selection import filtered, open_table
-from candor_registry.errors import DataError, format_list
+from candor_registry.errors import DataError, InputError, bulleted, format_list
 from candor_registry.gate.builders import build_policy
+from candor_registry.gate.policy_diff import changes, no_longer_gated
 from candor_registry.gate.schema.policy import Policy, PolicyData
 
 logger = logging.getLogger(__name__)
@@ -78,3 +81,42 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         label_digests=dataset.label_digests,
         previous=previous,
     )
+
+
+def check_matches(
+    stored: Policy, draft: Policy, named: Iterable[str], flags: Sequence[tuple[str, str]] | None
+) -> None:
+    """Refuse a run that differs from the stored policy, with advice that drops no gated finding.
+
+    Args:
+        stored: The model's policy.
+        draft: The policy that this run's config and data would give.
+        named: The findings that the run named, with `all` not yet spelt out.
+        flags: The data flags that would repeat the run's config, or None if it came from Python.
+    """
+    if not (differences := changes(stored, draft)):
+        return
+    heading = f"This config and data differ from the policy of {stored.model}:"
+    lines, dropped = [bulleted(heading, differences)], no_longer_gated(stored, draft)
+    if ungated := [name for name in dropped if name in draft.findings]:
+        lines.append(
+            f"The policy gates {format_list(ungated)}, so remove `gate: false` there. To see what "
+            "would pass without that gate, use `candor-registry register --dry-run`."
+        )
+        raise InputError("\n".join(lines))
+    arguments = [("--model", stored.model), *(flags or ())]
+    if dropped:
+        typed = {value.strip().casefold() for flag, value in arguments if flag == "--finding"}
+        kept = [name for name in (*named, *dropped) if name.casefold() not in typed]
+        arguments += [("--finding", name) for name in kept]
+        lines.append(
+            f"The policy gates {format_list(dropped)}, which this run leaves out. Name the "
+            "policy's findings too, with --finding or under `findings`, in this and later runs."
+        )
+    command = shlex.join(["candor-registry", "register", *(w for pair in arguments for w in pair)])
+    how = "" if flags is not None else ", with this config saved as candor.yaml"
+    lines.append(
+        f"If {'the rest of ' if dropped else ''}the change is meant, first run this{how}. "
+        f"It keeps every gated finding.\n  {command}"
+    )
+    raise InputError("\n".join(lines))

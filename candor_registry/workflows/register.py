@@ -8,7 +8,7 @@ from candor_registry.config import Config, Device
 from candor_registry.data.dataset import load_dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError
-from candor_registry.gate.policy_diff import changes
+from candor_registry.gate.policy_diff import changes, no_longer_gated
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.policy import Policy, Rule
@@ -64,6 +64,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             "would_register" if options.dry_run else "registered",
             changes(previous, policy) if previous else [],
             versions=[],
+            dropped=no_longer_gated(previous, policy) if previous else [],
         )
         if model and previous and in_force and _is_unchanged(previous, policy, model, signer):
             registration = replace(registration, policy=previous, outcome="unchanged")

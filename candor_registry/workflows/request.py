@@ -1,5 +1,6 @@
 """The options of an evaluation, and the mistakes in a request that show before any work."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
@@ -27,6 +28,8 @@ class Options:
     engine: Engine = "local"
     track: ProgressTracker = no_progress
     report: ReportRequest = field(default_factory=ReportRequest)
+    flags: Sequence[tuple[str, str]] | None = None
+    """The data flags that gave the config, for a message that quotes a command. None in Python."""
 
 
 def makes_versions(config: Config) -> bool:

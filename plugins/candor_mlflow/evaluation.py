@@ -2,32 +2,39 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
-from mlflow.entities import Metric
+from mlflow.entities import Metric, RunTag
 
+from candor_registry import recorded_caveats
 from candor_registry.config import Config
+from candor_registry.data.images.near_copies import near_copies
 from candor_registry.data.labels import headers
 from candor_registry.data.settings import NONE
-from candor_registry.errors import InputError, did_you_mean
+from candor_registry.errors import InputError, did_you_mean, format_list, pluralise
 from candor_registry.gate.builders import build_policy, build_record
+from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.messages import policy_notices
+from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import PolicyData
+from candor_registry.gate.schema.record import Tries
 from candor_registry.gate.schema.run_metrics import run_metrics
 from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.api import candor_scores
-from candor_registry.metric.inputs import as_labels
+from candor_registry.metric.inputs import Floats, as_embeddings, as_labels
+from candor_registry.notices import Notice
+from candor_registry.report import wording
 from candor_registry.results import CandidateResult, Result
 
 logger = logging.getLogger(__name__)
 
 PASSED = "candor_passed"
-_KEYS = ("findings", "patient", "site", "gate")
+_KEYS = ("findings", "patient", "site", "gate", "training_patients")
 
 
 def evaluate_table(
@@ -58,9 +65,8 @@ def evaluate_table(
         embeddings = dataset.predictions_data
     else:
         raise InputError("Give a model, or name the column of embeddings with predictions=.")
-    scores = candor_scores(
-        _as_matrix(embeddings), labels, patients=patients, sites=_sites(site_columns)
-    )
+    vectors = as_embeddings(_as_matrix(embeddings))
+    scores = candor_scores(vectors, labels, patients=patients, sites=_sites(site_columns))
     data = PolicyData(
         fingerprint=None,
         images=len(table),
@@ -70,14 +76,64 @@ def evaluate_table(
     )
     checked = {name: as_labels(column, len(table)) for name, column in labels.items()}
     policy = build_policy(config.findings, checked, data, config.gate)
-    record = build_record("the evaluated model", EncoderIdentity(None, {}), scores)
+    used = {each.name for each in (*labels.values(), *site_columns)}
+    seen = list(_unused_sites(table.drop(columns=list(used))))
+    if model is None:
+        seen.append(recorded_caveats.PRECOMPUTED)
+    else:
+        seen += recorded_caveats.logits_notices(vectors.shape[1], len(labels))
+        seen += [] if "training_patients" in settings else [recorded_caveats.TRAINING_UNCHECKED]
+    caveats = _caveats(seen, vectors, checked, patients, site_columns)
+    record = build_record("the evaluated model", EncoderIdentity(None, {}), scores, caveats=caveats)
+    # It reads no registry, so it knows of no other try.
+    record = record.model_copy(update={"tries": Tries(number=1, total=1)})
     return _log(decide(policy, record), run_id)
+
+
+def _unused_sites(unused: pd.DataFrame) -> Iterator[Notice]:
+    for name, cells in unused.items():
+        if headers.reads_as(headers.SITE, str(name)) and cells.astype(str).nunique() > 1:
+            text = (
+                f"Column {name!r} looks like a site or view but is not used, so an encoder can "
+                "pass by telling its values apart. Add it to `site` in evaluator_config."
+            )
+            yield Notice("site_unused", text, str(name))
+
+
+def _caveats(
+    seen: list[Notice],
+    vectors: Any,
+    labels: Mapping[str, Floats],
+    patients: "pd.Series[Any] | None",
+    site_columns: list["pd.Series[Any]"],
+) -> dict[str, str]:
+    """Return a record's caveats: those ``seen``, near copies, and the sites that do not count."""
+    rows = np.arange(len(vectors))
+    codes = rows if patients is None else pd.factorize(patients)[0]
+    if len(pairs := near_copies(vectors, codes)):
+        where = format_list([f"{first} and {second}" for first, second in pairs.tolist()], 20)
+        text = (
+            f"{pluralise(len(pairs), 'pair')} of rows from different patients may be near copies "
+            f"(positions {where}). Copies flatter a score: remove them, or give them one patient."
+        )
+        seen = [*seen, Notice("near_copies", text)]
+    texts = recorded_caveats.caveat_texts(seen)
+    if site_columns:
+        sites, values = pd.MultiIndex.from_arrays(site_columns).factorize()
+        names = [", ".join(map(str, each)) for each in values]
+        texts |= recorded_caveats.sites_left_out(labels, codes, sites, names, rows)
+    return texts
 
 
 def _parse(settings: Mapping[str, Any]) -> Config:
     for key in settings.keys() - set(_KEYS):
         hint = did_you_mean(key, _KEYS) or f" The keys are: {', '.join(_KEYS)}."
         raise InputError(f"evaluator_config has an unknown key, {key!r}.{hint}")
+    if settings.get("training_patients", NONE) != NONE:
+        raise InputError(
+            f"In evaluator_config, training_patients can only be `{NONE}`. To check a list of "
+            "patients, use `candor-registry evaluate`."
+        )
     data = {key: settings[key] for key in ("patient", "site") if key in settings}
     config = Config.parse(
         {"findings": settings["findings"], "gate": settings.get("gate"), "data": data},
@@ -124,11 +180,17 @@ def _as_matrix(embeddings: Any) -> Any:
 def _log(decision: Decision, run_id: str) -> dict[str, float]:
     assert decision.policy is not None
     metrics = {**run_metrics(decision), PASSED: float(decision.passed)}
-    notes = policy_notices(decision.policy)
-    for note in notes:
-        logger.warning("%s", note)
+    candidate = CandidateResult.of(decision, run_id=run_id)
+    result = Result(decision.verdict, [candidate], notes=policy_notices(decision.policy))
+    caveats = wording.own_caveats(candidate.with_all_caveats())
+    notes = [*wording.own_notes(candidate), *wording.run_notes(result)]
+    for line in (*candidate.reasons, *caveats, *notes):
+        logger.warning("%s", line)
     client, now = MlflowClient(), int(time.time() * 1000)
-    client.log_batch(run_id, metrics=[Metric(key, value, now, 0) for key, value in metrics.items()])
-    result = Result(decision.verdict, [CandidateResult.of(decision, run_id=run_id)], notes=notes)
+    client.log_batch(
+        run_id,
+        metrics=[Metric(key, value, now, 0) for key, value in metrics.items()],
+        tags=[RunTag(tags.CAVEATS, caveat_codes(decision.caveats) or "none")],
+    )
     client.log_dict(run_id, result.to_dict(), "candor/result.json")
     return metrics

@@ -57,7 +57,8 @@ def test_mlflow_compares_the_candidates_and_shows_the_report(
         table = page.locator("table", has_text="Upper bound")
         expect(table.locator("td:first-child")).to_have_text([SCRIPT, MARKUP, "Blue"])
         description = table.locator("..")
-        expect(description.locator("li")).to_have_text(blind["reasons"] + blind["notes"])
+        caveats = [f"Caveat {each['code']}: {each['text']}" for each in blind["caveats"]]
+        expect(description.locator("li")).to_have_text(blind["reasons"] + caveats)
         assert description.locator("a, img, script, em, strong, code, ol").count() == 0
         assert "summary-1" not in description.inner_text()
 

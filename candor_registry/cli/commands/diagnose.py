@@ -47,7 +47,8 @@ def diagnose(
     from candor_registry.workflows.request import Options
 
     config = output.compute(lambda: options.build_config(**flags))
-    chosen = Options(device=device, engine=engine, dry_run=dry_run, track=progress())
+    typed = options.data_flags(flags)
+    chosen = Options(device=device, engine=engine, dry_run=dry_run, track=progress(), flags=typed)
     diagnosed = output.compute(
         lambda: workflow.diagnose(config, chosen, only=only, random_weights=not no_random_weights)
     )

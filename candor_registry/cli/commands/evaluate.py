@@ -54,7 +54,6 @@ def evaluate(
     from candor_registry.workflows.evaluate import run
     from candor_registry.workflows.request import Options
 
-    chosen = Options(
-        device, require, promote, dry_run, require_policy, store_weights, engine, progress(), report
-    )
+    keywords = device, require, promote, dry_run, require_policy, store_weights, engine
+    chosen = Options(*keywords, progress(), report, options.data_flags(flags))
     return output.report(output.compute(lambda: run(config, chosen)))

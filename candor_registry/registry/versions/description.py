@@ -51,7 +51,7 @@ def _row(*cells: str) -> str:
 def _lines(decision: Decision) -> Iterator[str]:
     yield from (_headline(decision), "")
     said = reasons(decision)
-    said += [str(caveat) for caveat in decision.caveats if not is_quoted(caveat.text, said)]
+    said += [f"Caveat {c.code}: {c.text}" for c in decision.caveats if not is_quoted(c.text, said)]
     notes = [*decision_notices(decision), *policy_notices(decision.policy)]
     said += [note for note in notes if not is_quoted(note, said)]
     yield from (f"- {_text(line)}" for line in said)

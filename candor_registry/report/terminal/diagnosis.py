@@ -63,7 +63,8 @@ def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
         status, blocks = result.findings[name].status, result.findings[name].blocks
         say(console, f"{name} ({status}{', blocks' * blocks})", "bold red" if blocks else "bold")
         say(console, "\n".join(f"  {line}" for line in candidate.reading(name)))
-    for reason in () if diagnoses else result.reasons:
+    # A blocking finding's reason is in its diagnosis.
+    for reason in result.reasons[len(result.blocking) if diagnoses else 0 :]:
         say(console, f"  {reason}")
     say(console)
     for analysis, reason, findings in candidate.gaps():

@@ -1,6 +1,7 @@
 """A policy on the terminal: what `register` prints."""
 
 import math
+from collections.abc import Iterator
 
 from rich.console import Console
 
@@ -8,7 +9,7 @@ from candor_registry.errors import bulleted, pluralise
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy, PolicyFinding, Rule
 from candor_registry.report.terminal.console import print_table, say
-from candor_registry.results import Registration
+from candor_registry.results import Registration, VersionChange
 
 _GATED = {
     None: "no",
@@ -44,7 +45,35 @@ def _rule_line(rule: Rule) -> str:
     return f"Rule: {', '.join(parts)}, admit {rule.admit}; {denied}free aliases: {free}."
 
 
+def _loosening(registration: Registration) -> Iterator[str]:
+    """Yield what the change lets through that was blocked, and the findings it stops gating."""
+    is_dry = registration.outcome == "would_register"
+
+    def listed(versions: list[VersionChange]) -> Iterator[str]:
+        for each in versions:
+            name = f"version {each.version}" + (f" ({each.encoder})" if each.encoder else "")
+            yield f"{name}, blocked until now: {' '.join(each.reasons_before[:2])}"
+
+    if released := registration.released:
+        count = pluralise(len(released), "blocked version")
+        yield bulleted(
+            f"This change {'would let' if is_dry else 'lets'} {count} pass:", listed(released)
+        )
+    if dropped := registration.dropped:
+        yield (
+            f"This change {'would drop' if is_dry else 'drops'} "
+            f"{pluralise(len(dropped), 'gated finding')}: {', '.join(dropped)}. To keep a finding "
+            "gated, register with it among the findings, and without `gate: false`."
+        )
+    if later := registration.may_be_released:
+        heading = "No other finding blocked these, so they may pass once they are scored again:"
+        yield bulleted(heading, listed(later))
+
+
 def print_registration(console: Console, registration: Registration) -> None:
+    """Print what the change loosens, then the policy, its changes and each version's verdict."""
+    if loosening := list(_loosening(registration)):
+        say(console, "\n".join(loosening) + "\n", "bold yellow")
     policy, rule = registration.policy, registration.policy.rule
     limits = {">Max score": {name: f"{policy.max_score(name):g}" for name in policy.findings}}
     rates = {name: policy.max_positive_rate(name) for name in policy.findings}
