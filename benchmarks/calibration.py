@@ -1,20 +1,49 @@
-"""How often an encoder that knows nothing about the labels passes the gate.
+"""How often an encoder that knows nothing about the labels passes the gate, alone and in a sweep.
 
-Usage: python benchmarks/calibration.py EMBEDDINGS.npy LABELS.csv PATIENT_COLUMN
+Usage: python benchmarks/calibration.py EMBEDDINGS.npy LABELS.csv PATIENT_COLUMN [TABLE ...]
+
+The tables are `single`, `sweeps` and `power`. All are printed by default.
 """
 
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from candor_registry import candor_scores
+from candor_registry import Score, candor_scores
+from candor_registry.config import FindingSettings
+from candor_registry.gate.builders import build_policy, build_record
+from candor_registry.gate.decision import decide
+from candor_registry.gate.schema.policy import Policy, PolicyData, Rule
+from candor_registry.gate.schema.record import Tries
+from candor_registry.identity import EncoderIdentity
 
 DRAWS = 1000
 POSITIVE_PATIENTS = (5, 10, 30)
 DISTINCT_OUTPUTS = (None, 5, 2)
+
+TRIES = 22
+SWEEPS = 1000
+SWEEP_POSITIVES = (10, 30)
+SWEEP_KINDS = ("real, independent", "real, related", "random vectors")
+BUDGETS = (None, 5, TRIES)
+SHIFTS = (1.0, 1.5, 2.0, 3.0)
+_SWEEPS_PER_SET_OF_ENCODERS = 100
+_DIMENSIONS = 16
+
+
+def _random_labels(
+    rng: np.random.Generator, patients: NDArray[Any], positives: int, draws: int
+) -> dict[int, NDArray[np.bool_]]:
+    distinct = np.unique(patients)
+    return {
+        draw: np.isin(patients, rng.choice(distinct, positives, replace=False))
+        for draw in range(draws)
+    }
 
 
 def useless_trials(
@@ -26,10 +55,7 @@ def useless_trials(
         # Each image snaps to the nearest of a few, so a patient's visits still resemble each other.
         few = embeddings[rng.choice(len(embeddings), outputs, replace=False)]
         embeddings = few[np.linalg.norm(embeddings[:, None] - few, axis=2).argmin(axis=1)]
-    draws = {
-        draw: np.isin(patients, rng.choice(np.unique(patients), positives, replace=False))
-        for draw in range(DRAWS)
-    }
+    draws = _random_labels(rng, patients, positives, DRAWS)
     scores = candor_scores(embeddings, draws, patients=patients).values()
     return (
         float(np.mean([score.score for score in scores])),
@@ -37,13 +63,85 @@ def useless_trials(
     )
 
 
-def main(embeddings_file: str, labels_file: str, patient_column: str) -> None:
+@cache
+def _policy(max_tries: int | None) -> Policy:
+    data = PolicyData(fingerprint=None, images=2, patients=2, sites=1, settings={})
+    findings, labels = {"A": FindingSettings(gate=True)}, {"A": np.array([0.0, 1.0])}
+    return build_policy(findings, labels, data, Rule(max_tries=max_tries))
+
+
+def _passes(score: Score, budgets: Iterable[int | None], number: int = 1) -> list[bool]:
+    """Return the gate's verdict on a score under each ``max_tries``."""
+    record = build_record("encoder", EncoderIdentity(None, {}), {"A": score}, caveats={})
+    record = record.model_copy(update={"tries": Tries(number=number, total=number)})
+    return [decide(_policy(budget), record).passed for budget in budgets]
+
+
+def useless_sweeps(
+    embeddings: NDArray[Any], patients: NDArray[Any], positives: int, kind: str, sweeps: int
+) -> tuple[float, float]:
+    """Return the share of sweeps with a pass, without ``max_tries`` and with it.
+
+    A sweep tries `TRIES` encoders on labels drawn at random per patient. By ``kind``, they are:
+
+    - real, independent: the embeddings, with labels drawn anew for each try. No two tries share
+      their luck, which is the worst case.
+    - real, related: random projections of the embeddings, as checkpoints of one run are related.
+    - random vectors: independent Gaussian vectors.
+    """
+    rng = np.random.default_rng([positives, SWEEP_KINDS.index(kind)])
+    encoders: dict[str, Callable[[], NDArray[Any]]] = {
+        "real, independent": lambda: embeddings,
+        "real, related": lambda: embeddings @ rng.normal(size=(embeddings.shape[1], _DIMENSIONS)),
+        "random vectors": lambda: rng.normal(size=(len(patients), _DIMENSIONS)),
+    }
+    outcomes = []
+    for start in range(0, sweeps, _SWEEPS_PER_SET_OF_ENCODERS):
+        count, tries = min(_SWEEPS_PER_SET_OF_ENCODERS, sweeps - start), []
+        for number in range(1, TRIES + 1):
+            if number == 1 or kind == "real, independent":
+                draws = _random_labels(rng, patients, positives, count)
+            scores = candor_scores(encoders[kind](), draws, patients=patients).values()
+            tries.append([_passes(score, (None, TRIES), number) for score in scores])
+        outcomes.append(np.any(tries, axis=0))
+    unbudgeted, budgeted = np.concatenate(outcomes).mean(axis=0)
+    return float(unbudgeted), float(budgeted)
+
+
+def power(positives: int, shift: float, draws: int = DRAWS) -> list[float]:
+    """Return how often a useful encoder passes under each of `BUDGETS`.
+
+    It gives 300 patients Gaussian vectors, and moves the positives by ``shift`` in one dimension.
+    """
+    rng, labels = np.random.default_rng(positives), np.arange(300) < positives
+    verdicts = []
+    for _ in range(draws):
+        vectors = rng.normal(size=(len(labels), _DIMENSIONS))
+        vectors[labels, 0] += shift
+        verdicts.append(_passes(candor_scores(vectors, {"A": labels})["A"], BUDGETS))
+    return [float(share) for share in np.mean(verdicts, axis=0)]
+
+
+def _print_row(title: str, cells: Iterable[str]) -> None:
+    print(f"| {' | '.join([title, *cells])} |", flush=True)
+
+
+def _shares(shares: Sequence[float], digits: int) -> str:
+    return ", ".join(f"{share:.{digits}%}" for share in shares)
+
+
+def main(embeddings_file: str, labels_file: str, patient_column: str, *tables: str) -> None:
     embeddings = np.load(embeddings_file)
-    patients = pd.read_csv(labels_file)[patient_column].to_numpy()
-    for outputs in DISTINCT_OUTPUTS:
+    patients = pd.factorize(pd.read_csv(labels_file)[patient_column], sort=True)[0]
+    for outputs in DISTINCT_OUTPUTS if "single" in tables or not tables else ():
         trials = (useless_trials(embeddings, patients, n, outputs) for n in POSITIVE_PATIENTS)
-        cells = " | ".join(f"{mean:.3f}, {passed:.1%}" for mean, passed in trials)
-        print(f"| {f'collapsed to {outputs} outputs' if outputs else 'as it is'} | {cells} |")
+        title = f"collapsed to {outputs} outputs" if outputs else "as it is"
+        _print_row(title, (f"{mean:.3f}, {passed:.1%}" for mean, passed in trials))
+    for kind in SWEEP_KINDS if "sweeps" in tables or not tables else ():
+        rates = (useless_sweeps(embeddings, patients, n, kind, SWEEPS) for n in SWEEP_POSITIVES)
+        _print_row(kind, (_shares(each, 1) for each in rates))
+    for shift in SHIFTS if "power" in tables or not tables else ():
+        _print_row(f"{shift:g}", (_shares(power(n, shift), 0) for n in SWEEP_POSITIVES))
 
 
 if __name__ == "__main__":
