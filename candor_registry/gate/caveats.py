@@ -75,10 +75,17 @@ def find_caveats(decision: "Decision") -> tuple[Caveat, ...]:
         found += _many_tries(decision)
     if weak := ungated_weak(decision):
         found.append(Caveat("ungated_weak", str(weak)))
-    if decision.waivers and not decision.blocking and not decision.without_waivers.passed:
-        text = " ".join(["The pass rests on a waiver.", *waiver_notices(decision)])
+    if _needs_waiver(decision):
+        text = " ".join(["It needs a waiver to pass.", *waiver_notices(decision)])
         found.append(Caveat("waived", text))
     return tuple(sorted(found, key=lambda caveat: get_args(CaveatCode).index(caveat.code)))
+
+
+def _needs_waiver(decision: "Decision") -> bool:
+    if not decision.waivers or decision.blocking:
+        return False
+    unwaived = decision.without_waivers
+    return not unwaived.passed if decision.wholly_waived else bool(unwaived.blocking)
 
 
 def _recorded(record: Record) -> Iterator[Caveat]:

@@ -20,11 +20,11 @@ _MOST_GROWTH = 20
 # What removes each caveat. A denied `waived` has the steps of the block that was waived.
 _REMEDIES: dict[CaveatCode, str] = {
     "no_patients": "Name the patient column with `data.patient`.",
-    "site_unused": "Add that column to `data.site`, or remove it from the table.",
+    "site_unused": "Evaluate it again once that column is used, or is gone from the table.",
     "columns_skipped": "Name each finding in `findings`, in place of `all`.",
     "sites_left_out": "Label more patients in those sites, or join alike sites into one.",
     "ungated_weak": "Try another encoder, or take those findings out of `findings`.",
-    "near_copies": "Remove the near copies, or give each pair one patient.",
+    "near_copies": "Check those rows, and evaluate it again on the corrected data.",
     "training_unchecked": (
         "Evaluate it again with `training_patients` in its entry of `candidates`: a file of "
         "their ids, or `none`."

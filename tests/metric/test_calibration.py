@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.calibration import useless_trials
+from benchmarks.calibration import useless_sweeps, useless_trials
 from tests.shared_data import shared
 
 ROWS = slice(500)  # 118 patients. The benchmark runs on all 1,000 rows.
@@ -20,3 +20,12 @@ def test_a_thousand_draws_of_random_labels(distinct_outputs, positive_patients):
 
     assert mean == pytest.approx(0.5, abs=0.01)
     assert passed <= 0.065
+
+
+@pytest.mark.parametrize("positive_patients", [10, 30])
+def test_max_tries_keeps_a_sweep_of_useless_encoders_from_passing(positive_patients):
+    patients = np.arange(100)
+
+    free, budgeted = useless_sweeps(None, patients, positive_patients, "random vectors", 100)
+
+    assert budgeted <= 0.065 < 0.3 < free

@@ -102,3 +102,28 @@ def test_an_undefined_score_fails_any_threshold(table):
 def test_a_wrong_config(table, config, message):
     with pytest.raises(InputError, match=message):
         evaluated(table, config, predictions="embedding")
+
+
+def test_caveats_are_logged_and_can_be_denied(table, client, caplog):
+    table = table.assign(hospital=table.Blue, room=np.where(table.index < 8, "Annex", "Main"))
+    config = CONFIG | {"site": "room"}
+
+    result = evaluated(table, config, predictions="embedding")
+
+    file = client.download_artifacts(result.run_id, "candor/result.json", ".")
+    unused, left_out = json.loads(Path(file).read_text())["caveats"]
+    assert ("hospital" in unused["text"], "(Annex)" in left_out["text"]) == (True, True)
+    assert caplog.text.count(left_out["text"]) == 1
+    codes = client.get_run(result.run_id).data.tags["candor.caveats"].split(",")
+    assert (result.metrics["candor_passed"], "precomputed" in codes) == (1, True)
+    denied = evaluated(table, config | {"gate": {"deny": "site_unused"}}, predictions="embedding")
+    assert denied.metrics["candor_passed"] == 0
+
+
+@pytest.mark.parametrize(("declared", "passed"), [({}, 0), ({"training_patients": "none"}, 1)])
+def test_a_models_training_data_is_unchecked_unless_it_is_declared(table, declared, passed):
+    config = CONFIG | {"gate": {"deny": "training_unchecked", "max_tries": 2}} | declared
+
+    result = evaluated(table, config, lambda inputs: inputs.embedding)
+
+    assert result.metrics["candor_passed"] == passed

@@ -185,7 +185,7 @@ def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, e
     assert described().startswith("Passes the CANDOR gate with a waiver and 2 caveats.")
     cli("gate", "models:/m/1", "--html", "report.html")
     assert "Waived until 2999-01-01: Red (agreed)" in text_of(saved())
-    assert "<code>waived</code>: The pass rests on a waiver." in saved()  # a caveat, so not muted
+    assert "<code>waived</code>: It needs a waiver to pass." in saved()  # a caveat, so not muted
     assert "failed, waived" in text_of(saved())
 
     for written in (f"Ours. {described()}", f"{described()}\nOurs.", "Ours."):
