@@ -92,6 +92,8 @@ class CandidateResult:
     """What its verdict did not check, or what weakens it, apart from what is about the data."""
     denied: list[str] = field(default_factory=list)
     """The codes of the caveats that block it, its own or the data's."""
+    over_budget: bool = False
+    """Whether it is blocked for being tried after ``max_tries`` were used up."""
     data_caveats: list[Caveat] = field(default_factory=list, repr=False)
     """Its share of `Result.caveats`, which is where the JSON has them."""
 
@@ -131,6 +133,7 @@ class CandidateResult:
             fingerprint=record.data if record else None,
             caveats=[each for each in decision.caveats if not each.is_about_data],
             denied=list(dict.fromkeys(each.code for each in decision.denied)),
+            over_budget=decision.over_budget,
             data_caveats=[each for each in decision.caveats if each.is_about_data],
         )
 

@@ -247,7 +247,8 @@ def decide(
         for scope in policy.scopes:
             waived = any(waiver.covers(scope) for waiver in in_force)
             results[scope] = _apply_rule(policy, scope, scores[scope], waived)
-    tried = max(tries or 1, usable.tries.total if usable and usable.tries else 1)
+    stored = usable.tries if usable else None
+    tried = max(tries or 1, *((stored.number, stored.total) if stored else (1,)))
     return Decision(policy, usable, results, block_reason, tuple(in_force), tuple(notes), tried)
 
 

@@ -123,6 +123,7 @@ def summary(result: Result) -> str:
     only = result.candidates[0]
     if not passed:
         causes = [*only.blocking, *(f"the caveat `{code}`" for code in only.denied)]
+        causes += ["the budget of tries"] if only.over_budget else []
         return f"Blocked by {', '.join(causes)}." if only.findings and causes else only.reasons[0]
     if result.verdict == "blocked":
         return "Nothing was promoted."

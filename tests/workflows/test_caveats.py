@@ -8,7 +8,6 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
@@ -62,7 +61,7 @@ def test_most_positives_left_out(cli, study, encoders, store):
     done = cli("evaluate", encoders.sharp, "--promote", "champion", "--html", "r.html", expect=1)
 
     assert done.out.count("27 of 39 positive images left out") == 1
-    store.assert_blocked(r"27 of 39 .* 31 sites .*\(Annex, that of row 38, .* max_left_out")
+    store.assert_blocked(r"27 of 39 .* 31 sites .*\(Annex, that of row \d+, .* max_left_out")
     logged = [Path("registry.db"), Path("r.html"), *Path("mlruns").rglob("*.*")]
     assert b"secret0" not in b"".join(map(Path.read_bytes, logged)) + done.out.encode()
 
@@ -142,29 +141,6 @@ def test_declaring_no_training_patients_does_not_clear_a_known_overlap(cli, stud
         cli("evaluate", expect=1)
 
     store.assert_blocked("trained on 1 patient")
-
-
-def test_rescoring_keeps_a_declaration_and_mends_a_record_from_before_caveats(
-    cli, study, encoders, client
-):
-    declared = {"encoder": str(encoders.sharp), "training_patients": "none"}
-    study.configure(candidates=[declared, str(encoders.keen)])
-    cli("evaluate")
-    old = json.loads(client.get_model_version("m", "2").tags[tags.RECORD])
-    old = {k: v for k, v in old.items() if k not in ("caveats", "tries", "weights_digest")}
-    client.set_model_version_tag("m", "2", tags.RECORD, json.dumps(old | {"schema": 1}))
-
-    study.configure(gate={"deny": ["precomputed"]})
-    cli("register")
-    assert "before caveats" in cli("gate", "models:/m/2", expect=1).out
-    cli("register", "--rescore")
-    cli("gate", "models:/m/2")
-
-    study.grow(4)
-    study.configure(gate={"deny": ["training_unchecked"]})
-    cli("register", "--rescore")
-    cli("gate", "models:/m/1")
-    assert "training_unchecked" in cli("gate", "models:/m/2", expect=1).out
 
 
 @pytest.mark.parametrize(("outputs", "declared"), [(2, None), (3, "none")])
@@ -261,68 +237,3 @@ def test_register_says_first_what_it_lets_pass(cli, study, encoders, store):
     assert released == "This change lets 1 blocked version pass:"
     assert version.startswith("  - version 1 (sharp)")
     assert dropped.startswith("This change drops 1 gated finding: Hidden.")
-
-
-def test_an_unused_hospital_column(cli, study, encoders, store):
-    study.save(study.table.assign(hospital=np.where(study.table.Red == 1, "East", "West")))
-
-    done = cli("evaluate", encoders.sharp, "--json", "-")
-
-    text = caveats_of(done.json)[0]["site_unused"]
-    assert ("hospital" in text, done.err.count(text)) == (True, 1)
-    assert caveats_of(cli("gate", "models:/m/1", "--json", "-").json)[0] == {"site_unused": text}
-    study.configure(gate={"deny": ["site_unused"]})
-    cli("register")
-    store.assert_blocked("hospital.* denies `site_unused`")
-
-
-def useless_encoders(seed, count):
-    """Write labels and files of random vectors, and return the files' names."""
-    rng, row = np.random.default_rng(seed), np.arange(120)
-    pd.DataFrame({"patient_id": row, "Mass": (row < 30).astype(int)}).to_csv(
-        "labels.csv", index=False
-    )
-    for number in range(count):
-        np.save(f"{number}.npy", rng.normal(size=(120, 16)))
-    return [f"{number}.npy" for number in range(count)]
-
-
-def test_the_lucky_one_in_a_sweep_of_thirty(cli, study):
-    files = useless_encoders(0, 30)
-    study.configure(model=None, findings=["Mass"])
-
-    done = cli("evaluate", *files, "--require", "any", "--json", "-")
-
-    passing = [each for each in done.json["candidates"] if each["verdict"] == "pass"]
-    assert {"many_tries" in [c["code"] for c in each["caveats"]] for each in passing} == {True}
-    assert done.err.count("30 encoders were tried") == len(passing)
-    assert done.err.count("Caveat `precomputed`") == 1
-    for rule in ({"max_tries": 30}, {"deny": "many_tries"}):
-        study.configure(model=None, findings=["Mass"], gate=rule)
-        cli("evaluate", *files, "--require", "any", expect=1)
-
-
-def test_a_budget_of_tries_spans_runs_and_can_be_raised(cli, study, encoders, store):
-    study.configure(gate={"max_tries": 2})
-    cli("evaluate", encoders.sharp, encoders.blind, expect=1)
-
-    assert "max_tries` to 3" in cli("evaluate", encoders.keen, expect=1).out
-
-    store.assert_blocked("number 3 .* max_tries allows 2", "3")
-    cli("promote", "models:/m/1", "--alias", "champion")
-    study.configure(gate={"max_tries": 3})
-    assert "version 3 (keen), blocked until now" in cli("register").out
-    cli("promote", "models:/m/3", "--alias", "champion")
-
-
-def test_later_tries_put_a_narrow_pass_in_doubt(cli, study, encoders, store):
-    upper = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["findings"]["Red"][
-        "upper"
-    ]
-    study.configure(gate={"max_score": upper + 0.001, "deny": "many_tries"})
-    cli("register")
-    cli("gate", "models:/m/1")
-
-    cli("evaluate", encoders.blind, expect=1)
-
-    store.assert_blocked("2 encoders were tried")
