@@ -1,5 +1,6 @@
-"""Real MLflow and PostgreSQL servers on loopback."""
+"""Real MLflow, PostgreSQL and MySQL servers on loopback."""
 
+import getpass
 import os
 import shutil
 import signal
@@ -11,6 +12,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pymysql
 import requests
 
 CANDOR_SERVER = [sys.executable, "-m", "candor_registry", "server"]
@@ -93,3 +95,44 @@ def postgres():
             yield f"postgresql+psycopg2://candor@127.0.0.1:{port}/postgres"
         finally:
             run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+
+def mysql_program():
+    """The path of MySQL's server, or None. `.ci/run` installs it into the cache."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    installed = Path(cache, "candor-registry-ci-mysql/bin")
+    return shutil.which("mysqld", path=installed) or shutil.which("mysqld")
+
+
+@contextmanager
+def mysql():
+    """Yields the URI of an empty database on a server of its own, with the default collation."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "log")
+        command = [mysql_program(), "--no-defaults", f"--datadir={folder}/data"]
+        command += [f"--log-error={log}", f"--user={getpass.getuser()}", "--skip-log-bin"]
+        command += ["--innodb-flush-log-at-trx-commit=0", "--innodb-doublewrite=OFF"]
+        command += ["--innodb-flush-method=nosync", "--performance-schema=OFF"]
+        subprocess.run([*command, "--initialize-insecure"], check=True)
+        command += ["--bind-address=127.0.0.1", f"--port={port}", f"--socket={folder}/socket"]
+        process = subprocess.Popen([*command, "--mysqlx=OFF"])
+        try:
+            deadline = time.monotonic() + 120
+            while not _create_database(port):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"MySQL did not start:\n{log.read_text()}")
+                time.sleep(0.2)
+            yield f"mysql+pymysql://root@127.0.0.1:{port}/mlflow"
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _create_database(port):
+    try:
+        with pymysql.connect(host="127.0.0.1", port=port, user="root") as connection:
+            connection.cursor().execute("CREATE DATABASE mlflow")
+    except pymysql.OperationalError:
+        return False
+    return True
