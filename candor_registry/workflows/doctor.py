@@ -12,7 +12,7 @@ from candor_registry.config import Config
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import check_encoder
 from candor_registry.errors import InputError, as_candor_error, pluralise
-from candor_registry.gate.schema.server_status import ServerStatus
+from candor_registry.gate.schema.server_status import WARN_ONLY, ServerStatus
 from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer, Trust
 from candor_registry.registry.client import open_registry
 
@@ -60,6 +60,11 @@ def _gate(servers: list[ServerStatus]) -> Answer:
             "Run MLflow with `candor-registry server`."
         )
     servers.append(status)
+    if status.warn_only:
+        return "warning", (
+            f"Not enforced at {address}: the server only logs what it would refuse, so any client "
+            f"can promote a blocked version. Restart it without --warn-only or {WARN_ONLY}."
+        )
     level = (
         f"with {pluralise(len(status.keys), 'trusted key')}: it stops people who can edit tags too"
         if status.keys
@@ -85,7 +90,8 @@ def _signing_key(servers: list[ServerStatus]) -> Answer:
     key = Signer.from_environment().key
     trusted = servers[0].keys if servers else {}
     if key is None and trusted:
-        return "warning", f"{SIGNING_KEY} is not set, so this server accepts only dry runs."
+        accepts = "would accept" if servers[0].warn_only else "accepts"
+        return "warning", f"{SIGNING_KEY} is not set, so this server {accepts} only dry runs."
     if key is None:
         return "ok", "None is set, and none is needed."
     if trusted and key.public.id not in trusted:

@@ -1,8 +1,11 @@
 """The registry store's entry point. Every MLflow client imports it, so it imports late."""
 
+import os
 from typing import Any
 
 SCHEME_PREFIX = "candor+"
+# `mlflow server` sets this for its workers.
+SERVER_REGISTRY_URI = "_MLFLOW_SERVER_REGISTRY_STORE"
 
 
 def guarded_store(store_uri: str) -> Any:
@@ -15,3 +18,19 @@ def guarded_store(store_uri: str) -> Any:
     switch_off_telemetry()
     set_telemetry_client()  # drops the one with which a plain `mlflow server` reports its start
     return build_store(store_uri[len(SCHEME_PREFIX) :])
+
+
+def guard_this_server() -> None:
+    """In a worker of a guarded server, guard the route that goes around the registry store."""
+    uri = os.environ.get(SERVER_REGISTRY_URI, "")
+    if uri.startswith(SCHEME_PREFIX):
+        from mlflow.environment_variables import MLFLOW_ENABLE_WORKSPACES
+
+        if MLFLOW_ENABLE_WORKSPACES.get():
+            from candor_mlflow.workspaces import guard_workspace_deletion
+
+            guard_workspace_deletion(uri[len(SCHEME_PREFIX) :])
+
+
+# On import, since a worker builds its store only for its first request to the registry.
+guard_this_server()

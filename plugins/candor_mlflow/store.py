@@ -1,5 +1,6 @@
 """The model-registry store with the gate inside. It adds no table and no column."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,101 +13,160 @@ from mlflow.protos.databricks_pb2 import RESOURCE_DOES_NOT_EXIST
 from mlflow.server.constants import READ_REPLICA_BACKEND_STORE_URI_ENV_VAR
 from mlflow.store.model_registry.sqlalchemy_workspace_store import WorkspaceAwareSqlAlchemyStore
 
+from candor_mlflow.spelling import DatabaseTrust
 from candor_mlflow.transaction import TransactionalStore, copied_from
 from candor_registry.errors import CandorError
 from candor_registry.gate.guard import ForbiddenWriteError, Guard
+from candor_registry.gate.messages import REFUSAL_MARK
 from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema.names import PROMOTED_STAGES
-from candor_registry.gate.schema.server_status import STATUS_MODEL, status_message
+from candor_registry.gate.schema.server_status import (
+    STATUS_MODEL,
+    WARN_ONLY,
+    status_message,
+    warns_only,
+)
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion
 
-
-@contextmanager
-def _refusing() -> Iterator[None]:
-    """Turn the guard's refusal into a 400, since clients would retry a 500."""
-    try:
-        yield
-    except ForbiddenWriteError as refusal:
-        raise MlflowException.invalid_parameter_value(str(refusal)) from None
+# Under MLflow's logger, so that its lines have a time and go where the server's own do.
+logger = logging.getLogger("mlflow.candor")
 
 
 class GuardedStore(TransactionalStore):
-    """Asks the `Guard` about each write that could promote a version or change a verdict."""
+    """Asks the `Guard` about each write that could promote a version or change a verdict.
 
-    def __init__(self, db_uri: str, read_db_uri: str | None, trust: Trust) -> None:
-        self._guard = Guard(trust)
+    Each write uses the model's stored name. MySQL finds a model under other spellings too, and
+    MLflow would store the caller's, which its searches then miss.
+    """
+
+    def __init__(
+        self, db_uri: str, read_db_uri: str | None, trust: Trust, *, warn_only: bool = False
+    ) -> None:
+        self._trust = DatabaseTrust.of(trust, self.first_equal_name)
+        self._guard = Guard(self._trust)
+        self._warn_only = warn_only
         super().__init__(db_uri, read_db_uri)
 
     @contextmanager
+    def _checking(self) -> Iterator[None]:
+        """Refuse with a 400, since clients would retry a 500, or only log the refusal.
+
+        Put only checks inside: a write after a failed one would be skipped when it only warns.
+        """
+        try:
+            yield
+        except ForbiddenWriteError as refusal:
+            if not self._warn_only:
+                raise MlflowException.invalid_parameter_value(str(refusal)) from None
+            why = " ".join(str(refusal).removeprefix(REFUSAL_MARK).split())
+            logger.warning("The CANDOR gate only warns, and would refuse this: %s", why)
+
+    @contextmanager
     def _guarded(self, name: str) -> Iterator[StoredModel]:
-        with self.transaction(name), _refusing():
+        with self.transaction(name):
             yield self.stored_model(name)
 
     def _version_to_judge(self, name: str, version: Any) -> tuple[StoredVersion, str]:
         stored, number = self.stored_version(name, version)
         return with_relatives(stored, name, self), number
 
+    def _check_fits(self, tag: Any) -> None:
+        """Refuse one of our tags that MySQL would cut, or refuse with a dump of its statement."""
+        limit, size = self.version_tag_bytes, len((tag.value or "").encode())
+        if limit and size > limit and tag.key.startswith("candor."):
+            raise MlflowException.invalid_parameter_value(
+                f"{REFUSAL_MARK}{tag.key} has {size:,} bytes, and a tag holds {limit:,} in this "
+                "database. Use fewer findings or subgroups, or run `ALTER TABLE "
+                "model_version_tags MODIFY value MEDIUMTEXT` there and restart the server."
+            )
+
     def get_registered_model(self, name: str) -> Any:
         if name == STATUS_MODEL:
-            raise MlflowException(status_message(self._guard.trust), RESOURCE_DOES_NOT_EXIST)
+            status = status_message(self._guard.trust, warn_only=self._warn_only)
+            raise MlflowException(status, RESOURCE_DOES_NOT_EXIST)
         return super().get_registered_model(name)
 
     def create_registered_model(
         self, name: str, tags: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
         given = StoredModel(name, {tag.key: tag.value or "" for tag in tags or ()})
-        with _refusing():
+        with self._checking():
+            self._trust.check_not_look_alike(name or "")
             self._guard.check_model_tags(StoredModel(name, {}), given)
         return super().create_registered_model(name, tags, *args, **kwargs)
 
     def rename_registered_model(self, name: str, new_name: str) -> Any:
         with self._guarded(name) as model:
-            self._guard.check_rename(model.name, new_name or "")
-            return super().rename_registered_model(name, new_name)
+            with self._checking():
+                self._guard.check_rename(model.name, new_name or "")
+            return super().rename_registered_model(model.name, new_name)
 
     def delete_registered_model(self, name: str) -> None:
         with self._guarded(name) as model:
-            self._guard.check_removal(model.name)
-            super().delete_registered_model(name)
+            with self._checking():
+                self._guard.check_removal(model.name)
+            super().delete_registered_model(model.name)
+
+    def check_workspace_removal(self) -> None:
+        """Refuse to delete the active workspace while it holds a protected model."""
+        with self._checking():
+            for name in self.model_names():
+                self._guard.check_removal(name, "removed with its workspace")
 
     @contextmanager
-    def _changing_model_tags(self, name: str) -> Iterator[None]:
+    def _changing_model_tags(self, name: str) -> Iterator[str]:
         with self._guarded(name) as before:
-            yield
-            self._guard.check_model_tags(before, self.stored_model(name))
+            yield before.name
+            with self._checking():
+                self._guard.check_model_tags(before, self.stored_model(before.name))
 
     def set_registered_model_tag(self, name: str, tag: Any) -> None:
-        with self._changing_model_tags(name):
-            super().set_registered_model_tag(name, tag)
+        with self._changing_model_tags(name) as stored_name:
+            super().set_registered_model_tag(stored_name, tag)
 
     def delete_registered_model_tag(self, name: str, key: str) -> None:
-        with self._changing_model_tags(name):
-            super().delete_registered_model_tag(name, key)
+        with self._changing_model_tags(name) as stored_name:
+            super().delete_registered_model_tag(stored_name, key)
 
     @contextmanager
-    def _changing_version_tags(self, name: str, version: Any) -> Iterator[None]:
+    def _changing_version_tags(self, name: str, version: Any) -> Iterator[str]:
         with self._guarded(name) as model:
-            before, _ = self.stored_version(name, version)
-            yield
-            after, _ = self.stored_version(name, version)
-            self._guard.check_version_tags(model, before, after)
+            before, _ = self.stored_version(model.name, version)
+            yield model.name
+            after, _ = self.stored_version(model.name, version)
+            with self._checking():
+                self._guard.check_version_tags(model, before, after)
 
     def set_model_version_tag(self, name: str, version: Any, tag: Any) -> None:
-        with self._changing_version_tags(name, version):
-            super().set_model_version_tag(name, version, tag)
+        self._check_fits(tag)
+        with self._changing_version_tags(name, version) as stored_name:
+            super().set_model_version_tag(stored_name, version, tag)
 
     def delete_model_version_tag(self, name: str, version: Any, key: str) -> None:
-        with self._changing_version_tags(name, version):
-            super().delete_model_version_tag(name, version, key)
+        with self._changing_version_tags(name, version) as stored_name:
+            super().delete_model_version_tag(stored_name, version, key)
 
-    def create_model_version(self, name: str, source: str, *args: Any, **kwargs: Any) -> Any:
+    def create_model_version(
+        self,
+        name: str,
+        source: str,
+        run_id: Any = None,
+        tags: Any = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        for tag in tags or ():
+            self._check_fits(tag)
         with self._guarded(name) as model:
             # Made first, so that it is judged with the location and the tags that MLflow stores.
-            created = super().create_model_version(name, source, *args, **kwargs)
-            version, _ = self._version_to_judge(name, created.version)
-            copy = self._check_origin(source, model)
-            self._guard.check_new_version(model, version, copy=copy)
+            created = super().create_model_version(
+                model.name, source, run_id, tags, *args, **kwargs
+            )
+            version, _ = self._version_to_judge(model.name, created.version)
+            with self._checking():
+                copy = self._check_origin(source, model)
+                self._guard.check_new_version(model, version, copy=copy)
             return created
 
     def _check_origin(self, source: str, target: StoredModel) -> bool:
@@ -114,25 +174,31 @@ class GuardedStore(TransactionalStore):
         original = copied_from(source)
         if original is None or (origin := self.stored_model(original[0])).name == target.name:
             return False
-        version, number = self._version_to_judge(*original)
+        version, number = self._version_to_judge(origin.name, original[1])
         self._guard.check_promotion(origin, version, number, f"be copied to {target.name}")
         return True
 
     def set_registered_model_alias(self, name: str, alias: str, version: Any) -> None:
         with self._guarded(name) as model:
-            super().set_registered_model_alias(name, alias, version)
+            # A free alias is not free where it replaces a guarded one that looks like it.
+            spellings = dict.fromkeys([alias, *self.stored_aliases(model.name, alias)])
+            super().set_registered_model_alias(model.name, alias, version)
             if model.is_governed(self._guard.trust):
-                self._guard.check_alias(model, *self._version_to_judge(name, version), alias)
+                stored = self._version_to_judge(model.name, version)
+                with self._checking():
+                    for spelling in spellings:
+                        self._guard.check_alias(model, *stored, spelling)
 
     def transition_model_version_stage(
         self, name: str, version: Any, stage: str, archive_existing_versions: bool
     ) -> Any:
         with self._guarded(name) as model:
             if (canonical := get_canonical_stage(stage)) in PROMOTED_STAGES:
-                stored = self._version_to_judge(name, version)
-                self._guard.check_promotion(model, *stored, f"move to {canonical}")
+                stored = self._version_to_judge(model.name, version)
+                with self._checking():
+                    self._guard.check_promotion(model, *stored, f"move to {canonical}")
             return super().transition_model_version_stage(
-                name, version, stage, archive_existing_versions
+                model.name, version, stage, archive_existing_versions
             )
 
 
@@ -141,10 +207,13 @@ class GuardedWorkspaceStore(GuardedStore, WorkspaceAwareSqlAlchemyStore):
 
 
 def build_store(database_uri: str) -> GuardedStore:
-    """Build the guarded store, with the keys and the protected names in the environment."""
+    """Build the guarded store, with the keys, protected names and mode in the environment."""
     try:
-        trust = Trust.from_environment()
+        trust, warn_only = Trust.from_environment(), warns_only()
     except CandorError as error:
         raise MlflowException(f"The CANDOR gate cannot start. {error}") from None
+    if warn_only:
+        logger.warning("%s is set, so the CANDOR gate refuses nothing.", WARN_ONLY)
     store = GuardedWorkspaceStore if MLFLOW_ENABLE_WORKSPACES.get() else GuardedStore
-    return store(database_uri, os.environ.get(READ_REPLICA_BACKEND_STORE_URI_ENV_VAR), trust)
+    replica = os.environ.get(READ_REPLICA_BACKEND_STORE_URI_ENV_VAR)
+    return store(database_uri, replica, trust, warn_only=warn_only)

@@ -3,7 +3,7 @@
 Only this module uses MLflow's private names and its tables.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -14,13 +14,18 @@ from mlflow.store.model_registry.dbmodels.models import (
     SqlModelVersion,
     SqlModelVersionTag,
     SqlRegisteredModel,
+    SqlRegisteredModelAlias,
     SqlRegisteredModelTag,
 )
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+from sqlalchemy import case, false, inspect, literal, select, union_all
+from sqlalchemy.dialects import mysql
 from sqlalchemy.orm import Session
 
 from candor_registry.gate.schema import tags
 from candor_registry.gate.stored import StoredModel, StoredVersion
+
+_MYSQL_TEXT_BYTES = 65_535
 
 
 def copied_from(source: str) -> tuple[str, str | None] | None:
@@ -37,6 +42,9 @@ class TransactionalStore(SqlAlchemyStore):
         super().__init__(db_uri, read_db_uri=read_db_uri)
         self._new_session = self.ManagedSessionMaker
         self.ManagedSessionMaker = self._joined_session
+        columns = inspect(self.engine).get_columns(SqlModelVersionTag.__tablename__)
+        is_small = any(isinstance(column["type"], mysql.TEXT) for column in columns)
+        self.version_tag_bytes = _MYSQL_TEXT_BYTES if is_small else None
 
     @contextmanager
     def _joined_session(self, read_only: bool = True) -> Iterator[Session]:
@@ -58,6 +66,7 @@ class TransactionalStore(SqlAlchemyStore):
             token = self._session.set(session)
             try:
                 # A write that changes nothing locks on every database; FOR UPDATE does not.
+                # It must come first: on MySQL, all reads see the database as the first one did.
                 model = SqlRegisteredModel
                 self._rows(model, model.name == name).update(
                     {model.creation_time: model.creation_time}, synchronize_session=False
@@ -67,11 +76,33 @@ class TransactionalStore(SqlAlchemyStore):
                 self._session.reset(token)
 
     def stored_model(self, name: str) -> StoredModel:
-        """Return the model under its stored name, which a database may match without case."""
+        """Return the model under the name in its own row. Other rows may spell it otherwise."""
+        model = self._get_registered_model(self._session.get(), name)
         tag = SqlRegisteredModelTag
-        rows = self._rows(tag, tag.name == name).with_entities(tag.name, tag.key, tag.value).all()
-        named = rows[0] if rows else self._get_registered_model(self._session.get(), name)
-        return StoredModel(named.name, {row.key: row.value or "" for row in rows})
+        rows = self._rows(tag, tag.name == name).with_entities(tag.key, tag.value)
+        return StoredModel(model.name, {key: value or "" for key, value in rows})
+
+    def stored_aliases(self, name: str, alias: str) -> list[str]:
+        """Return the model's aliases that the database takes to be this one, as they are spelt."""
+        table = SqlRegisteredModelAlias
+        rows = self._rows(table, table.name == name, table.alias == alias)
+        return [spelling for (spelling,) in rows.with_entities(table.alias)]
+
+    def model_names(self) -> list[str]:
+        """Return the name of each model in the workspace. It needs no transaction."""
+        with self.ManagedSessionMaker() as session:
+            rows = self._get_query(session, SqlRegisteredModel)
+            return [name for (name,) in rows.with_entities(SqlRegisteredModel.name)]
+
+    def first_equal_name(self, name: str, spellings: Sequence[str]) -> int | None:
+        """Return the index of the first spelling that would name the same model as ``name``."""
+        # The union gives the name the collation of the column, whether or not a model has it.
+        no_rows = select(SqlRegisteredModel.name).where(false())
+        given = union_all(no_rows, select(literal(name))).subquery().c.name
+        first = case(*((given == spelling, index) for index, spelling in enumerate(spellings)))
+        with self.ManagedSessionMaker() as session:
+            index: int | None = session.scalar(select(first))
+            return index
 
     def stored_version(self, name: str, version: Any) -> tuple[StoredVersion, str]:
         """Return the version and its number as stored: "01" and "+1" both find version 1."""
@@ -86,11 +117,18 @@ class TransactionalStore(SqlAlchemyStore):
         tag = SqlModelVersionTag
         records = self._rows(tag, tag.key == tags.RECORD).join(tag.model_version)
         copies = records.filter(SqlModelVersion.storage_location == version.location)
-        return [(name, text or "") for name, text in copies.with_entities(tag.name, tag.value)]
+        return _records(copies)
 
     def records_of_weights(self, model: str, weights: str) -> list[str]:
         """Find the model's records that mention the weights, those of deleted versions too."""
         tag = SqlModelVersionTag
         records = self._rows(tag, tag.key == tags.RECORD, tag.name == model)
         mentioning = records.filter(tag.value.contains(weights, autoescape=True))
-        return [text for (text,) in mentioning.with_entities(tag.value)]
+        return [text for _, text in _records(mentioning)]
+
+
+def _records(rows: Any) -> list[tuple[str, str]]:
+    """Return each row's model and record. MySQL also finds `Candor.Record`, which is no record."""
+    tag = SqlModelVersionTag
+    found = rows.with_entities(tag.name, tag.key, tag.value)
+    return [(name, text or "") for name, key, text in found if key == tags.RECORD]

@@ -45,7 +45,10 @@ def test_the_private_methods_take_what_we_pass(name, passed):
     assert parameters(getattr(SqlAlchemyStore, name))[: len(passed)] == passed
 
 
-@pytest.mark.parametrize("name", [each for each in vars(store.GuardedStore) if each[0] != "_"])
+OVERRIDES = {each for each in vars(store.GuardedStore) if each[0] != "_"}
+
+
+@pytest.mark.parametrize("name", sorted(OVERRIDES - {"check_workspace_removal"}))
 def test_each_guarded_method_overrides_one_of_mlflows(name):
     """If MLflow renamed one, its writes would go unguarded without any error."""
     ours = parameters(getattr(store.GuardedStore, name))

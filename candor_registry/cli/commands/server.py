@@ -25,14 +25,21 @@ _PREFIX = "candor+"
     metavar="URI",
     help="The registry's database, if it is another one.",
 )
+@click.option(
+    "--warn-only", is_flag=True, help="Log what the gate would refuse, and let the write through."
+)
 @click.argument("mlflow_options", nargs=-1, type=click.UNPROCESSED)
 def server(
-    backend_store_uri: str, registry_store_uri: str | None, mlflow_options: tuple[str, ...]
+    backend_store_uri: str,
+    registry_store_uri: str | None,
+    warn_only: bool,
+    mlflow_options: tuple[str, ...],
 ) -> None:
     """Run `mlflow server` with the gate inside.
 
     Other options, such as --host, --port and --app-name, pass through to MLflow.
     """
+    from candor_registry.gate.schema.server_status import WARN_ONLY, warns_only
     from candor_registry.gate.signing.trust import Trust
 
     backend = backend_store_uri.removeprefix(_PREFIX)
@@ -49,6 +56,9 @@ def server(
     trust = Trust.from_environment()
     level = f"with {len(trust.keys)} trusted keys" if trust.keys else "without keys"
     click.echo(f"Starting MLflow with the CANDOR gate, {level}.", err=True)
+    if warns_only() or warn_only:
+        click.echo("It only warns: any client can promote a blocked version.", err=True)
+        os.environ[WARN_ONLY] = "true"
 
     # Through the environment, so that a database password is not in the process list.
     os.environ.update(MLFLOW_BACKEND_STORE_URI=backend, MLFLOW_REGISTRY_STORE_URI=registry)

@@ -5,15 +5,20 @@ status inside the usual "not found", which writes nothing.
 """
 
 import json
+import os
 from importlib.metadata import version
 
 from pydantic import BaseModel
 
 from candor_registry._utils.stored_json import parse_json, validated
+from candor_registry.errors import InputError
 from candor_registry.gate.messages import REFUSAL_MARK
 from candor_registry.gate.signing.trust import Trust
 
 STATUS_MODEL = "candor-gate-status-probe"
+WARN_ONLY = "CANDOR_WARN_ONLY"
+# A mark of its own, so that a release that knows no such mode sees a server without the gate.
+_WARN_ONLY_MARK = "CANDOR gate, warn only: "
 _SCHEMA = 1
 _KIND = "status of the server's gate"
 
@@ -24,22 +29,34 @@ class ServerStatus(BaseModel):
     release: str
     keys: dict[str, str]
     protected: list[str]
+    warn_only: bool = False
 
 
-def status_message(trust: Trust) -> str:
+def warns_only() -> bool:
+    """Return whether the environment tells the gate to log its refusals and allow the writes."""
+    value = os.environ.get(WARN_ONLY, "").strip().lower()
+    if value not in ("true", "1", "false", "0", ""):
+        raise InputError(f"{WARN_ONLY} must be true or false. Unset it to enforce the gate.")
+    return value in ("true", "1")
+
+
+def status_message(trust: Trust, *, warn_only: bool = False) -> str:
     status = ServerStatus(
         release=version("candor-registry"),
         keys={key.id: key.role for key in trust.keys},
         protected=list(trust.protected),
     )
-    return REFUSAL_MARK + json.dumps({"schema": _SCHEMA, **status.model_dump()})
+    text = json.dumps({"schema": _SCHEMA, **status.model_dump(exclude={"warn_only"})})
+    return (_WARN_ONLY_MARK if warn_only else REFUSAL_MARK) + text
 
 
 def read_status(message: str) -> ServerStatus | None:
     """Return the status in an error message, or None without one. A damaged one is an error."""
-    _, marked, text = message.partition(REFUSAL_MARK)
+    warn_only = _WARN_ONLY_MARK in message
+    _, marked, text = message.partition(_WARN_ONLY_MARK if warn_only else REFUSAL_MARK)
     if not marked:
         return None
     if text.startswith('{"release":'):  # the first release named no format
         text = '{"schema":1,' + text[1:]
-    return validated(ServerStatus, parse_json(text, _KIND, _SCHEMA), _KIND)
+    fields = {**parse_json(text, _KIND, _SCHEMA), "warn_only": warn_only}
+    return validated(ServerStatus, fields, _KIND)
