@@ -21,6 +21,7 @@ from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 from candor_registry.registry.connection import Connection, connect
 from candor_registry.registry.errors import is_missing
+from candor_registry.registry.spelling import Spellings
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,23 @@ class Registry:
     def __init__(self, connection: Connection, trust: Trust) -> None:
         self.connection = connection
         self.trust = trust
+        self.spellings = Spellings(connection)
 
     @property
     def client(self) -> MlflowClient:
         return self.connection.client
 
     def find_model(self, name: str) -> Model | None:
+        """Return the model to write to. Refuse another spelling, which MLflow would store."""
+        model = self._matching_model(name)
+        if model and model.name != name:
+            raise InputError(
+                f"The registry at {self.connection.address} takes {name!r} for its model "
+                f"{model.name!r}. Write it as {model.name!r}, or choose another name."
+            )
+        return model
+
+    def _matching_model(self, name: str) -> Model | None:
         if not self.connection.exists:
             return None
         try:
@@ -87,7 +99,7 @@ class Registry:
         return Model(model.name, model.tags, aliases)
 
     def model(self, name: str) -> Model:
-        model = self.find_model(name)
+        model = self._matching_model(name)
         if model is None:
             raise InputError(
                 f"There is no registered model {name!r} at {self.connection.address}. "
@@ -134,7 +146,7 @@ class Registry:
 
     def version(self, model: str, number: str) -> Version:
         try:
-            found = self.client.get_model_version(model, number)
+            [found] = self.spellings.corrected([self.client.get_model_version(model, number)])
         except MlflowException as error:
             if is_missing(error):
                 raise InputError(f"Model {model!r} has no version {number}.") from error
@@ -169,7 +181,7 @@ class Registry:
         # Only models with a policy have their records guarded.
         return [
             other
-            for other in _all_pages(search)
+            for other in self.spellings.corrected(_all_pages(search))
             if (other.name, str(other.version)) != (version.model, version.number)
             and self.model(other.name).has_policy
         ]
@@ -205,10 +217,15 @@ class Registry:
         # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
         pattern = re.sub(r"[^\w .-]", "_", model)
         query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+        if self.spellings.may_differ(model):
+            query = f"name ILIKE '{pattern.rstrip()}%'"
         if revision and revision.isalnum():
             query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
-        found = _all_pages(partial(self.client.search_model_versions, query))
-        return sorted((v for v in found if v.name == model), key=lambda v: int(v.version))
+        search = partial(self.client.search_model_versions, query)
+        found = [v for v in self.spellings.corrected(_all_pages(search)) if v.name == model]
+        if revision is None:
+            found += self.spellings.missed_by_search(model, found)
+        return sorted(found, key=lambda v: int(v.version))
 
     def versions(self, model: Model) -> list[Version]:
         return [

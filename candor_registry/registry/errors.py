@@ -50,6 +50,12 @@ def mlflow_failure(error: Exception, address: str) -> CandorError:
     text = without_secrets(str(error))
     if REFUSAL_MARK in text:
         return ServerRefusedError(text[text.index(REFUSAL_MARK) :])
+    if "Data too long for column 'value'" in text and "model_version_tags" in text:
+        return InputError(
+            f"The record does not fit in a tag at {address}, where MySQL holds 65,535 bytes. Use "
+            "fewer findings or subgroups, or have `ALTER TABLE model_version_tags MODIFY value "
+            "MEDIUMTEXT` run on that database."
+        )
     code = getattr(error, "error_code", None)
     if code in ("UNAUTHENTICATED", "PERMISSION_DENIED") or re.search(
         r"code 40[13]\b|\b40[13] Client Error", text
