@@ -97,7 +97,7 @@ class TransactionalStore(SqlAlchemyStore):
     def first_equal_name(self, name: str, spellings: Sequence[str]) -> int | None:
         """Return the index of the first spelling that would name the same model as ``name``."""
         # The union gives the name the collation of the column, whether or not a model has it.
-        no_rows = select(SqlRegisteredModel.name).where(false())
+        no_rows: Any = select(SqlRegisteredModel.name).where(false())
         given = union_all(no_rows, select(literal(name))).subquery().c.name
         first = case(*((given == spelling, index) for index, spelling in enumerate(spellings)))
         with self.ManagedSessionMaker() as session:

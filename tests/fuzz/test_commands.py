@@ -114,7 +114,7 @@ def test_a_pass_does_not_outlive_an_unreadable_record_of_a_copy(cli, plain, kind
 def test_an_unreadable_status_is_not_a_server_without_the_gate(cli, keyless, monkeypatch, kind):
     text, reason = BROKEN[kind]
     keyless.model()
-    monkeypatch.setattr("candor_mlflow.store.status_message", lambda _: REFUSAL_MARK + text)
+    monkeypatch.setattr("candor_mlflow.store.status_message", lambda *_, **__: REFUSAL_MARK + text)
 
     assert reason in cli("audit", expect=3).err
 
