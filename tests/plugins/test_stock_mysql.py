@@ -35,8 +35,8 @@ def test_audit_and_gate_find_a_version_under_another_spelling(cli, stock, spelli
         audited = cli("audit", "--model", given, expect=1).out
         assert re.search(rf"{name} +{number} +@champion +blocked", audited)
         for uri in (f"models:/{given}@champion", f"models:/{given}/latest"):
-            judged = cli("gate", uri, "--json", "-", expect=1).json
-            assert (judged["model"], judged["candidates"][0]["version"]) == (name, number)
+            [judged] = cli("gate", uri, "--json", "-", expect=1).json["candidates"]
+            assert (judged["model"], judged["version"]) == (name, number)
 
 
 def test_a_newer_block_under_another_spelling_counts(cli, stock):
