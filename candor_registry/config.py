@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, fi
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry._utils.yaml_file import read_yaml
 from candor_registry.data import limits
-from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
+from candor_registry.data.settings import ALL_FINDINGS, UNION_TAG, DataSettings, FindingSource
 from candor_registry.encoders.settings import Candidate
-from candor_registry.errors import InputError, bulleted, did_you_mean, first_line
+from candor_registry.errors import InputError, bulleted, did_you_mean, first_line, quote
 from candor_registry.gate.schema.names import check_model_name
 from candor_registry.gate.schema.policy import MaxRate, MaxScore, Rule
 
@@ -46,6 +46,18 @@ class Config(Settings):
     findings: dict[Text, FindingSettings] = Field(default_factory=dict)
     candidates: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
     gate: Rule = Rule()
+    _from_all: bool = False
+
+    @property
+    def findings_are_from_all(self) -> bool:
+        """Whether `all` chose the findings among all columns, and has been spelt out since."""
+        return self._from_all
+
+    def with_all_spelt_out(self, findings: Mapping[str, FindingSettings]) -> Self:
+        """Return a copy with the findings that `all` stands for."""
+        config = self.model_copy(update={"findings": dict(findings)})
+        config._from_all = self.findings[ALL_FINDINGS].column is None
+        return config
 
     @field_validator("data", "gate", mode="before")
     @classmethod
@@ -63,7 +75,7 @@ class Config(Settings):
             for key, settings in entry.items() if isinstance(entry, Mapping) else [(entry, None)]:
                 name = str(key).strip()
                 if key is None or not name.isprintable():
-                    raise ValueError(f"{key!r} cannot name a finding")
+                    raise ValueError(f"{quote(key)} cannot name a finding")
                 if name.casefold() in map(str.casefold, by_name):
                     raise ValueError(f"{name} is named twice")
                 if len(by_name) == limits.FINDINGS:
@@ -136,7 +148,7 @@ def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
 
 
 def _describe(problem: Mapping[str, Any]) -> str:
-    place = problem["loc"]
+    place = tuple(part for part in problem["loc"] if not str(part).startswith(UNION_TAG))
     where = ".".join(str(part) for part in place)
     if problem["type"] == "extra_forbidden":
         fields = _section_at(place[:-1]).model_fields
@@ -148,4 +160,4 @@ def _describe(problem: Mapping[str, Any]) -> str:
     if problem["type"] == "missing":
         return f"{where}: this key is required."
     message = "Input should be a mapping" if problem["type"] == "model_type" else problem["msg"]
-    return f"{where}: {message.removeprefix('Input ')}, not {str(problem['input'])[:60]!r}."
+    return f"{where}: {message.removeprefix('Input ')}, not {quote(problem['input'])}."

@@ -8,6 +8,9 @@ EXIT_BLOCKED = 1
 EXIT_BAD_INPUT = 2
 EXIT_FAULT = 3
 
+_CELL_LENGTH = 60
+_ITEM_LENGTH = 400
+
 
 class CandorError(Exception):
     """The base of all our errors. Its message names the cause and the fix."""
@@ -60,13 +63,25 @@ def printable(text: str) -> str:
     return "".join(each if each.isprintable() or each == "\n" else "?" for each in text)
 
 
+def excerpt(text: object, length: int = _CELL_LENGTH) -> str:
+    """Return the start of a cell or header, on one line. Messages show no more of one than this."""
+    whole = str(text)
+    shown = printable(whole[:length].replace("\n", " "))
+    return shown if len(whole) <= length else f"{shown}..."
+
+
+def quote(text: object) -> str:
+    """Return the `excerpt` of a cell or header, in quotes."""
+    return repr(excerpt(text))
+
+
 def bulleted(heading: str, items: Iterable[str]) -> str:
     return "\n".join([heading, *(f"  - {item}" for item in items)])
 
 
 def format_list(items: Sequence[object], limit: int = 8) -> str:
     """Join the first few items with commas, and count the rest."""
-    shown = ", ".join(str(item) for item in items[:limit])
+    shown = ", ".join(excerpt(item, _ITEM_LENGTH) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
@@ -78,4 +93,4 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """Suggest the nearest choice, in a sentence with a leading space. Empty if none is near."""
     by_folded = {choice.casefold(): choice for choice in choices}
     nearest = difflib.get_close_matches(word.casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    return f" Did you mean {quote(by_folded[nearest[0]])}?" if nearest else ""

@@ -3,6 +3,10 @@
 from typing import Any, Literal, Self, get_args
 
 DataCode = Literal["rows_left_out", "exact_copies", "copies_disagree", "near_copies"]
+AccountingCode = Literal[
+    "files_left_out", "columns_unnamed", "repeated_id_unused", "labels_unknown", "values_absent",
+    "partial_matches", "labels_only",
+]  # fmt: skip
 PolicyCode = Literal["none_rare", "no_patients", "policy_set", "no_policy", "counts_only"]
 WaiverCode = Literal["waived", "waiver_void", "waiver_expired", "waiver_unreadable"]
 VerdictCode = Literal["training_clear", "probably_logits", "signatures_unchecked", "unfinished"]
@@ -25,7 +29,7 @@ CaveatCode = Literal[
 
 Code = Literal[
     DataCode, PolicyCode, WaiverCode, VerdictCode, PromotionCode, LoggingCode, ComparisonCode,
-    AlarmCode, CaveatCode,
+    AccountingCode, AlarmCode, CaveatCode,
 ]  # fmt: skip
 
 

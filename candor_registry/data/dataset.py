@@ -1,7 +1,6 @@
 """Load a label file and its images as a `Dataset`: the checked cases that are scored."""
 
-import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,25 +11,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
+from candor_registry.data.accounting import Accounting, account_for
 from candor_registry.data.fingerprint import fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
 from candor_registry.data.images.image_files import ImageFile
-from candor_registry.data.labels.columns import Columns, find_columns, warn_of_unused_sites
+from candor_registry.data.labels.columns import Columns, find_columns
 from candor_registry.data.labels.merge import merge_labels
-from candor_registry.data.labels.parsing import NEGATIVE, POSITIVE, absent_values, read_labels
+from candor_registry.data.labels.parsing import FindingLabels, read_findings
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
 from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.row_selection import filtered, open_table
-from candor_registry.data.tables.table import Table, name_rows, normalise_text
+from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.data.validation import rules
 from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
 from candor_registry.data.validation.user_suite import run_user_suite
-from candor_registry.errors import DataError, bulleted, format_list, pluralise
+from candor_registry.errors import DataError, bulleted, excerpt, format_list, quote
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.notices import Notice
 
-logger = logging.getLogger(__name__)
+_MAX_PROBLEMS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Dataset:
     label_digests: dict[str, str]  # by finding; "" where there is no fingerprint
     checks: dict[str, Any]  # the summary of the data checks, which is safe to log
     left_out: Mapping[str, Integers]  # the rows that are not scored, by the setting that says so
-    notes: list[Notice]  # on rows left out and exact copies; they hold no path and no id
+    accounting: Accounting  # what became of each row, column and file
+    notes: list[Notice]  # on what is left out, and on copies; they hold no path and no id
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -78,6 +79,7 @@ def load_dataset(
     *,
     needs_images: bool = True,
     decode_all: bool = False,
+    from_all: bool = False,
     track: ProgressTracker = no_progress,
     on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
 ) -> Dataset:
@@ -88,6 +90,7 @@ def load_dataset(
         findings: By name, the column and values that each finding's labels come from.
         needs_images: False if only precomputed embeddings are scored.
         decode_all: Whether to read and decode every image, even one that is known unchanged.
+        from_all: Whether `all` chose the findings, so that what it passed over is reported.
         track: Shows the progress of reading the images.
         on_checked: Is given the checks' results, whether they pass or not.
 
@@ -99,45 +102,47 @@ def load_dataset(
     table = open_table(settings)
     needs_path = reads_images or settings.merge is not None
     columns = find_columns(table, settings, findings, needs_path=needs_path)
-    table = filtered(table, settings.where)
-    warn_of_unused_sites(table, columns)
+    table = filtered(table, settings)
     listing = list_rows(
         table, columns, settings, track, reads_images=reads_images, decode=decode_all
     )
-    labels, results = _read_and_check(listing, columns, findings, settings)
+    read = read_findings(listing.table.cells, columns.findings, findings, settings)
+    results = _check(listing, columns, read, settings)
     if on_checked:
         on_checked(results)
     problems = [each.problem for each in results if each.problem]
-    problems += _absent_values(listing.table, columns, findings, settings)
-    if problems:
-        raise DataError(bulleted(f"{table.file} cannot be used:", dict.fromkeys(problems)))
+    problems += _absent_values(listing.table, read)
+    if problems := list(dict.fromkeys(problems)):
+        if len(problems) > _MAX_PROBLEMS:
+            problems[_MAX_PROBLEMS:] = [f"And {len(problems) - _MAX_PROBLEMS:,} more."]
+        raise DataError(bulleted(f"{table.file} cannot be used:", problems))
 
+    labels = {name: each.as_floats() for name, each in read.items()}
     kept = np.arange(len(listing.table))
     if settings.merge and listing.cases is not None:
         reader = columns.reader
         readers = per_value(listing.table.cells[reader], normalise_text) if reader else None
         labels = merge_labels(labels, listing.cases, readers, settings.merge)
         kept = kept[~pd.Index(listing.cases).duplicated()]
-    return _assemble(listing, kept, labels, settings, summarise_checks(results), needs_images)
+    accounting = account_for(
+        listing.table, columns, settings, read, labels, cases=len(kept), from_all=from_all
+    )
+    checks = summarise_checks(results)
+    return _assemble(listing, kept, labels, settings, checks, accounting, needs_images)
 
 
-def _read_and_check(
-    listing: Listing,
-    columns: Columns,
-    findings: Mapping[str, FindingSource],
-    settings: DataSettings,
-) -> tuple[dict[str, Floats], list[CheckResult]]:
-    table, labels = listing.table, {}
+def _check(
+    listing: Listing, columns: Columns, read: Mapping[str, FindingLabels], settings: DataSettings
+) -> list[CheckResult]:
+    table = listing.table
     checks = list(rules.listing_checks(listing, columns, settings))
-    for name, source in findings.items():
-        words = read_labels(table.cells[columns.findings[name]], source, settings)
-        checks += rules.label_checks(table, name, words, source)
-        labels[name] = np.array(words.map({POSITIVE: 1.0, NEGATIVE: 0.0}), np.float64)
+    for name, labels in read.items():
+        checks += rules.label_checks(table, name, labels)
     results = run_checks(checks)
     if settings.suite:
         ids = (columns.path, columns.patient.column if columns.patient else None)
         results += run_user_suite(settings.suite, table, ids)
-    return labels, results
+    return results
 
 
 def _assemble(
@@ -146,13 +151,14 @@ def _assemble(
     labels: dict[str, Floats],
     settings: DataSettings,
     checks: dict[str, Any],
+    accounting: Accounting,
     needs_images: bool,
 ) -> Dataset:
     table, rows = listing.table, listing.table.rows[kept]
     patient_ids = listing.patient.values[kept] if listing.patient else None
     patients = np.arange(len(kept)) if patient_ids is None else _codes([patient_ids], len(kept))
     sites = _codes([site.values[kept] for site in listing.sites], len(kept))
-    notes = _left_out_notes(table)
+    notes = accounting.notices()
     case_images: list[tuple[ImageFile, ...]] | None = None
     fingerprint, label_digests = None, dict.fromkeys(labels, "")
     if listing.files:
@@ -179,6 +185,7 @@ def _assemble(
         label_digests=label_digests,
         checks={**checks, "left_out": left_out},
         left_out=table.left_out,
+        accounting=accounting,
         notes=notes,
     )
 
@@ -194,33 +201,20 @@ def _site_names(listing: Listing, positions: Integers) -> list[str]:
     return [", ".join(names) for names in zip(*parts, strict=True)] or [""]
 
 
-def _left_out_notes(table: Table) -> list[Notice]:
-    notices = []
-    for setting, rows in table.left_out.items():
-        which = "" if setting == "where" else f": {name_rows(rows)}"
-        text = f"`{setting}` leaves out {pluralise(len(rows), 'row')}{which}."
-        notices.append(Notice("rows_left_out", text, setting, count=len(rows)))
-    return notices
-
-
-def _absent_values(
-    table: Table, columns: Columns, findings: Mapping[str, FindingSource], settings: DataSettings
-) -> list[str]:
-    """Return a problem for each finding none of whose values occur; warn if only some do not."""
-    problems = []
-    for name, source in findings.items():
-        column = columns.findings[name]
-        absent = absent_values(table.cells[column], source, settings.separator)
-        among = " in the rows that are scored" if table.left_out else ""
-        message = (
-            f"Column {column!r} never holds {format_list(absent)}{among}. "
-            f"Check the `values` of {name}."
-        )
-        if absent and len(absent) == len(source.values or ()):
-            problems.append(message)
-        elif absent:
-            logger.warning("%s", message)
-    return problems
+def _absent_values(table: Table, read: Mapping[str, FindingLabels]) -> Iterator[str]:
+    """Yield a problem for each finding none of whose `values`, or `negative` ones, occur."""
+    among = " in the rows that are scored" if table.left_out else ""
+    for name, labels in read.items():
+        column, source = labels.column, labels.source
+        for key, values in (("values", source.values), ("negative", source.negative)):
+            if values and len(column.absent(values)) == len(values):
+                length = column.one_hot_length
+                places = f" They are places in its lists, from 0 to {length - 1}." if length else ""
+                yield (
+                    f"Column {quote(column.name)} never holds "
+                    f"{format_list(list(map(excerpt, values)))}{among}. "
+                    f"Check the `{key}` of {excerpt(name)}.{places}"
+                )
 
 
 def _codes(columns: Sequence[NDArray[Any]], count: int) -> Integers:

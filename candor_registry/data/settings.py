@@ -1,14 +1,16 @@
 """The config's ``data`` section, and how a finding is read from the label table."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry.data.images.pixels import Decoding
+from candor_registry.errors import quote
 
 NONE = "none"  # in place of a patient or reader column
 ALL_FINDINGS = "all"
@@ -21,7 +23,8 @@ def _as_cell_texts(values: Any) -> Any:
     listed = as_list(values)
     if not isinstance(listed, list | tuple):
         return listed
-    return [str(value).lower() if isinstance(value, bool) else value for value in listed]
+    # YAML has read these words as values, but here they are the text of a cell.
+    return [json.dumps(each) if isinstance(each, bool | None) else each for each in listed]
 
 
 def _with_slashes(path: Any) -> Any:
@@ -55,9 +58,7 @@ class IdSource(Settings):
             if re.compile(pattern or "").groups > 1:
                 raise ValueError("use at most one group; write (?:...) for the others")
         except (re.error, OverflowError, RecursionError) as error:
-            raise ValueError(
-                f"{str(pattern)[:100]!r} is not a regular expression ({error})"
-            ) from None
+            raise ValueError(f"{quote(pattern)} is not a regular expression ({error})") from None
         return pattern
 
     @model_validator(mode="after")
@@ -79,6 +80,31 @@ class Join(Settings):
     sheet: Text | None = None
 
 
+class Condition(Settings):
+    """An entry of ``where`` that names the values to leave out, or a range of numbers to keep."""
+
+    excluded: CellValues | None = Field(None, alias="not")
+    min: float | None = None
+    max: float | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.excluded is None and self.min is None and self.max is None:
+            raise ValueError("give `not`, `min` or `max`")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+
+UNION_TAG = "|"
+"""Starts the parts that pydantic adds to an error's place, and that are no keys of the config."""
+_VALUES, _CONDITION = f"{UNION_TAG}values", f"{UNION_TAG}condition"
+RowFilter = Annotated[
+    Annotated[CellValues, Tag(_VALUES)] | Annotated[Condition, Tag(_CONDITION)],
+    Discriminator(lambda given: _CONDITION if isinstance(given, Mapping | Condition) else _VALUES),
+]
+
+
 class DataSettings(Settings):
     """The config's ``data`` section: where the labels and images are, and how to read them.
 
@@ -89,13 +115,14 @@ class DataSettings(Settings):
     labels: Location | None = None
     sheet: Text | None = None
     join: Annotated[tuple[Join, ...], BeforeValidator(as_list)] = ()
-    where: dict[Text, CellValues] = Field(default_factory=dict)
+    where: dict[Text, RowFilter] = Field(default_factory=dict)
     images: Location | None = None
     path: Text | None = None
     patient: IdSource | None = None
     site: Annotated[tuple[IdSource, ...], BeforeValidator(as_list)] = ()
     uncertain: Literal["ignore", "positive", "negative"] = "ignore"
     blank: Literal["ignore", "negative"] | None = None
+    unknown: Annotated[tuple[Text, ...], BeforeValidator(_as_cell_texts)] = ()
     separator: str = Field("|", min_length=1)
     merge: MergeRule | None = None
     reader: Text | None = None
@@ -156,6 +183,7 @@ class DataSettings(Settings):
             "site": ", ".join(map(str, self.site)),
             "uncertain": self.uncertain,
             "blank": self.blank,
+            "unknown": ", ".join(self.unknown),
             "join": ", ".join(join.on for join in self.join),
             "where": ", ".join(self.where),  # the values could be ids
             "merge": self.merge,
@@ -168,7 +196,11 @@ class DataSettings(Settings):
 
 
 class FindingSource(Settings):
-    """The column of a finding's labels. It holds 1 and 0, or ``values`` are the positive ones."""
+    """The column of a finding's labels. It holds 1 and 0, or ``values`` are the positive ones.
+
+    With ``negative``, only those values are negative, and any other is unknown.
+    """
 
     column: Text | None = None
     values: CellValues | None = None
+    negative: CellValues | None = None

@@ -91,7 +91,7 @@ def find_encoder(encoder: str, settings: EncoderSettings) -> EncoderSource:
     folder = Path(encoder).expanduser()
     if folder.is_dir():
         return from_folder(folder.resolve().name, folder, settings)
-    repository, revision = _parse_hub_name(encoder)
+    repository, revision = parse_hub_name(encoder)
     return from_hub(repository, revision, with_recipe(repository, settings))
 
 
@@ -102,10 +102,10 @@ def check_encoder(encoder: str, settings: EncoderSettings) -> None:
     else:
         from candor_registry.encoders.hub import check_access
 
-        check_access(*_parse_hub_name(encoder))
+        check_access(*parse_hub_name(encoder))
 
 
-def _parse_hub_name(encoder: str) -> tuple[str, str | None]:
+def parse_hub_name(encoder: str) -> tuple[str, str | None]:
     match = _HUB_NAME.fullmatch(encoder)
     if match is None or ".." in encoder:
         raise InputError(

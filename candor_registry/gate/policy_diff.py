@@ -60,4 +60,6 @@ def _finding_changes(old: PolicyFinding, new: PolicyFinding, same_images: bool) 
     found = differing("positives", "negatives")
     if same_images and not found and old.labels != new.labels:
         found.append("other images are positive")
+    if found:  # a definition that gives the same labels is no change
+        found = differing("negative") + found
     return found + differing("gated", "gate", "max_score", "max_positive_rate")

@@ -23,8 +23,14 @@ from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
-from candor_registry.workflows.policy_draft import check_matches, complete_config, draft_policy
-from candor_registry.workflows.request import Options, Require, check_request, makes_versions
+from candor_registry.workflows.policy_draft import check_matches, check_record_fits, complete_config, draft_policy
+from candor_registry.workflows.request import (
+    Options,
+    Require,
+    check_request,
+    makes_versions,
+    needs_images,
+)
 from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates
 
 if TYPE_CHECKING:
@@ -123,13 +129,18 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
             )
         stored = session.policy if session else None
         named, config = list(config.findings), complete_config(config, stored)
-        needs_images = any(source_type(each).needs_images for each in config.candidates)
         dataset = load_dataset(
-            config.data, config.findings, needs_images=needs_images, track=options.track
+            config.data,
+            config.findings,
+            needs_images=needs_images(config),
+            from_all=config.findings_are_from_all,
+            track=options.track,
         )
         policy = draft_policy(config, dataset, stored)
         if stored:
             check_matches(stored, policy, named, options.flags)
+        if session and makes_versions(config):
+            check_record_fits(policy, stored, dataset)
         reports = ReportBuilder(options.report, config, dataset, policy)
         yield Evaluation(config, options, dataset, policy, session, reports)
 

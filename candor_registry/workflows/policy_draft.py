@@ -1,5 +1,6 @@
 """Draft a model's next policy from a config, its data and the policy before it."""
 
+import json
 import logging
 import shlex
 from collections.abc import Iterable, Sequence
@@ -7,14 +8,20 @@ from collections.abc import Iterable, Sequence
 from candor_registry.config import Config, FindingSettings
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.labels.discovery import discover_findings
-from candor_registry.data.settings import ALL_FINDINGS
+from candor_registry.data.labels.values import token
+from candor_registry.data.settings import ALL_FINDINGS, FindingSource
 from candor_registry.data.tables.row_selection import filtered, open_table
-from candor_registry.errors import DataError, InputError, bulleted, format_list
+from candor_registry.errors import DataError, InputError, bulleted, excerpt, format_list
 from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, no_longer_gated
 from candor_registry.gate.schema.policy import Policy, PolicyData
+from candor_registry.gate.schema.record import FindingRecord
+from candor_registry.gate.schema import tags
+from candor_registry.recorded_caveats import caveat_texts, sites_left_out
 
 logger = logging.getLogger(__name__)
+
+_RECORD_OVERHEAD = 2_000  # characters: the encoder, its settings, files, caveats and signature
 
 
 def _with_all_findings(config: Config) -> Config:
@@ -22,14 +29,14 @@ def _with_all_findings(config: Config) -> Config:
     every = config.findings.get(ALL_FINDINGS)
     if every is None or every.values:
         return config
-    table = filtered(open_table(config.data), config.data.where)
+    table = filtered(open_table(config.data), config.data)
     found = discover_findings(table, config.data, every.column)
     if not found:
         raise DataError(
             f"`{ALL_FINDINGS}` finds no finding in {table.file}. If a column holds classes or "
             f"lists, name it: `findings: {{{ALL_FINDINGS}: {{column: NAME}}}}`."
         )
-    logger.info("`%s` stands for %s.", ALL_FINDINGS, format_list(list(found), 30))
+    logger.info("`%s` stands for %s.", ALL_FINDINGS, format_list(list(map(excerpt, found)), 30))
     named = {
         name.casefold(): (name, each) for name, each in config.findings.items() if each is not every
     }
@@ -38,8 +45,13 @@ def _with_all_findings(config: Config) -> Config:
     for name, source in found.items():
         spelling, own = named.pop(name.casefold(), (name, FindingSettings()))
         definition = {} if own.column or own.values else source.given()
-        findings[spelling] = FindingSettings(**(defaults | definition | own.given()))
-    return config.model_copy(update={"findings": findings | dict(named.values())})
+        given = defaults | definition
+        if "values" not in definition:  # `negative` on `all` is for the classes that it finds
+            given.pop("negative", None)
+        elif token(definition["values"][0]) in map(token, every.negative or ()):
+            continue
+        findings[spelling] = FindingSettings(**(given | own.given()))
+    return config.with_all_spelt_out(findings | dict(named.values()))
 
 
 def complete_config(config: Config, previous: Policy | None) -> Config:
@@ -56,8 +68,8 @@ def complete_config(config: Config, previous: Policy | None) -> Config:
     for name, settings in config.findings.items():
         known = spelling.get(name.casefold())
         given = settings.given()
-        if given.keys() & {"column", "values"}:  # these two make one definition
-            given |= {"column": settings.column, "values": settings.values}
+        if given.keys() & {"column", "values"}:  # with `negative`, these make one definition
+            given |= {key: getattr(settings, key) for key in FindingSource.model_fields}
         findings[known or name] = inherited[known].model_copy(update=given) if known else settings
     rule = previous.rule.model_copy(update=config.gate.given())
     return config.model_copy(update={"findings": findings or inherited, "gate": rule})
@@ -120,3 +132,30 @@ def check_matches(
         f"It keeps every gated finding.\n  {command}"
     )
     raise InputError("\n".join(lines))
+
+
+def check_record_fits(policy: Policy, previous: Policy | None, dataset: Dataset) -> None:
+    """Refuse a policy with so many findings that a version's scores would not fit in their tag."""
+    # Findings that are in force already may have fitted, so they are refused only if they cannot.
+    is_new = previous is None or previous.findings.keys() != policy.findings.keys()
+    rate = round(1 / 3, 12) if is_new else 0.5
+    scores = {
+        name: {
+            **dict.fromkeys(
+                FindingRecord.model_fields, max(each.positives, each.negatives) * is_new
+            ),
+            **dict.fromkeys(("score", "se", "positive_rate", "negative_rate"), rate),
+            "labels": "0" * 32,
+        }
+        for name, each in policy.findings.items()
+    }
+    caveats = caveat_texts(dataset.notes) | sites_left_out(
+        dataset.labels, dataset.patients, dataset.sites, dataset.site_names, dataset.rows
+    )
+    length = len(json.dumps([scores, caveats], separators=(",", ":"), ensure_ascii=False))
+    if length > (room := tags.MAX_RECORD_LENGTH - _RECORD_OVERHEAD * is_new):
+        raise InputError(
+            f"The scores of {len(scores):,} findings do not fit in one MLflow tag, so "
+            f"{policy.model} cannot have them all. Name at most about "
+            f"{len(scores) * room // length:,} under `findings`, or run without a model."
+        )

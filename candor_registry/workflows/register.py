@@ -20,7 +20,7 @@ from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
 from candor_registry.workflows.evaluate import run
-from candor_registry.workflows.policy_draft import complete_config, draft_policy
+from candor_registry.workflows.policy_draft import check_record_fits, complete_config, draft_policy
 from candor_registry.workflows.request import Options
 
 logger = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             full = complete_config(config, previous)
             dataset = load_dataset(full.data, full.findings, track=options.track)
             policy = draft_policy(full, dataset, previous)
+            check_record_fits(policy, previous, dataset)
         else:
             policy = _copied_policy(registry, options.origin, config, previous)
 

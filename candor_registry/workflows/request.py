@@ -1,5 +1,7 @@
 """The options of an evaluation, and the mistakes in a request that show before any work."""
 
+import logging
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, get_args
@@ -8,9 +10,13 @@ from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.config import Config, Device
 from candor_registry.embedding.executors.engines import Engine, check_ray
 from candor_registry.embedding.source import source_type
+from candor_registry.encoders.settings import Candidate
+from candor_registry.encoders.source import parse_hub_name
 from candor_registry.errors import InputError
 from candor_registry.gate.schema.names import check_alias, model_named_in
 from candor_registry.report.artifacts import ReportRequest
+
+logger = logging.getLogger(__name__)
 
 Require = Literal["all", "any"]
 
@@ -35,6 +41,40 @@ class Options:
 def makes_versions(config: Config) -> bool:
     """Return whether any candidate can become a model version."""
     return any(source_type(candidate).can_be_version for candidate in config.candidates)
+
+
+def why_unknown(candidate: Candidate) -> str | None:
+    """Return why a candidate names nothing that can be scored, if that shows without the Hub."""
+    name, path = candidate.encoder, os.path.expanduser(candidate.encoder)  # noqa: PTH111
+    is_file = os.path.isfile(path)  # noqa: PTH113
+    if candidate.kind == "precomputed" and not os.path.exists(path):  # noqa: PTH110
+        return f"{name} cannot be read: there is no such file."
+    if candidate.kind != "checkpoint" or os.path.isdir(path):  # noqa: PTH112
+        return None
+    if is_file:
+        return (
+            f"{name} is not a kind of file that can be a candidate. Give embeddings as a .npy "
+            "file with a vector for each row of the label file, and an encoder as its folder."
+        )
+    try:
+        parse_hub_name(name)
+    except InputError as error:
+        return str(error)
+    return None
+
+
+def needs_images(config: Config) -> bool:
+    """Return whether any candidate that can be scored reads the images."""
+    return any(source_type(c).needs_images and not why_unknown(c) for c in config.candidates)
+
+
+def _report_unknown(config: Config) -> None:
+    """Say which candidates name nothing, and stop if all do: the data may take hours to read."""
+    reasons = [reason for each in config.candidates if (reason := why_unknown(each))]
+    if len(reasons) == len(config.candidates):
+        raise InputError("\n".join(reasons))
+    for reason in reasons:
+        logger.warning("A candidate will not be scored. %s", reason)
 
 
 def check_request(config: Config, options: Options) -> Config:
@@ -76,6 +116,7 @@ def check_request(config: Config, options: Options) -> Config:
         from candor_registry._utils.devices import choose_device
 
         choose_device(options.device)
+    _report_unknown(config)
     return config
 
 

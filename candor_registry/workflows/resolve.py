@@ -13,7 +13,7 @@ from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
 from candor_registry.gate.schema.record import TrainingCheck
 from candor_registry.results import CandidateResult, Failure
-from candor_registry.workflows.request import Options
+from candor_registry.workflows.request import Options, why_unknown
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -61,7 +61,8 @@ def resolve_candidates(
             entries.append(_resolve(entry, dataset, session, options))
         except Exception as error:
             entries.append(replace(entry, failure=(failure := Failure.of(error))))
-            if len(candidates) > 1:  # say so now, not after hours of embedding the others
+            # Say so now, not after hours of embedding the others, unless it has been said.
+            if len(candidates) > 1 and not why_unknown(candidate):
                 logger.warning("%s will not be scored. %s", candidate.label, failure.message)
     # The same weights under other settings were trained on the same patients.
     known = {e.encoder.identity.weights: e.training for e in entries if e.encoder and e.training}
@@ -75,6 +76,8 @@ def _resolve(
     entry: ResolvedCandidate, dataset: Dataset, session: "RegistrySession | None", options: Options
 ) -> ResolvedCandidate:
     candidate = entry.candidate
+    if reason := why_unknown(candidate):
+        raise InputError(reason)
     if candidate.training_list:
         overlap = count_training_overlap(candidate.training_list, dataset)
         entry = replace(entry, training=TrainingCheck(overlap=overlap, data=dataset.fingerprint))

@@ -1,6 +1,8 @@
 """`validate`: check the data as `evaluate` would, and say how much of it each finding can use."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +10,44 @@ import numpy as np
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset, load_dataset
+from candor_registry.data.settings import NONE, IdSource
 from candor_registry.data.validation.checks import CheckResult
 from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.embedding.source import source_type
+from candor_registry.errors import InputError, format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.metric.discordance import counted_sites
+from candor_registry.notices import Notice
 from candor_registry.results import Coverage
-from candor_registry.workflows.policy_draft import complete_config, draft_policy
+from candor_registry.workflows.policy_draft import check_record_fits, complete_config, draft_policy
+from candor_registry.workflows.request import makes_versions, why_unknown
+
+logger = logging.getLogger(__name__)
 
 
 def validate(
     config: Config,
     track: ProgressTracker,
     on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
+    *,
+    labels_only: bool = False,
 ) -> tuple[Policy, dict[str, Coverage], Dataset]:
-    """Decode every image, and return the policy that the data would give, with its coverage."""
+    """Decode every image, and return the policy that the data would give, with its coverage.
+
+    With ``labels_only``, no image is looked for.
+    """
+    _check_candidates(config)
+    config, notes = _without_images(config) if labels_only else (config, [])
     config = complete_config(config, None)
-    needs_images = not config.candidates or any(
-        source_type(each).needs_images for each in config.candidates
+    needs_images = not labels_only and (
+        not config.candidates or any(source_type(each).needs_images for each in config.candidates)
     )
     dataset = load_dataset(
         config.data,
         config.findings,
         needs_images=needs_images,
         decode_all=True,
+        from_all=config.findings_are_from_all,
         track=track,
         on_checked=on_checked,
     )
@@ -46,4 +62,33 @@ def validate(
             for label in (1, 0)
         )
         coverage[name] = Coverage(positive, negative, int(counted.sum()))
-    return draft_policy(config, dataset, None), coverage, dataset
+    policy = draft_policy(config, dataset, None)
+    if config.model and (not config.candidates or makes_versions(config)):
+        check_record_fits(policy, None, dataset)
+    return policy, coverage, replace(dataset, notes=[*dataset.notes, *notes])
+
+
+def _check_candidates(config: Config) -> None:
+    """Refuse a file that is no candidate. A missing folder may be one that training will write."""
+    for candidate in config.candidates:
+        if reason := why_unknown(candidate):
+            path = Path(candidate.encoder)
+            if path.suffix[1:2].isalpha() or path.is_file():
+                raise InputError(reason)
+            logger.warning("%s", reason)
+
+
+def _without_images(config: Config) -> tuple[Config, list[Notice]]:
+    """Return the config without the settings that need the images, and a notice that names them."""
+    data = config.data
+    update: dict[str, object] = {
+        "patient": IdSource(column=NONE) if data.patient and data.patient.dicom else data.patient,
+        "site": tuple(source for source in data.site if not source.dicom),
+        "skip": tuple(reason for reason in data.skip if reason != "bad_image"),
+    }
+    dropped = [f"data.{key}" for key, value in update.items() if value != getattr(data, key)]
+    text = "No image was read, so missing or damaged images and copies are not looked for."
+    if dropped:
+        text += f" These counts lack the part of {format_list(dropped)} that needs the images."
+    notice = Notice("labels_only", text, settings=dropped)
+    return config.model_copy(update={"data": data.model_copy(update=update)}), [notice]

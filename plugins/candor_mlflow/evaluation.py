@@ -141,8 +141,10 @@ def _parse(settings: Mapping[str, Any]) -> Config:
     )
     if not config.findings:
         raise InputError("No finding is named. Give targets=, or `findings` in evaluator_config.")
-    if any(finding.values for finding in config.findings.values()):
-        raise InputError("The evaluator takes columns of 1, 0 and NaN, so leave out `values`.")
+    if any(finding.values or finding.negative for finding in config.findings.values()):
+        raise InputError(
+            "The evaluator takes columns of 1, 0 and NaN, so leave out `values` and `negative`."
+        )
     return config
 
 

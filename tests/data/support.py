@@ -2,6 +2,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from pydicom import Dataset, uid
 
 from candor_registry import Config
@@ -13,7 +14,30 @@ from candor_registry.workflows.policy_draft import complete_config
 def load(findings=("Red", "Blue"), needs_images=True, **data):
     data = {"labels": "labels.csv", "patient": "patient_id", **data}
     config = complete_config(Config.parse({"data": data, "findings": findings}), None)
-    return load_dataset(config.data, config.findings, needs_images=needs_images)
+    return load_dataset(
+        config.data,
+        config.findings,
+        needs_images=needs_images,
+        from_all=config.findings_are_from_all,
+    )
+
+
+def load_table(columns, findings, **data):
+    """Write the columns as labels.csv, and load it without images or patients."""
+    pd.DataFrame(columns).to_csv("labels.csv", index=False)
+    return load(findings, False, **{"patient": "none", **data})
+
+
+def counts(dataset):
+    """Each finding's positives, negatives and unknowns."""
+    return {
+        name: ((each == 1).sum(), (each == 0).sum(), np.isnan(each).sum())
+        for name, each in dataset.labels.items()
+    }
+
+
+def notices(dataset):
+    return {note.code: note for note in dataset.notes}
 
 
 def rows_taken(dataset, count):

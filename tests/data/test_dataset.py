@@ -162,13 +162,13 @@ def test_a_malformed_row_is_refused(study, row):
         load(blank="negative")
 
 
-def test_an_unused_view_column_draws_a_warning(study, caplog):
+def test_an_unused_view_column_draws_a_notice(study):
     with_cells(study, "View Position", "AP")
 
-    load(site="view position")
-    assert "looks like" not in caplog.text
-    load()
-    assert "'View Position' looks like a site or view" in caplog.text
+    assert load(site="view position").notes == []
+    assert [(note.code, note.subject) for note in load().notes] == [
+        ("site_unused", "View Position")
+    ]
 
 
 def test_a_case_is_named_by_its_image_or_else_by_its_row(study):

@@ -148,7 +148,7 @@ def test_keys_configs_and_tables_take_the_same_encodings(encoding):
 def test_a_huge_header_is_not_quoted_whole():
     FILE.write_text(f"path,{'x' * 9000}\na,1\n")
 
-    with pytest.raises(InputError, match=r"The columns are: path, x{80}\.$"):
+    with pytest.raises(InputError, match=r"The columns are: path, x{80}\.{4}$"):
         read_table(FILE).column("Red", "a finding")
 
 

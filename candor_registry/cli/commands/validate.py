@@ -16,7 +16,8 @@ from candor_registry.cli.output import Output, progress
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write the checks as Great Expectations Data Docs.",
 )
-def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
+@click.option("--no-images", is_flag=True, help="Check the labels alone.")
+def validate(json_target: str | None, html: Path | None, no_images: bool, **flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
     from candor_registry.report.html.data_docs import DataDocs
     from candor_registry.report.terminal.validation import print_validation, validation_document
@@ -26,7 +27,7 @@ def validate(json_target: str | None, html: Path | None, **flags: Any) -> None:
     on_checked = output.compute(lambda: DataDocs(html).write if html else None)
     config = output.compute(lambda: options.build_config(**flags))
     policy, coverage, dataset = output.compute(
-        lambda: workflow.validate(config, progress(), on_checked)
+        lambda: workflow.validate(config, progress(), on_checked, labels_only=no_images)
     )
-    print_validation(output.console, policy, coverage, dataset.notes)
+    print_validation(output.console, policy, coverage, dataset)
     output.write_json(validation_document(policy, coverage, dataset))

@@ -7,21 +7,26 @@ from pathlib import Path
 from typing import Any
 
 from candor_registry._utils.progress import no_progress
+from candor_registry.data.accounting import account_for
 from candor_registry.data.autoconfig.layouts import Layout, recognise
 from candor_registry.data.images.image_files import inspect_images
 from candor_registry.data.labels import headers
-from candor_registry.data.labels.columns import path_columns, paths_name_patients
+from candor_registry.data.labels.columns import Columns, path_columns
 from candor_registry.data.labels.discovery import discover_findings
-from candor_registry.data.labels.parsing import UNCERTAIN, token
-from candor_registry.data.settings import NONE, DataSettings, FindingSource, Join
+from candor_registry.data.labels.parsing import FindingLabels, Meaning, read_findings
+from candor_registry.data.labels.patients import paths_name_patients, repeated_ids
+from candor_registry.data.labels.problems import SEPARATORS, missing_marks, unreadable_cells
+from candor_registry.data.labels.values import UNCERTAIN, token
+from candor_registry.data.settings import NONE, DataSettings, FindingSource, IdSource, Join
 from candor_registry.data.sources.listing import PATIENT_HEADER
 from candor_registry.data.sources.local import FileIndex, as_written
 from candor_registry.data.tables.row_selection import filtered, joined
 from candor_registry.data.tables.table import Table, read_table
-from candor_registry.errors import DataError, format_list
+from candor_registry.errors import DataError, format_list, quote
 
 _SAMPLE = 40
 _MAX_SITES = 200
+_MAX_PROBLEMS = 10
 
 
 @dataclass
@@ -56,7 +61,9 @@ def infer_config(
     inferrer.find_merge()
     inferrer.find_patient()
     inferrer.find_sites()
+    inferrer.find_separator()
     inferrer.find_findings()
+    inferrer.report_the_rest()
     return config
 
 
@@ -70,6 +77,10 @@ class _Inferrer:
         if self.table.path_column:
             return self.table.folder
         return Path(self.data.get("images", self.table.folder))
+
+    @property
+    def settings(self) -> DataSettings:
+        return DataSettings.model_validate(self.data)
 
     @cached_property
     def index(self) -> FileIndex:
@@ -105,7 +116,7 @@ class _Inferrer:
                 where[column] = [value for value in values if token(value) in present]
         if where := {column: values for column, values in where.items() if values}:
             self.data["where"] = where
-            self.table = filtered(self.table, where)
+            self.table = filtered(self.table, DataSettings(where=where))
 
     def leads_to_files(self, column: str) -> bool:
         names = self.sample(column)
@@ -156,6 +167,15 @@ class _Inferrer:
             return
         path = self.data.get("path")
         filled = [name for name in self.columns_for(headers.PATIENT) if self.sample(name)]
+        # A column that ties no two images together says less than one that does.
+        images = self.distinct_count(path) if path else len(self.table)
+        is_tying = any(self.distinct_count(name) < images for name in filled)
+        in_paths = not filled and path and paths_name_patients(self.table, path)
+        in_headers = not filled and path and not in_paths and self.headers_name_patients(path)
+        shared = [] if is_tying or in_paths or in_headers else self.shared_ids(path)
+        if whole := [str(each.column) for each in shared if not each.pattern]:
+            filled = whole
+            self.warn(f"Images share the ids in {format_list(whole)}, so those stand for patients.")
         if filled:
             # An id that joins too many images costs power; one that joins too few leaks.
             self.data["patient"] = min(filled, key=self.distinct_count)
@@ -165,16 +185,24 @@ class _Inferrer:
                 self.warn(
                     "Some rows name no patient. Fill them in, or set `skip: no_patient` under data."
                 )
-        elif path and paths_name_patients(self.table, path):
+        elif in_paths:
             self.data["patient"] = {"column": path, "pattern": headers.PATIENT_IN_PATH}
-        elif path and self.headers_name_patients(path):
+        elif in_headers:
             self.data["patient"] = {"dicom": PATIENT_HEADER}
+        elif shared:
+            self.data["patient"] = shared[0].model_dump(exclude_none=True)
+            self.warn("Images share a part of their name, so that part stands for the patient.")
         else:
             self.data["patient"] = NONE
             self.warn(
                 "No patient id was found. If a patient can have several images, set data.patient: "
                 "without it, useless encoders pass."
             )
+
+    def shared_ids(self, path: str | None) -> list[IdSource]:
+        found = discover_findings(self.table, self.settings)
+        taken = {self.data.get("reader"), *(each.column or name for name, each in found.items())}
+        return repeated_ids(self.table, path, taken)
 
     def distinct_count(self, column: str) -> float:
         """Count a column's values. A single one names nobody, so it counts as infinity."""
@@ -195,26 +223,72 @@ class _Inferrer:
                 continue
             if (self.table.cells[name] == "").any():
                 self.warn(
-                    f"Column {name!r} looks like a site, but has empty cells. "
+                    f"Column {quote(name)} looks like a site, but has empty cells. "
                     "To use it, add it to data.site and set `skip: no_site`."
                 )
             else:
                 self.data.setdefault("site", []).append(name)
 
+    def read(self, findings: dict[str, FindingSource]) -> dict[str, FindingLabels]:
+        columns = {name: self.table.column(f.column or name, name) for name, f in findings.items()}
+        return read_findings(self.table.cells, columns, findings, self.settings)
+
+    def find_separator(self) -> None:
+        """Propose a separator if cells that mention a class are made of known ones, or numbers."""
+        for name in self.columns_for(headers.CLASS):
+            cells = {token(cell) for cell in self.table.cells[name].unique()}
+            if any("|" in cell for cell in cells):
+                return
+            for mark in SEPARATORS:
+                lists = [cell.split(mark) for cell in cells if mark in cell]
+                parts = {part.strip() for each in lists for part in each}
+                are_known = parts <= cells and mark in ";,"
+                if parts and (are_known or (mark in "; " and all(map(str.isdecimal, parts)))):
+                    self.data["separator"] = mark
+                    self.warn(f"Cells of {quote(name)} are read as lists, parted by {mark!r}.")
+                    return
+
     def find_findings(self) -> None:
-        findings = discover_findings(self.table, DataSettings.model_validate(self.data))
-        self.config.findings = findings
+        self.config.findings = findings = discover_findings(self.table, self.settings)
         if not findings:
             self.warn(
                 "No finding was found. Add them under `findings`, with `column` and `values`."
             )
-        columns = {self.table.column(each.column or name, name) for name, each in findings.items()}
-        values = {token(cell) for column in columns for cell in self.table.cells[column].unique()}
-        if UNCERTAIN in values:
+        read = self.read(findings).values()
+        if self.table.path_column and any(each.count(Meaning.PARTIAL) for each in read):
+            self.data["separator"] = "|"  # a folder is one class, whatever words it shares
+        if marks := {token(mark): mark for each in read for mark in missing_marks(each)}:
+            self.data["unknown"] = list(marks.values())
+            shown = format_list(list(map(quote, marks.values())))
+            self.warn(
+                f"Labels of {shown} are read as unknown. If that is wrong, edit data.unknown."
+            )
+        columns = {each.column for each in read}
+        if any(token(cell) == UNCERTAIN for column in columns for cell in column.cells):
             self.data["uncertain"] = "ignore"
-        if "" in values and "blank" not in self.data:
+        if any(each.count(Meaning.BLANK) for each in read):
             self.data["blank"] = "ignore"
             self.warn(
                 "Some labels are empty, and are read as unknown. "
                 "If empty means absent, set data.blank to `negative`."
             )
+
+    def report_the_rest(self) -> None:
+        """Add what `validate` would say about the cells, and about what is left out."""
+        settings, table, read = self.settings, self.table, self.read(self.config.findings)
+        problems = [
+            text for name, each in read.items() for text in unreadable_cells(table, name, each)
+        ]
+        self.config.doubts += problems[:_MAX_PROBLEMS]
+        findings = {name: each.column.name for name, each in read.items()}
+        patient = settings.patient_source
+        if patient and patient.column:  # a layout spells it in its own way
+            patient = patient.model_copy(
+                update={"column": table.column(patient.column, "patients")}
+            )
+        columns = Columns(settings.path, patient, settings.site, settings.reader_column, findings)
+        # The rows are not merged here, so no count of cases is reported.
+        accounting = account_for(
+            table, columns, settings, read, {}, cases=len(table), from_all=True
+        )
+        self.config.doubts += accounting.notices()

@@ -45,6 +45,7 @@ _LAYOUTS = (
             "blank": "ignore",
         },
     ),
+    Layout("RSNA pneumonia", ("patientId", "x", "y", "width", "Target"), {"path": "patientId"}),
     Layout("VinDr", ("image_id", "rad_id"), {"path": "image_id"}),
 )
 

@@ -1,19 +1,19 @@
 """Find the columns that hold the paths, patients, sites and findings."""
 
-import logging
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.discovery import discover_findings
+from candor_registry.data.labels.patients import paths_name_patients, repeated_ids
+from candor_registry.data.labels.values import token
 from candor_registry.data.settings import ALL_FINDINGS, NONE, DataSettings, FindingSource, IdSource
+from candor_registry.data.tables.cells import BINARY
 from candor_registry.data.tables.table import Table, normalise_text
-from candor_registry.errors import DataError, bulleted, did_you_mean, format_list
-
-logger = logging.getLogger(__name__)
+from candor_registry.errors import DataError, bulleted, did_you_mean, excerpt, format_list, quote
 
 LEAKS = "and leaving patients out lets useless encoders pass."
 _SAMPLE_ROWS = 1000
@@ -42,11 +42,6 @@ def path_columns(table: Table) -> list[str]:
     ]
 
 
-def paths_name_patients(table: Table, column: str) -> bool:
-    sample = table.cells[column].head(_SAMPLE_ROWS)
-    return sum(bool(re.search(headers.PATIENT_IN_PATH, path)) for path in sample) > len(sample) / 2
-
-
 class _ColumnFinder:
     """Looks up columns and collects every problem, so that one run reports them all."""
 
@@ -69,39 +64,64 @@ class _ColumnFinder:
 
         if source.dicom not in keyword_dict:
             hint = did_you_mean(str(source.dicom), keyword_dict)
-            self.problems.append(f"{source.dicom!r}, for {role}, is not a DICOM keyword.{hint}")
+            self.problems.append(
+                f"{quote(source.dicom)}, for {role}, is not a DICOM keyword.{hint}"
+            )
         return source
 
     def path(self, *, required: bool) -> str | None:
         candidates = [self.settings.path] if self.settings.path else path_columns(self.table)
-        if len(candidates) == 1:
-            return self.named(candidates[0], "the images")
-        if required:
+        path = self.named(candidates[0], "the images") if len(candidates) == 1 else None
+        embedded = [
+            name
+            for name, cells in self.table.cells.head(_SAMPLE_ROWS).items()
+            if required and path in (None, name) and any(BINARY in cell for cell in cells)
+        ]
+        if embedded:
+            self.problems.append(
+                f"Column {quote(embedded[0])} holds binary content, and images within a table are "
+                "not read. Save them as files, and name the column of their paths with --path."
+            )
+        elif required and path is None:
             found = (
-                f"Several columns hold image paths ({format_list(candidates)})"
+                f"Several columns hold image paths ({format_list(list(map(excerpt, candidates)))})"
                 if candidates
                 else "No column holds image paths"
             )
             self.problems.append(f"{found}. Name the right one with --path or data.path.")
-        return None
+        return path
 
-    def patient(self, path: str | None) -> IdSource | None:
+    def patient(self, path: str | None, taken: Collection[str | None]) -> IdSource | None:
         if self.settings.patient is not None:
             source = self.settings.patient_source
             return self.source(source, "the patient") if source else None
-        suspects = [name for name in self.table.columns if headers.reads_as(headers.PATIENT, name)]
-        self.problems += [
-            f"Column {name!r} looks like a patient id, {LEAKS} "
-            f"Name it with --patient or data.patient, or set that to `{NONE}`."
-            for name in suspects
-        ]
-        is_usable = path and len(self.table.matching(path)) == 1
-        if not suspects and is_usable and paths_name_patients(self.table, str(path)):
-            self.problems.append(
-                f"The paths in {path!r} seem to name patients, {LEAKS} Set data.patient to "
-                f"{{column: {path}, pattern: '{headers.PATIENT_IN_PATH}'}}, or to `{NONE}`."
-            )
+        self.problems += self._unnamed_patients(path, taken)
         return None
+
+    def _unnamed_patients(self, path: str | None, taken: Collection[str | None]) -> list[str]:
+        def by_column(name: str | None, looks: str) -> str:
+            return (
+                f"Column {quote(name)} {looks}, {LEAKS} "
+                f"Name it with --patient or data.patient, or set that to `{NONE}`."
+            )
+
+        def by_pattern(column: str | None, pattern: str) -> str:
+            return (
+                f"The names in {quote(column)} seem to name patients, {LEAKS} Set data.patient to "
+                f"{{column: {as_yaml(excerpt(column))}, pattern: '{pattern}'}}, or to `{NONE}`."
+            )
+
+        table = self.table
+        if suspects := [name for name in table.columns if headers.reads_as(headers.PATIENT, name)]:
+            return [by_column(name, "looks like a patient id") for name in suspects]
+        if path and len(table.matching(path)) == 1 and paths_name_patients(table, path):
+            return [by_pattern(path, headers.PATIENT_IN_PATH)]
+        return [
+            by_pattern(each.column, each.pattern)
+            if each.pattern
+            else by_column(each.column, "holds an id that several images share, as a patient's do")
+            for each in repeated_ids(table, path, taken)
+        ]
 
     def _possible_findings(self) -> dict[str, FindingSource]:
         with suppress(DataError):
@@ -114,7 +134,7 @@ class _ColumnFinder:
             self.problems.append(
                 "No finding is named. Add --finding NAME or a `findings` list. "
                 + (
-                    f"These could be findings: {format_list(possible, 50)}. "
+                    f"These could be findings: {format_list(list(map(excerpt, possible)), 50)}. "
                     f"--finding {ALL_FINDINGS} takes every one."
                     if possible
                     else "No column holds just 1 and 0, so give each a `column` and `values`."
@@ -128,12 +148,22 @@ class _ColumnFinder:
             for name, source in findings.items()
         }
         self.problems += [
-            f"{name} is a value in column {source.column!r}. Give that finding "
+            f"{name} is a value in column {quote(source.column)}. Give that finding "
             f"`column` and `values`, or let `candor-registry init` write them."
             for name, source in possible_values
             if normalise_text(name) in lost
         ]
+        for name, source in findings.items():
+            self.problems += _faulty_definition(name, source)
         return columns
+
+
+def _faulty_definition(name: str, source: FindingSource) -> Iterator[str]:
+    positive = set(map(token, source.values or ()))
+    if source.negative and not positive:
+        yield f"Finding {name} has `negative`, so list its positive values under `values`."
+    if both := [excerpt(value) for value in source.negative or () if token(value) in positive]:
+        yield f"Finding {name} has {format_list(both)} in both `values` and `negative`. Keep one."
 
 
 def find_columns(
@@ -142,26 +172,13 @@ def find_columns(
     """Match the config to the table's columns. A `DataError` lists every mismatch."""
     finder = _ColumnFinder(table, settings)
     path, reader = finder.path(required=needs_path), settings.reader_column
-    columns = Columns(
-        path=path,
-        patient=finder.patient(path),
-        site=tuple(finder.source(source, "the site") for source in settings.site),
-        reader=finder.named(reader, "the reader") if reader else None,
-        findings=finder.findings(findings),
-    )
+    sites = tuple(finder.source(source, "the site") for source in settings.site)
+    reader = finder.named(reader, "the reader") if reader else None
+    labels = finder.findings(findings)
+    patient = finder.patient(path, {reader, *labels.values(), *(each.column for each in sites)})
+    columns = Columns(path, patient, sites, reader, labels)
     for name in settings.where:
         finder.named(name, "data.where")
     if finder.problems:
         raise DataError(bulleted(f"{table.file} cannot be used:", finder.problems))
     return columns
-
-
-def warn_of_unused_sites(table: Table, columns: Columns) -> None:
-    used = {*(source.column for source in columns.site), *columns.findings.values()}
-    for name, cells in table.cells.items():
-        if name not in used and headers.reads_as(headers.SITE, name) and cells.nunique() > 1:
-            logger.warning(
-                "Column %r looks like a site or view but is not used, so an encoder can pass by "
-                "telling its values apart. Add it with --site or data.site.",
-                name,
-            )

@@ -1,72 +1,145 @@
 """Discover the findings that a table holds: for `all`, for `init`, and for hints."""
 
+import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from statistics import median
 
 import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.labels import headers
-from candor_registry.data.labels.parsing import (
+from candor_registry.data.labels.parsing import LabelColumn
+from candor_registry.data.labels.values import (
+    NO,
     UNCERTAIN,
+    YES,
+    as_number,
     is_binary,
-    is_missing_mark,
+    is_list,
+    nested_values,
     token,
-    values_in,
 )
 from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
+from candor_registry.data.tables.cells import BINARY
 from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.errors import DataError
 
 Found = Iterator[tuple[str, FindingSource]]
 
-_OTHER_ROLES = (headers.PATIENT, headers.SITE, headers.READER, headers.NOT_A_FINDING)
+_OTHER_ROLES = (
+    headers.PATIENT,
+    headers.SITE,
+    headers.READER,
+    headers.NOT_A_FINDING,
+    headers.HEALTHY,
+)
 _TYPO_SHARE = 0.05
+_OTHER_WORDS = 5  # beside yes and no, such as "maybe"
+_GRADES = 10
+_CLASSES = 30
+_NAME_LENGTH = 60
+_SAMPLE_ROWS = 5_000
 
 
-def _odd_cells(cells: "pd.Series[str]") -> tuple[int, int]:
-    """Count the filled cells that are not 1, 0 or the like, and all the filled cells."""
-    counts = cells[cells != ""].value_counts()
-    return sum(int(n) for cell, n in counts.items() if not is_binary(str(cell))), int(counts.sum())
+def has_other_role(header: str) -> bool:
+    """Tell whether a header suggests something other than a finding, such as `sex` or `split`."""
+    return any(headers.reads_as(role, header) for role in _OTHER_ROLES)
 
 
-def _is_binary_column(cells: "pd.Series[str]") -> bool:
-    odd, filled = _odd_cells(cells)
-    if headers.reads_as(headers.CLASS, cells.name):
-        return filled > 0 and not odd
-    # A column with a few typos is still a finding, and must be refused, not passed over.
-    return filled > odd and odd <= max(1, filled * _TYPO_SHARE)
+def _labelled(column: LabelColumn) -> Counter[str]:
+    """Count the rows of each value, without the empty cells and marks such as NA."""
+    counts = Counter[str]()
+    for cell, count in zip(column.cells, column.counts.tolist(), strict=True):
+        if cell and not column.is_unlabelled(cell):
+            counts[token(cell)] += count
+    return counts
 
 
-def _classes(cells: "pd.Series[str]", separator: str) -> Found:
-    spellings: dict[str, str] = {}
-    for cell in sorted(cells.unique()):
-        for value in values_in(cell, separator):
+def _is_binary_column(column: LabelColumn) -> bool:
+    if not any(map(is_binary, column.cells)):
+        return False
+    counts = _labelled(column)
+    odd = Counter({value: count for value, count in counts.items() if not is_binary(value)})
+    if headers.reads_as(headers.CLASS, column.name):
+        # There, "positive" is the name of a class, and so of the finding.
+        return bool(counts) and not odd and counts.keys().isdisjoint(("positive", "pos"))
+    # A column with a few typos or other words is still a finding: refuse it, and do not skip it.
+    if counts.total() > odd.total() and odd.total() <= max(1, counts.total() * _TYPO_SHARE):
+        return True
+    has_both = not YES.isdisjoint(counts) and not NO.isdisjoint(counts)
+    only_words = all(math.isnan(as_number(value)) for value in odd)
+    return has_both and only_words and len(odd) <= _OTHER_WORDS and not _has_numbers_in_words(odd)
+
+
+def _has_numbers_in_words(values: Counter[str]) -> bool:
+    """Tell whether these are grades or counts, such as 4a or 2+."""
+    return any(value[:1].isdigit() for value in values)
+
+
+def _is_free_text(column: LabelColumn) -> bool:
+    lengths = [len(value) for values in column.values[:_SAMPLE_ROWS] for value in values]
+    return median(lengths or [0]) > _NAME_LENGTH or any(BINARY in cell for cell in column.cells)
+
+
+def _is_class_column(column: LabelColumn) -> bool:
+    if headers.reads_as(headers.CLASS, column.name):
+        return not _is_free_text(column)
+    return any("choices" in cell and nested_values(cell) for cell in column.cells[:_SAMPLE_ROWS])
+
+
+def could_be_finding(cells: "pd.Series[str]", settings: DataSettings) -> bool:
+    """Tell whether a column that `all` passes over has the look of labels, grades or classes."""
+    name = str(cells.name)
+    if has_other_role(name) or headers.reads_as(headers.METADATA, name):
+        return False
+    if headers.reads_as(headers.CLASS, name):
+        return True
+    column = LabelColumn(cells.iloc[:: max(1, len(cells) // _SAMPLE_ROWS)], settings)
+    if len(column.cells) <= _CLASSES:  # a rare value may be missing from the sample
+        column = LabelColumn(cells, settings)
+    counts = _labelled(column)
+    if len(counts) < 2:  # ticks among empty cells, or nothing but marks
+        return len(column.cells) > 1 or any(map(column.is_unlabelled, column.cells))
+    numbers = [number for value in counts if not math.isnan(number := as_number(value))]
+    if len(numbers) > len(counts) / 2:
+        are_shares = min(numbers) >= 0 and max(numbers) == 1
+        are_grades = all(each.is_integer() and abs(each) < 1000 for each in numbers)
+        return are_shares or (are_grades and len(numbers) <= _GRADES)
+    values = {token(value) for each in column.values for value in each}
+    has_lists = any(is_list(cell) or settings.separator in cell for cell in column.cells)
+    is_few = len(values) <= min(limits.FINDINGS if has_lists else _CLASSES, len(cells) / 2)
+    return is_few and not _is_free_text(column)
+
+
+def _classes(column: LabelColumn) -> Found:
+    spellings = {str(place): str(place) for place in range(column.one_hot_length)}
+    for _, values in () if spellings else sorted(zip(column.cells, column.values, strict=True)):
+        for value in values:
             spellings.setdefault(token(value), " ".join(value.split()))
     for key, value in sorted(spellings.items(), key=lambda item: (_number(item[0]), item[0])):
         is_healthy = headers.reads_as(headers.HEALTHY, value)
-        if key not in ("", UNCERTAIN) and not is_healthy and not is_missing_mark(value):
+        if key not in ("", UNCERTAIN) and not is_healthy and not column.is_unlabelled(value):
             is_word = any(map(str.isalpha, value))
-            name = value if is_word else f"{cells.name} {key}"
-            yield name, FindingSource(column=str(cells.name), values=(value if is_word else key,))
+            name = value if is_word else f"{column.name} {key}"
+            yield name, FindingSource(column=column.name, values=(value if is_word else key,))
 
 
 def _number(key: str) -> int:
     return int(key) if key.isdecimal() and len(key) < 10 else -1
 
 
-def _in_table(table: Table, taken: Collection[str], separator: str) -> Found:
-    free = [
-        cells
-        for name, cells in table.cells.items()
-        if normalise_text(str(name)) not in taken
-        and not any(headers.reads_as(role, name) for role in (*_OTHER_ROLES, headers.HEALTHY))
-    ]
-    for cells in free:
-        if _is_binary_column(cells):
-            yield str(cells.name), FindingSource()
-        elif headers.reads_as(headers.CLASS, cells.name):
-            yield from _classes(cells, separator)
+def _in_table(table: Table, settings: DataSettings) -> Found:
+    ids = (source.column for source in (settings.patient, *settings.site) if source)
+    taken = {normalise_text(name) for name in (settings.path, settings.reader, *ids) if name}
+    for name, cells in table.cells.items():
+        if normalise_text(str(name)) in taken or has_other_role(str(name)):
+            continue
+        column = LabelColumn(cells, settings)
+        if _is_binary_column(column):
+            yield column.name, FindingSource()
+        elif _is_class_column(column):
+            yield from _classes(column)
 
 
 def discover_findings(
@@ -75,11 +148,9 @@ def discover_findings(
     """Return a finding per 1/0 column and per value of a class column, or of ``column`` alone."""
     if column is not None:
         cells = table.cells[table.column(column, f"finding {ALL_FINDINGS}")]
-        found = list(_classes(cells, settings.separator))
+        found = list(_classes(LabelColumn(cells, settings)))
     else:
-        ids = (source.column for source in (settings.patient, *settings.site) if source)
-        roles = filter(None, (settings.path, settings.reader, *ids))
-        found = list(_in_table(table, {normalise_text(name) for name in roles}, settings.separator))
+        found = list(_in_table(table, settings))
     if len(found) > limits.FINDINGS:
         raise DataError(
             f"{table.file} yields {len(found):,} findings, and the limit is {limits.FINDINGS:,}. "

@@ -15,11 +15,36 @@ SITE = re.compile(
     r"(site|hospital|cent(er|re)|institution|clinic|scanner|manufacturer|device|view|projection)"
     r"(id|name|code|position)?|appa|frontallateral"
 )
+LIKE_A_SITE = re.compile(
+    rf"(source|acquisition|imaging|study|dicom)?({SITE.pattern}|vendor|facility|laboratory|lab"
+    r"|manufacturermodelname|scannermodel|stationname|camera|dataset|cohort|source|dataprovider"
+    r")(dicom)?"
+)
+"""Wider than `SITE`: enough to be pointed out, but not to be chosen by `init`."""
+GROUP = re.compile(
+    r"(lesion|record|study|series|exam(ination)?|accession|visit|encounter|admission|hadm|episode"
+    r"|case|slide|wsi|specimen|sample|biopsy|block|donor|eye|scan|volume|video|clip|group)"
+    rf"(instance|name)?({_ID})?"
+)
+"""What several images of one patient can have in common."""
+IMAGE = re.compile(
+    rf"(image|img|file|dicom|sopinstance|photo)(name|file|path|index|{_ID})?|path|id|name"
+)
+OTHER_ID = re.compile(
+    rf"(class|label|category|finding|diagnosis|disease|dx|icd\d*|split|fold|set|batch|project|task"
+    rf"|annotation|sopclass|transfersyntax|implementationclass|slice|frame|instance|tile|patch)({_ID})"
+)
+"""Ids that repeat without tying images to a patient."""
+METADATA = re.compile(
+    r".*(date|time|year|birth|spacing|width|height|modality|laterality|bodypart(examined)?|url)"
+    r"|race|ethnicity|side|eye|notes?|comments?|remarks?|masks?.*|[xywh](min|max)?|unnamed\d+"
+)
+"""Columns that `all` passes over without remark."""
 READER = re.compile(rf"(rad|radiologist|reader|rater|annotator|grader|observer)({_ID})?")
 BOX = re.compile(r"x|xmin|x1|bbox.*")
 CLASS = re.compile(
     r"(finding|class|disease)?(labels?|names?)(?<!^name)(?<!^names)|findings?|class(es)?|category"
-    r"|diagnos[ie]s|dx|diseases?|patholog(y|ies)|tags|target|level|severity|.*grade"
+    r"|diagnos[ie]s|dx|diseases?|patholog(y|ies)|tags|choices?|target|level|severity|.*grade"
 )
 NOT_A_FINDING = re.compile(
     r"(patient)?(sex|gender|age)|(fe)?male|pa?ediatric|.*split|fold|(is)?(train|val|valid|test)"
@@ -30,6 +55,15 @@ HEALTHY = re.compile(r"nofindings?|normal|healthy|none|negative")
 """As a header or as a class: the absence of every finding."""
 
 PATIENT_IN_PATH = r"(?i)(?<![a-z])(?:patient|subject|sub)[-_]?\d+"
+
+
+def ends_in_id(header: str) -> bool:
+    """Tell whether a header's last word is `id` or the like, which it is not in `thyroid`."""
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", header)
+    last = words[-1].lower() if words else ""
+    if reads_as(GROUP, header):
+        return bool(re.search(rf"({_ID})$", last))
+    return last in ("id", "uid", "uuid", "identifier")
 
 
 def reads_as(role: re.Pattern[str], header: object) -> bool:

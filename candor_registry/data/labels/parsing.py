@@ -1,116 +1,250 @@
-"""Read the text of a cell as positive, negative or unknown."""
+"""Read each cell of a finding's column as positive, negative or unknown, or say why it is none."""
 
-import ast
+import math
 import re
-import warnings
-from collections.abc import Collection
-from contextlib import suppress
-from functools import lru_cache
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from candor_registry.data.labels.values import (
+    NO,
+    UNCERTAIN,
+    YES,
+    as_number,
+    is_binary,
+    is_missing_mark,
+    is_quoted_list,
+    token,
+    values_in,
+    words_of,
+)
 from candor_registry.data.settings import DataSettings, FindingSource
-from candor_registry.data.tables.cells import per_value
-from candor_registry.data.tables.table import normalise_text
-
-POSITIVE, NEGATIVE, UNKNOWN = "positive", "negative", "unknown"
-LABELS = (POSITIVE, NEGATIVE, UNKNOWN)
-BLANK = ""  # an empty cell that no setting decides
-UNCERTAIN = "-1"
-_WORDS = dict.fromkeys(("1", "true", "yes"), POSITIVE)
-_WORDS |= dict.fromkeys(("0", "false", "no"), NEGATIVE)
-_CHOICES = {"ignore": UNKNOWN, "positive": POSITIVE, "negative": NEGATIVE, None: BLANK}
-_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)([.,]0+)?")
-# In a class column these may mean "not graded" as well as "another class".
-_MISSING_MARK = re.compile(r"n[/.]?a\.?|<na>|nan|null|\\n|[-?.\N{EN DASH}\N{EM DASH}]+|#.*[!?a]")
-_LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,;|\s][^,;|]*""")
-# Every finding in a list column asks about the same cells.
-_cached = lru_cache(maxsize=1 << 17)
+from candor_registry.metric.inputs import Floats, Integers
 
 
-def token(text: str) -> str:
-    """Return the form in which values are compared, so that ``3.0`` is ``3``."""
-    plain = normalise_text(text).replace("\N{MINUS SIGN}", "-")
-    number = _WHOLE_NUMBER.fullmatch(plain)
-    return number[1] if number else plain
+class Meaning(IntEnum):
+    """What a cell says about a finding. All but the first three stop the run."""
+
+    POSITIVE = 0
+    NEGATIVE = 1
+    UNKNOWN = 2
+    BLANK = 3  # empty, and data.blank does not say what that means
+    MARK = 4  # such as NA, and not listed in data.unknown
+    PARTIAL = 5  # has a positive value as a word, but not as one of its values
+    UNREADABLE = 6
 
 
-def is_binary(cell: str) -> bool:
-    return token(cell) in (*_WORDS, UNCERTAIN)
+LABELS = (Meaning.POSITIVE, Meaning.NEGATIVE, Meaning.UNKNOWN)
+_CHOICES = {
+    "ignore": Meaning.UNKNOWN,
+    "positive": Meaning.POSITIVE,
+    "negative": Meaning.NEGATIVE,
+    None: Meaning.BLANK,
+}
+_LIST_MARKS = re.compile(r"[,;|\r\n]")
+_ONE_HOT_SHARE = 0.9
 
 
-def is_missing_mark(cell: str) -> bool:
-    return bool(_MISSING_MARK.fullmatch(token(cell)))
+@dataclass(frozen=True, eq=False)
+class FindingLabels:
+    """How one finding's column was read. ``meanings`` has an item per distinct cell."""
+
+    column: "LabelColumn"
+    source: FindingSource
+    meanings: NDArray[np.int8]
+    partial_rows: int = 0  # rows that have a positive value as a word, and are not positive
+
+    @property
+    def by_row(self) -> NDArray[np.int8]:
+        return self.meanings[self.column.codes]
+
+    def as_floats(self) -> Floats:
+        """Return 1, 0 or NaN for each row."""
+        return np.array([1.0, 0.0, *[np.nan] * (len(Meaning) - 2)])[self.by_row]
+
+    def cells_that_are(self, meaning: Meaning, limit: int | None = None) -> dict[str, int]:
+        """Return the cells with this meaning and their numbers of rows, commonest first."""
+        places = np.flatnonzero(self.meanings == meaning)
+        places = places[np.argsort(-self.column.counts[places], kind="stable")][:limit]
+        return {self.column.cells[place]: int(self.column.counts[place]) for place in places}
+
+    def count(self, meaning: Meaning) -> int:
+        return int(self.column.counts[self.meanings == meaning].sum())
 
 
-def _is_list(cell: str) -> bool:
-    return cell.startswith("[") and cell.endswith("]")
+class LabelColumn:
+    """A column of labels. Each distinct cell is parsed once, however many findings it serves."""
 
+    def __init__(self, cells: "pd.Series[str]", settings: DataSettings) -> None:
+        self.name, self.settings = str(cells.name), settings
+        codes, distinct = pd.factorize(cells.to_numpy())
+        self.codes = codes.astype(np.min_scalar_type(len(distinct)))
+        self.cells: list[str] = list(distinct)
+        self.counts: Integers = np.bincount(codes)
+        self._unknown = frozenset(map(token, settings.unknown))
 
-def _unquoted(item: str) -> str:
-    if len(item) < 2 or item[0] not in "'\"" or item[-1] != item[0]:
-        return item
-    if "\\" in item:
-        with warnings.catch_warnings(action="ignore"), suppress(ValueError, SyntaxError):
-            return str(ast.literal_eval(item))
-    return item[1:-1]
+    @cached_property
+    def values(self) -> list[list[str]]:
+        """Each distinct cell's values, as spelt."""
+        return [values_in(cell, self.settings.separator) for cell in self.cells]
 
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """The cells that hold each value, whole or as an item of their list."""
+        places = defaultdict(list)
+        for place, cell in enumerate(self.cells):
+            for each in {token(cell), *map(token, self.values[place])}:
+                places[each].append(place)
+        return dict(places)
 
-def values_in(cell: str, separator: str) -> list[str]:
-    """Split a cell such as ``3``, ``Edema|Mass`` or ``['a', 'b']`` into its values, as spelt."""
-    if not _is_list(cell):
-        return [part.strip() for part in cell.split(separator)]
-    # Not read as Python, which would join the items of numpy's ['a' 'b'] into one.
-    items = _LIST_ITEM.findall(cell[1:-1])
-    if len(items) == 1 and re.fullmatch(r"[-\d.\s]+", items[0]):
-        return list(items[0].split())
-    return [_unquoted(item.strip()).strip() for item in items]
+    @cached_property
+    def one_hot_length(self) -> int:
+        """The length of the cells' lists if they have a 1 or 0 for each class, or else 0."""
+        lengths, distinct = Counter[int](), 0
+        for cell, values, count in zip(self.cells, self.values, self.counts, strict=True):
+            if cell and not self.is_unlabelled(cell):
+                is_hot = all(not v or is_binary(v) or self.is_unlabelled(v) for v in values)
+                lengths[len(values) if is_hot else 0] += count
+                distinct += is_hot and len(values) > 1
+        length, rows = lengths.most_common(1)[0] if lengths else (0, 0)
+        is_usual = rows >= _ONE_HOT_SHARE * lengths.total()
+        return length if length > 1 and distinct > 1 and is_usual else 0
 
+    def is_unlabelled(self, value: str) -> bool:
+        """Tell whether a value is listed in ``data.unknown``, or is a mark that could be."""
+        return token(value) in self._unknown or is_missing_mark(value)
 
-@_cached
-def _tokens_of(cell: str, separator: str) -> frozenset[str]:
-    return frozenset(map(token, [cell, *values_in(cell, separator)]))
+    def absent(self, values: Iterable[str]) -> list[str]:
+        """Return those of the values that no cell holds."""
+        present = set(map(str, range(self.one_hot_length))) or self._places
+        return [value for value in values if token(value) not in present]
 
+    def read(self, source: FindingSource) -> FindingLabels:
+        """Read the column for one finding."""
+        wanted = {token(value) for value in source.values or ()}
+        if wanted and not self.one_hot_length:
+            return self._read_classes(source, wanted)
+        if wanted:
+            places = [int(each) for each in wanted - set(self.absent(wanted))]
+            meanings = [self._one_hot(cell, places) for cell in range(len(self.cells))]
+        else:
+            meanings = [self._binary(cell) for cell in self.cells]
+        return FindingLabels(self, source, np.array(meanings, np.int8))
 
-@_cached
-def _tokens_if_split_otherwise(cell: str) -> frozenset[str]:
-    if _is_list(cell) and cell[1] in "'\"":
-        return frozenset()
-    parts = [*re.split(r"[,;|\r\n]", cell), *re.split(r"[,;|\r\n/+&]", cell)]
-    return frozenset(token(part.strip("[]{}()'\" .?*")) for part in parts)
+    def _binary(self, cell: str) -> Meaning:
+        key = token(cell)
+        if not cell:
+            return _CHOICES[self.settings.blank]
+        if key in self._unknown:
+            return Meaning.UNKNOWN
+        if key == UNCERTAIN:
+            return _CHOICES[self.settings.uncertain]
+        if key in YES or key in NO:
+            return Meaning.POSITIVE if key in YES else Meaning.NEGATIVE
+        return Meaning.MARK if is_missing_mark(cell) else Meaning.UNREADABLE
 
+    def _one_hot(self, place: int, wanted: Collection[int]) -> Meaning:
+        cell, items = self.cells[place], self.values[place]
+        if len(items) != self.one_hot_length:
+            return Meaning.UNREADABLE if is_binary(cell) else self._binary(cell)
+        found = {self._binary(items[each]) for each in wanted}
+        return (
+            Meaning.POSITIVE if Meaning.POSITIVE in found else max(found, default=Meaning.NEGATIVE)
+        )
 
-def _class_label(cell: str, wanted: Collection[str], settings: DataSettings) -> str | None:
-    tokens = _tokens_of(cell, settings.separator)
-    if not tokens.isdisjoint(wanted):
-        return POSITIVE
-    if tokens == {UNCERTAIN}:
-        return _CHOICES[settings.uncertain]
-    if all(map(_MISSING_MARK.fullmatch, tokens)):
-        return None
-    settled = "separator" in settings.model_fields_set
-    return NEGATIVE if settled or _tokens_if_split_otherwise(cell).isdisjoint(wanted) else None
+    @cached_property
+    def _if_not_positive(self) -> NDArray[np.int8]:
+        """What each cell of classes means for a finding whose values it does not hold."""
+
+        def meaning(cell: str, values: list[str]) -> Meaning:
+            tokens = set(map(token, values)) - {""}
+            if not cell:
+                return _CHOICES[self.settings.blank]
+            if token(cell) in self._unknown or tokens & self._unknown:
+                return Meaning.UNKNOWN
+            if token(cell) == UNCERTAIN:
+                return _CHOICES[self.settings.uncertain]
+            is_mark = is_missing_mark(cell) or (tokens and all(map(is_missing_mark, tokens)))
+            return Meaning.MARK if is_mark else Meaning.NEGATIVE
+
+        return np.array(list(map(meaning, self.cells, self.values)), np.int8)
+
+    @cached_property
+    def _words(self) -> dict[int, str]:
+        """The words of the cells that could be lists in a form that was not split."""
+        return {
+            place: words_of(cell)
+            for place, cell in enumerate(self.cells)
+            if not is_quoted_list(cell) and ("," in cell or math.isnan(as_number(cell)))
+        }
+
+    def _holding(self, tokens: Iterable[str]) -> list[int]:
+        return [place for each in tokens for place in self._places.get(each, ())]
+
+    def _read_classes(self, source: FindingSource, wanted: set[str]) -> FindingLabels:
+        meanings = self._if_not_positive.copy()
+        if source.negative:
+            self._keep_only_negatives(meanings, {token(value) for value in source.negative})
+        meanings[self._holding(wanted)] = Meaning.POSITIVE
+        # Under `negative`, a cell that is listed there is settled, and any other is left out.
+        doubted = Meaning.UNKNOWN if source.negative else Meaning.NEGATIVE
+        partial = [
+            place
+            for phrase in set(map(words_of, wanted)) - {words_of("")}
+            for place, words in self._words.items()
+            if phrase in words and meanings[place] == doubted
+        ]
+        unsettled = [] if source.negative else [p for p in partial if not self._settled(p, wanted)]
+        meanings[unsettled] = Meaning.PARTIAL
+        rows = int(self.counts[list(set(partial) - set(unsettled))].sum())
+        return FindingLabels(self, source, meanings, rows)
+
+    def _keep_only_negatives(self, meanings: NDArray[np.int8], negative: set[str]) -> None:
+        is_set = np.zeros(len(meanings), dtype=bool)  # by data.blank or data.uncertain
+        is_set[[p for p, cell in enumerate(self.cells) if token(cell) in ("", UNCERTAIN)]] = True
+        meanings[~is_set | (meanings == Meaning.BLANK)] = Meaning.UNKNOWN
+        for place in self._holding(negative):
+            tokens = set(map(token, self.values[place])) - {""}
+            if token(self.cells[place]) in negative or tokens <= negative:
+                meanings[place] = Meaning.NEGATIVE
+
+    def _settled(self, place: int, wanted: Collection[str]) -> bool:
+        """Tell whether ``data.separator`` shows that a cell's mention of a value is not a label."""
+        separator = self.settings.separator
+        if "separator" not in self.settings.model_fields_set:
+            return False
+        if any(separator in value for value in wanted) and separator in self.cells[place]:
+            return False  # splitting has cut the value in two
+        for value in self.values[place] if self._is_split else ():
+            parts = {token(part) for part in _LIST_MARKS.split(value)} - {""}
+            if len(parts) > 1 and not parts.isdisjoint(wanted) and parts <= self._places.keys():
+                return False  # known values, joined by a second separator
+        return True
+
+    @cached_property
+    def _is_split(self) -> bool:
+        return any(len(values) > 1 for values in self.values)
 
 
 def read_labels(
     cells: "pd.Series[str]", source: FindingSource, settings: DataSettings
-) -> "pd.Series[str]":
-    """Return one of `LABELS` per cell. A cell that cannot be read keeps its text, in quotes."""
-    wanted = {token(value) for value in source.values or ()}
-    words = {**_WORDS, UNCERTAIN: _CHOICES[settings.uncertain]}
-
-    def label(cell: str) -> str:
-        if not cell:
-            return _CHOICES[settings.blank]
-        found = _class_label(cell, wanted, settings) if wanted else words.get(token(cell))
-        return found or repr(cell[:40])
-
-    return pd.Series(per_value(cells, label), dtype=object, name=cells.name)
+) -> FindingLabels:
+    """Read a column for one finding. For several, use `read_findings`."""
+    return LabelColumn(cells, settings).read(source)
 
 
-def absent_values(cells: "pd.Series[str]", source: FindingSource, separator: str) -> list[str]:
-    """Return the finding's values that no cell holds."""
-    if not source.values:
-        return []
-    present = set[str]().union(*(_tokens_of(cell, separator) for cell in cells.unique()))
-    return [value for value in source.values if token(value) not in present]
+def read_findings(
+    cells: pd.DataFrame,
+    columns: Mapping[str, str],
+    findings: Mapping[str, FindingSource],
+    settings: DataSettings,
+) -> dict[str, FindingLabels]:
+    """Read each finding from the column that ``columns`` gives under its name."""
+    parsed = {column: LabelColumn(cells[column], settings) for column in set(columns.values())}
+    return {name: parsed[columns[name]].read(source) for name, source in findings.items()}

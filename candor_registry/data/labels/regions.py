@@ -2,7 +2,6 @@
 
 import logging
 import math
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -16,11 +15,12 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.image_files import ImageFile, load_image
 from candor_registry.data.labels.columns import path_columns
+from candor_registry.data.labels.values import as_number
 from candor_registry.data.settings import NONE
 from candor_registry.data.sources.local import as_written
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table, name_rows, normalise_text, read_table
-from candor_registry.errors import DataError, bulleted, format_list, pluralise
+from candor_registry.errors import DataError, bulleted, excerpt, format_list, pluralise, quote
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,6 @@ _FINDING = "{finding}"
 _DEFAULT_MASKS = f"mask_{_FINDING}"
 _BOX_COLUMNS = ("x", "y", "w", "h")
 _OVERHANG = 0.05
-_ONE_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ class _ImagesByName:
 
 def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> None:
     settings = dataset.settings
-    table = filtered(open_table(settings), settings.where)
+    table = filtered(open_table(settings), settings)
     wanted = {name: (settings.masks or _DEFAULT_MASKS).replace(_FINDING, name) for name in regions}
     columns = {
         name: table.column(c, "data.masks") for name, c in wanted.items() if table.matching(c)
@@ -131,7 +130,7 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
     if settings.masks and not columns:
         raise DataError(
             f"{table.file} has no column {format_list(list(dict.fromkeys(wanted.values())), 3)}, "
-            f"which data.masks asks for. Its columns are: {format_list(table.columns, 30)}."
+            f"which data.masks asks for. Its columns are: {format_list(list(map(excerpt, table.columns)), 30)}."
         )
     for finding, column in columns.items():
         logger.info("The masks of %s are in column %s.", finding, column)
@@ -140,14 +139,6 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
             if mask and (image := images.exact.get(as_written(name))) is not None:
                 path = Path(as_written(mask, settings.images or table.folder))
                 regions[finding][image].masks[int(row)] = path
-
-
-def _number(text: str) -> float:
-    """Read a number, or return NaN. 1,024 could be read in two ways, so it is not read."""
-    try:
-        return float(text.replace(",", ".") if _ONE_DECIMAL_COMMA.fullmatch(text) else text)
-    except ValueError:
-        return math.nan
 
 
 def _box_table(file: Path, path_column: str | None) -> tuple[Table, list[str]]:
@@ -175,9 +166,9 @@ def _add_boxes(
         if not any(cells):
             continue
         if normalise_text(finding) not in findings:
-            others.add(repr(finding))
+            others.add(quote(finding))
             continue
-        box, matches = tuple(map(_number, cells)), images.matches(name)
+        box, matches = tuple(map(as_number, cells)), images.matches(name)
         if not all(map(math.isfinite, box)):
             problems["x, y, w and h must be plain numbers, such as 1024 or 88.5"].append(row)
         elif min(box[2:]) < 0:

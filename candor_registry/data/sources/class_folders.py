@@ -1,7 +1,7 @@
 """Read a folder per class as a table. Folders such as `train` and `test` may lie above them."""
 
-import logging
-from collections import Counter
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +9,9 @@ import pandas as pd
 from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES, is_dicom
 from candor_registry.data.sources.local import walk
-from candor_registry.errors import DataError, format_list
-
-logger = logging.getLogger(__name__)
+from candor_registry.data.sources.masks import find_masks, is_mask_folder
+from candor_registry.data.tables.unread import CLUTTER, MASKS, NOT_IMAGES, Unread
+from candor_registry.errors import DataError, format_list, quote
 
 IMAGE_COLUMN = "path"
 _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "testing"}
@@ -30,22 +30,18 @@ def _is_image(path: Path) -> bool:
         return True  # so that it is listed with the images that cannot be read
 
 
-def folder_cells(folder: Path) -> pd.DataFrame:
-    """Return a row per image, with its path, its class, and its split if there are splits."""
+def folder_cells(folder: Path) -> tuple[pd.DataFrame, Unread]:
+    """Return a row per image, with its path, class and any split, and the files left out."""
     images: list[tuple[str, ...]] = []
-    others: Counter[str] = Counter()
+    others = defaultdict(list)
     for path in walk(folder):
         parts = path.relative_to(folder).parts
         if _is_image(path):
             images.append(parts)
             limits.check_shape(folder, len(images), 1)
-        elif len(parts) > 1 and path.suffix.lower() not in _CLUTTER:
-            others[path.suffix.lower() or "no suffix"] += 1
-    if others:
-        kinds = [f"{count:,} with {suffix}" for suffix, count in others.most_common()]
-        logger.warning(
-            "Files in %s that are not images are left out: %s.", folder, format_list(kinds)
-        )
+        else:
+            could_be_a_case = len(parts) > 1 and path.suffix.lower() not in _CLUTTER
+            others[NOT_IMAGES if could_be_a_case else CLUTTER].append("/".join(parts))
     images.sort()
     has_splits = all(parts[0].casefold() in _SPLITS for parts in images)
     names = ["split", "class"] if has_splits else ["class"]
@@ -59,5 +55,31 @@ def folder_cells(folder: Path) -> pd.DataFrame:
             f"{folder} needs a folder of images for each of two or more classes. "
             "Or name a label file."
         )
+    masks = _masks(folder, images, depth=len(names))
     rows = [("/".join(parts), *parts[: len(names)]) for parts in images]
-    return pd.DataFrame(rows, range(1, len(rows) + 1), [IMAGE_COLUMN, *names], dtype=object)
+    rows = [row for row in rows if row[0] not in masks]
+    cells = pd.DataFrame(rows, range(1, len(rows) + 1), [IMAGE_COLUMN, *names], dtype=object)
+    left_out = {MASKS: list(masks), **others}
+    return cells, Unread(files={why: sorted(files) for why, files in left_out.items() if files})
+
+
+def _masks(folder: Path, images: list[tuple[str, ...]], depth: int) -> set[str]:
+    """Return the paths of the masks among the images, whose classes lie ``depth`` folders down."""
+    by_class = defaultdict(list)
+    for parts in images:
+        by_class[parts[:depth]].append("/".join(parts[depth:]))
+    for top, names in by_class.items():
+        if is_mask_folder(top[-1]) and not re.match(r"(?i)(with|without|no|non)[-_ ]", top[-1]):
+            scans = {Path(parts[-1]).stem for parts in images if parts[:depth] != top}
+            stems = (Path(name).stem for name in names)
+            paired = sum(stem in scans or stem.rpartition("_")[0] in scans for stem in stems)
+            if paired > len(names) / 2:
+                raise DataError(
+                    f"The folder {quote(top[-1])} in {folder} holds masks of the other images, "
+                    "and is not a class. Move it out, or name a label file."
+                )
+    return {
+        "/".join((*top, name))
+        for top, names in by_class.items()
+        for name in find_masks(folder.joinpath(*top), names)
+    }

@@ -1,12 +1,14 @@
 """List each row's image, patient and sites, and drop the rows that the user chose to skip."""
 
-import re
+import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import regex
 from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker
@@ -16,8 +18,11 @@ from candor_registry.data.settings import DataSettings, IdSource, Skip
 from candor_registry.data.sources.local import as_written
 from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.table import Table, normalise_text
+from candor_registry.errors import DataError, excerpt, first_line
 
 PATIENT_HEADER = "PatientID"
+_PATTERN_SECONDS = 2.0
+_PATTERN_SECONDS_PER_ROW = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +64,35 @@ class Listing:
         )
 
 
-def _ids(source: IdSource, table: Table, files: list[ImageFile] | None) -> Ids:
-    def part(text: str) -> str:
-        if not source.pattern:
-            return normalise_text(text)
-        match = re.search(source.pattern, text.replace("\\", "/"))
-        return normalise_text(match[match.re.groups] or "") if match else ""
+def _id_reader(pattern: str | None) -> Callable[[str], str]:
+    """Return the function that takes an id from a text. A pattern has a time limit for all rows."""
+    if not pattern:
+        return normalise_text
+    shown = f"The pattern '{excerpt(pattern, 200)}'"
+    try:
+        compiled = regex.compile(pattern, regex.VERSION0)  # the syntax of `re`, with a timeout
+    except regex.error as error:
+        raise DataError(f"{shown} cannot be used ({first_line(error)}). Rewrite it.") from error
+    start, earned = time.process_time(), _PATTERN_SECONDS
 
+    def part(text: str) -> str:
+        nonlocal earned
+        earned += _PATTERN_SECONDS_PER_ROW
+        left = max(earned - (time.process_time() - start), 0)
+        try:
+            match = compiled.search(text.replace("\\", "/"), timeout=min(left, _PATTERN_SECONDS))
+        except TimeoutError:
+            raise DataError(
+                f"{shown} takes too long to match. A repeat within a repeat, such as (\\w+_?)+, "
+                "tries every way to split the text. Write it with one repeat, such as \\w+."
+            ) from None
+        return normalise_text(match[compiled.groups] or "") if match else ""
+
+    return part
+
+
+def _ids(source: IdSource, table: Table, files: list[ImageFile] | None) -> Ids:
+    part = _id_reader(source.pattern)
     if source.column:
         return Ids(source, per_value(table.cells[source.column], part))
     values = [

@@ -4,11 +4,17 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+import pandas as pd
+
 from candor_registry._utils.text_encoding import encodings_of
-from candor_registry.data.tables.cells import SAMPLE_ROWS, Row
+from candor_registry.data import limits
+from candor_registry.data.tables.cells import Row, from_rows
+from candor_registry.data.tables.header_row import SAMPLE_ROWS
+from candor_registry.data.tables.unread import Unread
 from candor_registry.errors import DataError
 
 _DELIMITERS = ",;\t|"
@@ -38,7 +44,17 @@ def _reader(text: bytes, delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
-def delimited_rows(file: Path, text: bytes) -> Iterator[Row]:
+def delimited_cells(file: Path, text: bytes) -> tuple[pd.DataFrame, Unread]:
+    """Read UTF-8 text whose cells are parted by commas, semicolons, tabs or bars."""
+    count = 0
+    if max(text.count(b"\n"), text.count(b"\r")) > limits.ROWS:
+        with suppress(csv.Error):  # the reading below says where
+            delimiter, body = _find_delimiter(text)
+            count = sum(map(any, islice(_reader(body, delimiter), limits.ROWS + SAMPLE_ROWS)))
+    return from_rows(file, _rows(file, text), count=count)
+
+
+def _rows(file: Path, text: bytes) -> Iterator[Row]:
     number = 0
     try:
         delimiter, text = _find_delimiter(text)

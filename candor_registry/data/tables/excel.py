@@ -12,13 +12,14 @@ import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.tables.cells import Row, as_text, from_rows
-from candor_registry.errors import DataError, first_line, format_list
+from candor_registry.data.tables.unread import Unread
+from candor_registry.errors import DataError, excerpt, first_line, format_list
 
 _MERGED = re.compile(rb"<(?:\w+:)?mergeCell ref=\"([A-Z0-9:]+)\"")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >]")
 
 
-def workbook_cells(file: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
+def workbook_cells(file: Path, raw: bytes, sheet: str | None) -> tuple[pd.DataFrame, Unread]:
     try:
         with zipfile.ZipFile(io.BytesIO(raw)) as archive, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles, not values
@@ -30,7 +31,7 @@ def workbook_cells(file: Path, raw: bytes, sheet: str | None) -> pd.DataFrame:
     except Exception as error:  # a damaged workbook fails in many ways
         raise DataError(
             f"{file} is not a readable .xlsx workbook ({first_line(error)}). "
-            "Unpack it if it is an archive, or save it as CSV."
+            "Save it again, or as CSV."
         ) from error
 
 
@@ -51,40 +52,56 @@ def _choose(file: Path, sheets: dict[str, Any], name: str | None) -> str:
         found = [
             title
             for title, sheet in sheets.items()
-            if sheet.sheet_state == "visible" and any(map(any, sheet.values))
+            if sheet.sheet_state == "visible"
+            and any(cell["value"] for row in _stored_cells(sheet) for cell in row)
         ]
     if len(found) != 1:
         raise DataError(
-            f"{file} has the sheets {format_list(list(sheets))}. "
+            f"{file} has the sheets {format_list(list(map(excerpt, sheets)))}. "
             "Name the one with the labels as `sheet` in candor.yaml."
         )
     return found[0]
 
 
 def _rows(file: Path, raw: bytes, archive: zipfile.ZipFile, name: str | None) -> Iterator[Row]:
+    from openpyxl.utils import get_column_letter
+
     sheets = _sheets(raw, formulas=False)
     title = _choose(file, sheets, name)
     # The streaming reader tells neither of merged cells nor of formulas that were never computed,
     # and would give both as empty cells.
     markup = _sheet_markup(archive, sheets[title])
     merged = _merged_down(markup)
-    formulas = _sheets(raw, formulas=True)[title].values if _FORMULA.search(markup) else iter(())
+    has_formulas = _FORMULA.search(markup)
+    formulas = _stored_cells(_sheets(raw, formulas=True)[title]) if has_formulas else iter(())
     carried: dict[int, tuple[int, str]] = {}
-    for number, cells in enumerate(sheets[title].iter_rows(), start=1):
-        row = [as_text(cell.value) for cell in cells]
+    for number, cells in enumerate(_stored_cells(sheets[title]), start=1):
+        texts = {cell["column"]: as_text(cell["value"]) for cell in cells}
+        width = max((column for column, text in texts.items() if text.strip()), default=0)
+        row = [texts.get(column, "") for column in range(1, width + 1)]
         for cell, formula in zip(cells, next(formulas, ()), strict=False):
-            if formula is not None and cell.value is None and cell.data_type == "n":
+            if formula["value"] is not None and cell["value"] is None and cell["data_type"] == "n":
                 raise DataError(
-                    f"{file}: the formula in cell {cell.coordinate} has no stored result. "
-                    "Open the file in a spreadsheet and save it."
+                    f"{file}: the formula in cell {get_column_letter(cell['column'])}{number} has "
+                    "no stored result. Open the file in a spreadsheet and save it."
                 )
         for column, last in merged.get(number, ()):
             carried[column] = last, row[column] if column < len(row) else ""
         for column, (last, text) in carried.items():
-            if number <= last and any(row):
+            if number <= last and text and row:
                 row += [""] * (column + 1 - len(row))
                 row[column] = text
         yield number, row
+
+
+def _stored_cells(sheet: Any) -> Iterator[list[dict[str, Any]]]:
+    """Yield the cells that each row stores, with their ``column``, ``value`` and ``data_type``.
+
+    openpyxl has no public way to do so. It pads a row up to its last formatted cell, which can
+    make 16,384 cells of one.
+    """
+    sheet._get_row = lambda cells, *_, **__: cells
+    yield from sheet.iter_rows()
 
 
 def _sheet_markup(archive: zipfile.ZipFile, sheet: Any) -> bytes:

@@ -1,5 +1,6 @@
 """Read a JSON Lines file as text cells."""
 
+import io
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -10,14 +11,14 @@ import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.tables.cells import as_text, from_columns, stripped
-from candor_registry.errors import DataError
+from candor_registry.errors import DataError, quote
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     record = {key.strip(): value for key, value in pairs}
     if len(record) < len(pairs):
         repeated = Counter(key.strip() for key, _ in pairs).most_common(1)[0][0]
-        raise ValueError(f"{repeated[:60]!r} is given twice")
+        raise ValueError(f"{quote(repeated)} is given twice")
     return record
 
 
@@ -41,6 +42,8 @@ def _records(file: Path, text: bytes) -> Iterator[tuple[int, dict[str, str]]]:
 
 def json_lines_cells(file: Path, text: bytes) -> pd.DataFrame:
     """Read a row from each line, under the line's number. A key that it lacks is an empty cell."""
+    if text.count(b"\n") >= limits.ROWS:
+        limits.check_shape(file, sum(not line.isspace() for line in io.BytesIO(text)), 1)
     rows: list[int] = []
     columns: dict[str, list[str]] = {}
     for number, record in _records(file, text):

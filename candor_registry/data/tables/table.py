@@ -15,16 +15,19 @@ from numpy.typing import NDArray
 
 from candor_registry.data import limits
 from candor_registry.data.sources import class_folders, npz
-from candor_registry.data.tables.cells import from_rows
-from candor_registry.data.tables.delimited import as_utf8, delimited_rows
+from candor_registry.data.tables.archive import unzipped
+from candor_registry.data.tables.delimited import as_utf8, delimited_cells
 from candor_registry.data.tables.excel import workbook_cells
+from candor_registry.data.tables.header_row import SAMPLE_ROWS, is_data, repeated_header_rows
 from candor_registry.data.tables.json_lines import json_lines_cells
 from candor_registry.data.tables.parquet import parquet_cells
-from candor_registry.errors import DataError, did_you_mean, format_list
+from candor_registry.data.tables.unread import Unread
+from candor_registry.errors import DataError, did_you_mean, excerpt, format_list, quote
 from candor_registry.metric.inputs import Integers
 
 Positions = Sequence[int] | NDArray[Any]
 
+_ZIP = b"PK\x03\x04"
 _INVISIBLE = re.compile("[\x00-\x08\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 
 
@@ -53,6 +56,8 @@ class Table:
     """For a column from another table, that file and each cell's row in it."""
     left_out: Mapping[str, Integers] = field(default_factory=dict)
     """The numbers of the rows that were dropped, by the setting that dropped them."""
+    added_rows: int = 0  # by joins that gave a row several partners
+    unread: Unread = field(default_factory=Unread)
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -77,12 +82,12 @@ class Table:
         """Return the one header that ``name`` means, or raise an error that names its ``role``."""
         matches = self.matching(name)
         if len(matches) > 1:
-            raise DataError(f"{len(matches)} columns are called {name!r}. Rename all but one.")
+            raise DataError(f"{len(matches)} columns are called {quote(name)}. Rename all but one.")
         if not matches:
             hint = did_you_mean(name, self.columns)
-            shown = [column[:80] for column in self.columns]
+            shown = [excerpt(column, 80) for column in self.columns]
             raise DataError(
-                f"There is no column {name!r} for {role}."
+                f"There is no column {quote(name)} for {role}."
                 + (hint or f" The columns are: {format_list(shown, 30)}.")
             )
         return matches[0]
@@ -108,31 +113,48 @@ class Table:
         return replace(self.take(~dropped), left_out={**self.left_out, setting: rows})
 
 
-def read_table(file: Path, sheet: str | None = None) -> Table:
-    """Read CSV, Excel, Parquet, JSON Lines, a .npz or a folder per class."""
-    path_column = None
+def read_table(file: Path, sheet: str | None = None, *, needs_header: bool = True) -> Table:
+    """Read CSV, Excel, Parquet, JSON Lines, a .npz or a folder per class.
+
+    Without ``needs_header``, a first row that looks like data becomes the header all the same.
+    """
+    path_column, unread = None, Unread()
     if file.is_dir():
-        cells, path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
+        (cells, unread), path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
     elif npz.is_npz(file):
         cells, path_column = npz.array_cells(file), npz.IMAGE_COLUMN
     else:
-        cells = _file_cells(file, sheet)
-    return Table(file, cells, cells.index.to_numpy(), path_column)
+        cells, unread = _file_cells(file, sheet)
+        if needs_header:
+            _check_header(file, cells)
+    return Table(file, cells, cells.index.to_numpy(), path_column, unread=unread)
 
 
-def _file_cells(file: Path, sheet: str | None) -> pd.DataFrame:
+def _file_cells(file: Path, sheet: str | None) -> tuple[pd.DataFrame, Unread]:
     """Read a file in the format that its content shows: exports often have the wrong suffix."""
     raw = _read_bytes(file)
-    if raw.startswith(b"PK\x03\x04"):
+    if raw.startswith(_ZIP):
+        raw = unzipped(file, raw)
+    if raw.startswith(_ZIP):
         return workbook_cells(file, raw, sheet)
     if raw.startswith(b"PAR1") and b"\0" in raw:
-        return parquet_cells(file, raw)
+        return parquet_cells(file, raw), Unread()
     if raw.startswith(b"\xd0\xcf\x11\xe0"):
         raise DataError(f"{file} is an old or a password-protected workbook. Save it as .xlsx.")
     raw = as_utf8(file, raw)
     if b"".join(raw[:1000].split()).startswith((b'{"', b'[{"')):
-        return json_lines_cells(file, raw)
-    return from_rows(file, delimited_rows(file, raw))
+        return json_lines_cells(file, raw), Unread()
+    return delimited_cells(file, raw)
+
+
+def _check_header(file: Path, cells: pd.DataFrame) -> None:
+    if is_data(list(cells.columns), cells.head(SAMPLE_ROWS).to_numpy().tolist()):
+        raise DataError(
+            f"{file} has no header: row {max(cells.index[0] - 1, 1)} looks like data. "
+            "Add a row above it that names the columns, such as `path,label`."
+        )
+    if repeats := repeated_header_rows(cells):
+        raise DataError(f"{file} repeats its header in {name_rows(repeats)}. Keep only the first.")
 
 
 def _read_bytes(file: Path) -> bytes:

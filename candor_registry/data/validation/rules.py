@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from candor_registry.data.images.image_files import READABLE, ImageFile
 from candor_registry.data.labels.columns import LEAKS, Columns
-from candor_registry.data.labels.parsing import BLANK, LABELS
-from candor_registry.data.settings import NONE, DataSettings, FindingSource
+from candor_registry.data.labels.parsing import LABELS, FindingLabels, Meaning
+from candor_registry.data.labels.problems import blank_cells, unreadable_cells
+from candor_registry.data.settings import NONE, DataSettings
 from candor_registry.data.sources.listing import PATIENT_HEADER, Ids, Listing
 from candor_registry.data.tables.table import Table
 from candor_registry.data.validation.checks import Check
-from candor_registry.errors import format_list, pluralise
+from candor_registry.errors import excerpt, format_list, pluralise, quote
 
 _ROUNDED_NUMBER = r"^\d[.,]\d+e\+\d\d+$"
 _STRAY_MARKS = re.compile(r"""^['"]+|([.,]0*|['"]+)$""")
@@ -60,7 +61,7 @@ def _filled(table: Table, column: str, role: str) -> Check:
         _null_if_blank(table.cells[column].to_numpy()),
         "filled",
         lambda rows: (
-            f"Column {column!r} names no {role} in {table.locate(rows, column)}. "
+            f"Column {quote(column)} names no {role} in {table.locate(rows, column)}. "
             "Fill it in, or remove the row."
         ),
     )
@@ -68,7 +69,9 @@ def _filled(table: Table, column: str, role: str) -> Check:
 
 def _id_checks(table: Table, ids: Ids, role: str) -> Iterator[Check]:
     source = ids.source
-    place = f"Column {source.column!r}" if source.column else f"The DICOM header {source.dicom}"
+    place = (
+        f"Column {quote(source.column)}" if source.column else f"The DICOM header {source.dicom}"
+    )
     fix = f"Check the pattern '{source.pattern}'" if source.pattern else "Fill it in"
     yield Check(
         f"{role} {source} is filled in",
@@ -126,7 +129,7 @@ def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
     def describe_failure(rows: list[int]) -> str:
         first_rows = {files[row].name: row for row in reversed(rows)}
         listed = [
-            f"{files[row].name} (row {table.rows[row]}) {files[row].state}"
+            f"{excerpt(files[row].name, 200)} (row {table.rows[row]}) {files[row].state}"
             for row in sorted(first_rows.values())
         ]
         return (
@@ -152,30 +155,21 @@ def _no_patient_in_headers(files: Sequence[ImageFile]) -> Check:
     )
 
 
-def label_checks(
-    table: Table, name: str, labels: "pd.Series[str]", source: FindingSource
-) -> Iterator[Check]:
+def label_checks(table: Table, name: str, labels: FindingLabels) -> Iterator[Check]:
     """Yield the checks that each of a finding's cells has a known meaning."""
-    fix = (
-        "If that is a list, set data.separator, which also settles it if it is not; "
-        "if it means unknown, empty the cell."
-        if source.values
-        else "Use 1/0, true/false, yes/no or -1, or list the positive ones under `values`."
+    # As categories, a thousand findings take one byte a cell each. The code -1 is a null.
+    codes = np.where(labels.by_row == Meaning.BLANK, -1, labels.by_row)
+    answered = pd.Categorical.from_codes(codes, pd.Index([each.name.lower() for each in Meaning]))
+    yield Check(
+        f"finding {name} has known values",
+        answered,
+        "in_set",
+        lambda _: " ".join(unreadable_cells(table, name, labels)),
+        [each.name.lower() for each in LABELS],
     )
-
-    def unreadable(rows: list[int]) -> str:
-        values = format_list(list(labels.iloc[rows].unique()), 4)
-        return f"Column {labels.name!r} holds {values} in {table.locate(rows, labels.name)}. {fix}"
-
-    # As categories, a thousand findings take one byte a cell each.
-    answered = pd.Categorical(labels.where(labels != BLANK))
-    yield Check(f"finding {name} has known values", answered, "in_set", unreadable, LABELS)
     yield Check(
         f"finding {name} has no undecided blank",
         answered,
         "filled",
-        lambda rows: (
-            f"Column {labels.name!r} is empty in {table.locate(rows, labels.name)}. Say what that "
-            "means: set data.blank to `negative` or `ignore` in candor.yaml."
-        ),
+        lambda _: blank_cells(table, labels),
     )

@@ -60,7 +60,7 @@ def _read_ids(file: Path, column: str) -> list[str]:
     if not file.is_file():
         raise InputError(f"training_patients names {file}, which is not a file. Check the path.")
     try:
-        table = read_table(file)
+        table = read_table(file, needs_header=False)
     except DataError as error:
         ids = _single_id(file)
         if ids is None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from candor_registry.data.tables.table import Table
 from candor_registry.data.validation.checks import CheckResult, validate_frame
-from candor_registry.errors import DataError, bulleted
+from candor_registry.errors import DataError, bulleted, quote
 
 _MAX_BYTES = 16 << 20
 _COLUMN_KEYS = ("column", "column_A", "column_B")
@@ -74,7 +74,7 @@ def run_user_suite(
 def _outcome(number: int, result: Any, table: Table) -> CheckResult:
     config = result.expectation_config
     column = config.kwargs.get("column")
-    name = f"suite expectation {number}" + (f" on column {column!r}" if column else "")
+    name = f"suite expectation {number}" + (f" on column {quote(column)}" if column else "")
     if result.success:
         return CheckResult(name, result, None)
     # No cell is quoted: any column of the user's could identify a patient.

@@ -80,6 +80,7 @@ class PolicyFinding(StrictModel):
 
     column: str | None = None
     values: tuple[str, ...] | None = None
+    negative: tuple[str, ...] | None = None
     gate: bool | None = None
     max_score: MaxScore | None = None
     max_positive_rate: MaxRate | None = None
@@ -174,6 +175,11 @@ class Policy(Document):
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that fits, which older servers can still obey."""
         fields = super().fields()
+        for finding in fields["findings"].values():
+            if finding["negative"] is None:
+                del finding["negative"]
+            else:
+                fields["schema"] = 3
         # Such a rule is written in full, so that the loss of any of its keys shows.
         if any(getattr(self.rule, key) != unset for key, unset in _BEFORE_FORMAT_3.items()):
             return fields | {"schema": 3}

@@ -17,6 +17,9 @@ BLOCKING = "candor.blocking"
 CAVEATS = "candor.caveats"
 ENCODER = "candor.encoder"
 
+MAX_RECORD_LENGTH = 100_000
+"""The most characters that MLflow takes in a version's tag."""
+
 # PostgreSQL holds 5,000 characters in a registered-model tag.
 _PART_LENGTH = 4800
 _PART_KEY = re.compile(rf"{re.escape(POLICY)}\.(\d+)-[0-9a-f]+\.\d+")

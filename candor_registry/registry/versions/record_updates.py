@@ -19,14 +19,13 @@ from candor_registry.registry.versions.lookup import (
     with_history,
 )
 
-_MAX_RECORD_LENGTH = 100_000
 _ATTEMPTS = 2
 
 
 def record_text(signer: Signer, record: Record) -> str:
     """Return the signed text of a record, which must fit in one tag."""
     text = signer.dump(record)
-    if len(text) > _MAX_RECORD_LENGTH:
+    if len(text) > tags.MAX_RECORD_LENGTH:
         raise InputError(
             f"The scores of {len(record.findings)} findings do not fit in one MLflow tag. "
             "Register fewer findings on this model."

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.autoconfig.inference import InferredConfig
-from candor_registry.errors import format_list, pluralise
+from candor_registry.errors import excerpt, format_list, pluralise
 from candor_registry.report.terminal.console import say
 
 _FIRST_CANDIDATE = "timm/resnet18.a1_in1k"
@@ -24,6 +24,8 @@ _COMMENTS = {
     "site": "images are compared within one site or view",
     "uncertain": "a label of -1: ignore, positive or negative",
     "blank": "an empty label: ignore or negative",
+    "unknown": "cells that mean not labelled",
+    "separator": "between the values of a list cell",
     "merge": "an image's rows become one: any, majority or all",
     "reader": "each reader has one vote",
 }
@@ -67,7 +69,10 @@ def print_inferred(console: Console, found: InferredConfig, config: Path, flag: 
     say(console, f"{found.data['labels']} has {pluralise(found.rows, 'row')}{layout}.", "bold")
     for line, _ in list(_data_lines(found, config.parent))[1:]:
         say(console, line)
-    say(console, f"  findings ({len(found.findings):,}): {format_list(list(found.findings), 30)}\n")
+    say(
+        console,
+        f"  findings ({len(found.findings):,}): {format_list(list(map(excerpt, found.findings)), 30)}\n",
+    )
     for doubt in found.doubts:
         say(console, f"Check: {doubt}", "yellow")
     say(

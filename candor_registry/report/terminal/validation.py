@@ -1,18 +1,82 @@
 """What `validate` prints, and its JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 
+from candor_registry.data.accounting import Accounting, CellCounts
 from candor_registry.data.dataset import Dataset
-from candor_registry.errors import format_list
+from candor_registry.errors import excerpt, format_list, pluralise
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.report.terminal.policy import FINDING_HEADERS, data_line, finding_cells
 from candor_registry.results import Coverage, json_document
+
+_SHOWN_CELLS = 3
+_SHOWN_LENGTH = 30
+
+
+def _accounting_document(accounting: Accounting) -> dict[str, Any]:
+    unread = accounting.unread
+    return {
+        "rows": {
+            "in_file": accounting.rows_in_file,
+            "added_by_join": accounting.rows_added,
+            "left_out": {why: len(rows) for why, rows in accounting.rows_left_out.items()},
+            "merged": accounting.rows_merged,
+            "scored": accounting.cases,
+            "titles": unread.title_rows,
+            "unused_in_joined_tables": unread.joined_rows,
+        },
+        "columns": [asdict(column) for column in accounting.columns],
+        "unnamed_columns": unread.unnamed_columns,
+        "files_left_out": unread.files,
+        "labels": {
+            name: {
+                label: {
+                    "rows": counts.rows,
+                    "values": [{"value": cell, "rows": rows} for cell, rows in counts.cells],
+                }
+                for label, counts in finding.labels.items()
+            }
+            for name, finding in accounting.findings.items()
+        },
+    }
+
+
+def _cells_text(counts: CellCounts) -> str:
+    shown = counts.cells[:_SHOWN_CELLS]
+    parts = [f"{excerpt(cell, _SHOWN_LENGTH) or 'empty'} ({rows:,})" for cell, rows in shown]
+    if rest := counts.rows - sum(rows for _, rows in shown):
+        parts.append(f"others ({rest:,})")
+    return ", ".join(parts) or "-"
+
+
+def _print_accounting(console: Console, accounting: Accounting) -> None:
+    """Print which cells count as which label, and what became of the rows, columns and files."""
+    rows = (
+        [name, *map(_cells_text, finding.labels.values())]
+        for name, finding in accounting.findings.items()
+    )
+    print_table(console, ("Finding", "Positive (rows)", "Negative (rows)", "Unknown (rows)"), rows)
+    counts = {
+        "added by joins": accounting.rows_added,
+        "left out": sum(map(len, accounting.rows_left_out.values())),
+        "merged into others": accounting.rows_merged,
+        "scored": accounting.cases,
+    }
+    fates = ", ".join(f"{count:,} {fate}" for fate, count in counts.items() if count)
+    lines = [f"The label file has {pluralise(accounting.rows_in_file, 'row')}: {fates}."]
+    if titles := accounting.unread.title_rows:
+        lines.append(f"Skipped above the header: {pluralise(titles, 'row')}.")
+    if unused := [column.name for column in accounting.columns if not column.roles]:
+        lines.append(f"Columns that are not used: {format_list(unused, 40)}.")
+    for reason, files in accounting.unread.files.items():
+        lines.append(f"Files left out ({reason.replace('_', ' ')}): {format_list(files, 3)}.")
+    say(console, "\n".join(["", *lines, ""]))
 
 
 def _too_few(policy: Policy, usable: Coverage) -> bool:
@@ -42,6 +106,7 @@ def validation_document(
                 if setting != "where"
             },
             "findings": findings,
+            "accounting": _accounting_document(dataset.accounting),
             "checks": dataset.checks["results"],
             "notes": [*policy_notices(policy), *dataset.notes],
         }
@@ -49,7 +114,7 @@ def validation_document(
 
 
 def print_validation(
-    console: Console, policy: Policy, coverage: Mapping[str, Coverage], notes: Sequence[str]
+    console: Console, policy: Policy, coverage: Mapping[str, Coverage], dataset: Dataset
 ) -> None:
     def row(name: str, usable: Coverage) -> list[str]:
         patients = usable.positive_patients, usable.negative_patients
@@ -60,9 +125,10 @@ def print_validation(
             "too few" if _too_few(policy, usable) else "enough",
         ]
 
+    _print_accounting(console, dataset.accounting)
     headers = (*FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
     print_table(console, headers, (row(*item) for item in coverage.items()))
-    say(console, "\n".join(["", *policy_notices(policy), *notes]), "dim")
+    say(console, "\n".join(["", *policy_notices(policy), *dataset.notes]), "dim")
     if blocking := [name for name in policy.gated if _too_few(policy, coverage[name])]:
         say(
             console,
@@ -70,4 +136,5 @@ def print_validation(
             "Add cases, or set `gate: false` for them.",
             "yellow",
         )
-    say(console, f"The data passes every check: {data_line(policy)}.", "bold green")
+    what = "The labels pass" if dataset.case_images is None else "The data passes"
+    say(console, f"{what} every check: {data_line(policy)}.", "bold green")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from candor_registry import InputError
-from tests.data.support import load, rows_taken
+from tests.data.support import load, load_table, rows_taken
 
 
 def test_a_join_and_a_filter_give_the_plain_table(study):
@@ -52,3 +52,43 @@ def test_an_ambiguous_join(other, message):
 
     with pytest.raises(InputError, match=message):
         load(["Red"], False, patient="none", join={"table": "other.csv", "on": "id"})
+
+
+AGES = {"age": ["17,5", "18", "65.0", "66", "", "NA"], "view": ["PA", "ll", *"ABCD"], "H": 1}
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ({"view": {"not": ["LL", "RL"]}}, [2, 4, 5, 6, 7]),
+        ({"age": {"min": 18}}, [3, 4, 5]),
+        ({"age": {"min": 17.5, "max": 65}, "view": {"not": "LL"}}, [2, 4]),
+    ],
+)
+def test_conditions(where, rows):
+    dataset = load_table(AGES, ["H"], where=where)
+
+    assert dataset.rows.tolist() == rows
+    assert dataset.notes[0].values == {"count": 6 - len(rows)}
+
+
+def test_a_range_does_not_drop_text_in_silence():
+    table = {"age": [">89", "40"], "H": 1}
+
+    with pytest.raises(InputError, match=r"'>89' in row 2.*under `not`"):
+        load_table(table, ["H"], where={"age": {"min": 18}})
+
+    assert len(load_table(table, ["H"], where={"age": {"min": 18, "not": ">89"}})) == 1
+
+
+@pytest.mark.parametrize(
+    ("condition", "message"),
+    [
+        ({"mni": 1}, "data.where.age.mni: unknown key. Did you mean 'min'"),
+        ({"min": 2, "max": 1}, "data.where.age: `min` is above `max`"),
+        ({}, "give `not`, `min` or `max`"),
+    ],
+)
+def test_a_faulty_condition(condition, message):
+    with pytest.raises(InputError, match=message):
+        load_table(AGES, ["H"], where={"age": condition})

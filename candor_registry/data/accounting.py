@@ -1,0 +1,250 @@
+"""Account for every row, column and file of the input: it is used, or left out for a reason.
+
+`init`, `validate` and `evaluate` all report from one `Accounting`.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from candor_registry.data.labels import headers
+from candor_registry.data.labels.columns import Columns
+from candor_registry.data.labels.discovery import could_be_finding, has_other_role
+from candor_registry.data.labels.parsing import LABELS, FindingLabels, LabelColumn
+from candor_registry.data.labels.patients import repeated_ids
+from candor_registry.data.labels.problems import coding_advice
+from candor_registry.data.settings import DataSettings
+from candor_registry.data.tables.table import Table, name_rows
+from candor_registry.data.tables.unread import MASKS, NOT_IMAGES, Unread
+from candor_registry.errors import excerpt, format_list, pluralise, quote
+from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.notices import Notice
+
+Role = Literal["finding", "path", "patient", "site", "reader", "where", "join"]
+WhyUnused = Literal[
+    "not_named", "other_header", "not_labels", "could_be_finding", "could_be_site", "repeated_id"
+]
+
+_LISTED_CELLS = 20
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """What a column is used as, or else why it is not used."""
+
+    name: str
+    roles: tuple[Role, ...]
+    unused: WhyUnused | None = None
+    advice: str | None = None  # the settings that would make a finding of it, if they are plain
+
+
+@dataclass(frozen=True)
+class CellCounts:
+    """The rows that have one label for a finding, and the commonest cells among them."""
+
+    rows: int
+    cells: list[tuple[str, int]]  # each cut short. A cell can hold anything: never log these.
+
+
+@dataclass(frozen=True)
+class FindingCounts:
+    """How a finding's cells were read."""
+
+    column: str
+    labels: dict[str, CellCounts]  # positive, negative and unknown, before rows are merged
+    unknown_cases: int  # after they are merged
+    partial_rows: int  # have a positive value as a word, and are not positive
+    absent: list[str]  # the finding's values that no cell holds
+
+
+@dataclass(frozen=True)
+class Accounting:
+    """What became of the input. Rows in the file, plus added, less left out and merged, are cases."""
+
+    rows_in_file: int
+    rows_added: int  # by joins
+    rows_left_out: Mapping[str, Integers]  # their numbers, by the setting that says so
+    rows_merged: int
+    cases: int
+    columns: list[ColumnUse]
+    findings: dict[str, FindingCounts]
+    unread: Unread
+
+    def notices(self) -> list[Notice]:
+        """Return a notice for each omission that could matter. They hold no path and no id."""
+        return [*self._on_rows(), *self._on_files(), *self._on_columns(), *self._on_labels()]
+
+    def unused(self, reason: WhyUnused) -> list[ColumnUse]:
+        return [column for column in self.columns if column.unused == reason]
+
+    def _on_rows(self) -> Iterator[Notice]:
+        for setting, rows in self.rows_left_out.items():
+            which = "" if setting == "where" else f": {name_rows(rows)}"
+            text = f"`{setting}` leaves out {pluralise(len(rows), 'row')}{which}."
+            yield Notice("rows_left_out", text, setting, count=len(rows))
+        if count := self.unread.joined_rows:
+            text = f"`join` leaves out {pluralise(count, 'row')} that the label file does not name."
+            yield Notice("rows_left_out", text, "join", count=count)
+
+    def _on_files(self) -> Iterator[Notice]:
+        listed = "`validate --json` lists them"
+        if masks := self.unread.files.get(MASKS):
+            text = f"Masks in the class folders are left out: {pluralise(len(masks), 'file')}."
+            yield Notice("files_left_out", f"{text} {listed}.", MASKS, count=len(masks))
+        if others := self.unread.files.get(NOT_IMAGES):
+            kinds = [
+                f"{n:,} with {kind}" for kind, n in Counter(map(_suffix, others)).most_common()
+            ]
+            text = f"Files in the class folders that are not images are left out: {format_list(kinds)}."
+            yield Notice("files_left_out", f"{text} {listed}.", NOT_IMAGES, count=len(others))
+
+    def _on_columns(self) -> Iterator[Notice]:
+        if places := list(self.unread.unnamed_columns):
+            which = format_list([f"column {place}" for place in places])
+            text = f"Unnamed columns are ignored: {which}. Give a header to any that is needed."
+            yield Notice("columns_unnamed", text, columns=places)
+        if skipped := self.unused("could_be_finding"):
+            named = [quote(c.name) + (f" (set {c.advice})" if c.advice else "") for c in skipped]
+            text = (
+                "These columns could be findings, and are passed over: "
+                f"{format_list(named, 50)}. To score one, name it under `findings` with its `values`."
+            )
+            yield Notice("columns_skipped", text, columns=[each.name for each in skipped])
+        for column in self.unused("could_be_site"):
+            text = (
+                f"Column {quote(column.name)} looks like a site or view but is not used, so an "
+                "encoder can pass by telling its values apart. Add it with --site or data.site."
+            )
+            yield Notice("site_unused", text, column.name)
+        for column in self.unused("repeated_id"):
+            text = (
+                f"Each patient has one image, but column {quote(column.name)} holds an id that "
+                "several share. If those are of one patient, set data.patient to it."
+            )
+            yield Notice("repeated_id_unused", text, column.name)
+
+    def _on_labels(self) -> Iterator[Notice]:
+        found = self.findings.items()
+        if unknown := {name: each.unknown_cases for name, each in found if each.unknown_cases}:
+            text = (
+                f"Images with an unknown label do not count for that finding: {_counts(unknown)}."
+            )
+            yield Notice("labels_unknown", text, counts=unknown)
+        if partial := {name: each.partial_rows for name, each in found if each.partial_rows}:
+            text = (
+                "Some rows have a finding's value as a part of their cell, and are not positive: "
+                f"{_counts(partial)}. `validate` shows how the cells are read."
+            )
+            yield Notice("partial_matches", text, counts=partial)
+        for name, each in found:
+            if each.absent:
+                text = (
+                    f"Column {quote(each.column)} never holds {format_list(each.absent)}. "
+                    f"Check the values of {excerpt(name)}."
+                )
+                yield Notice("values_absent", text, name, absent=each.absent)
+
+
+def _counts(by_finding: Mapping[str, int]) -> str:
+    largest = Counter(by_finding).most_common()
+    return format_list([f"{count:,} for {excerpt(name)}" for name, count in largest])
+
+
+def _suffix(file: str) -> str:
+    """Return a file's suffix, unless it could be the end of an id."""
+    suffix = PurePosixPath(file).suffix.lower()
+    return suffix if re.fullmatch(r"\.[a-z]{1,5}\d?", suffix) else "no usual suffix"
+
+
+def account_for(
+    table: Table,
+    columns: Columns,
+    settings: DataSettings,
+    read: Mapping[str, FindingLabels],
+    labels: Mapping[str, Floats],
+    *,
+    cases: int,
+    from_all: bool,
+) -> Accounting:
+    """Build the accounting of a table whose rows have been selected and read.
+
+    ``read`` holds each finding's rows, and ``labels`` its labels for the ``cases`` that they merge
+    into. ``from_all`` says that the findings were discovered, so that the user has not chosen them.
+    """
+    return Accounting(
+        rows_in_file=len(table.file_rows),
+        rows_added=table.added_rows,
+        rows_left_out=table.left_out,
+        rows_merged=len(table) - cases,
+        cases=cases,
+        columns=list(_column_uses(table, columns, settings, cases, from_all)),
+        findings={name: _finding_counts(each, labels.get(name)) for name, each in read.items()},
+        unread=table.unread,
+    )
+
+
+def _finding_counts(read: FindingLabels, labels: Floats | None) -> FindingCounts:
+    counts = {
+        meaning.name.lower(): CellCounts(
+            read.count(meaning),
+            [(excerpt(cell), n) for cell, n in read.cells_that_are(meaning, _LISTED_CELLS).items()],
+        )
+        for meaning in LABELS
+    }
+    absent = read.column.absent([*(read.source.values or ()), *(read.source.negative or ())])
+    unknown = 0 if labels is None else int(np.isnan(labels).sum())
+    column = excerpt(read.column.name)
+    return FindingCounts(column, counts, unknown, read.partial_rows, list(map(excerpt, absent)))
+
+
+def _column_uses(
+    table: Table, columns: Columns, settings: DataSettings, cases: int, from_all: bool
+) -> Iterator[ColumnUse]:
+    patient = columns.patient.column if columns.patient else None
+    roles: dict[Role, set[str | None]] = {
+        "finding": set(columns.findings.values()),
+        "path": {columns.path},
+        "patient": {patient},
+        "site": {source.column for source in columns.site},
+        "reader": {columns.reader},
+        "where": {column for name in settings.where for column in table.matching(name)},
+        "join": {column for join in settings.join for column in table.matching(join.on)},
+    }
+    # A patient column that ties no two images together may be the wrong one.
+    shared_ids = set()
+    is_whole = columns.patient and not columns.patient.pattern
+    if patient and is_whole and table.cells[patient].nunique() == cases:
+        taken = roles["finding"] | roles["site"] | roles["reader"] | roles["path"]
+        shared_ids = {each.column for each in repeated_ids(table, columns.path, taken)}
+    sites = [table.cells[each.column] for each in columns.site if each.column and not each.pattern]
+
+    for header, cells in table.cells.items():
+        name = str(header)
+        why: WhyUnused | None = None
+        used = tuple(role for role, names in roles.items() if name in names)
+        if set(used) <= {"where", "join"}:
+            if headers.reads_as(headers.LIKE_A_SITE, name) and _varies_within(cells, sites):
+                why = "could_be_site"
+            elif name in shared_ids:
+                why = "repeated_id"
+        if not used and why is None:
+            if not from_all:
+                why = "not_named"
+            elif could_be_finding(cells, settings):
+                why = "could_be_finding"
+            else:
+                why = "other_header" if has_other_role(name) else "not_labels"
+        advice = coding_advice(LabelColumn(cells, settings)) if why == "could_be_finding" else None
+        yield ColumnUse(excerpt(name), used, why, advice)
+
+
+def _varies_within(cells: "pd.Series[str]", sites: list["pd.Series[str]"]) -> bool:
+    """Tell whether a column would part the images further than the sites in use do."""
+    keys = [site.to_numpy() for site in sites] or [np.zeros(len(cells))]
+    return bool(cells.groupby(keys).nunique().max() > 1)

@@ -1,0 +1,88 @@
+"""Find the ids that tie several images to one patient, when the config names none."""
+
+import re
+from collections.abc import Collection, Iterator
+
+import pandas as pd
+
+from candor_registry.data.labels import headers
+from candor_registry.data.labels.values import is_binary, is_missing_mark
+from candor_registry.data.settings import IdSource
+from candor_registry.data.tables.table import Table
+
+_SIDE = "left|right|od|os|l|r"
+# Each is a `pattern` that takes the part which several images' names share.
+_SHARED_PARTS = (
+    r"(?:^|/)([^/]*?\d)[-_][^/]*$",  # 10_left.png, 00000013_005.png
+    rf"(?i)(?:^|/)([^/]+?)(?:[-_ ]|(?<=\d))(?:{_SIDE})(?![a-z\d])[^/]*$",  # abc_left.png, 10L.png
+    rf"(?i)(?:^|/)(?:{_SIDE})[-_ ]([^/.]+)[^/]*$",  # left_10.png
+    r"(?:^|/)([^/]*\d[^/]*)/[^/]+$",  # 0010/front.png
+)
+_SERIAL_NUMBER = re.compile(r"([^\W\d]+[-_ ]?)\d+")
+_NOT_PATIENTS = (headers.SITE, headers.READER, headers.CLASS, headers.OTHER_ID)
+_SAMPLE_ROWS = 1000
+_NAME_LENGTH = 500
+# Fewer values, or more images for each, are rather classes, batches or sites.
+_MIN_IDS = 5
+_MAX_IMAGES_PER_ID = 20
+_MIN_SHARE_REPEATED = 0.1
+
+
+def paths_name_patients(table: Table, column: str) -> bool:
+    sample = table.cells[column].head(_SAMPLE_ROWS)
+    return sum(bool(re.search(headers.PATIENT_IN_PATH, path)) for path in sample) > len(sample) / 2
+
+
+def repeated_ids(table: Table, path: str | None, taken: Collection[str | None]) -> list[IdSource]:
+    """Return the columns, or else the parts of names, that look like an id which images share.
+
+    A lesion, study or slide belongs to one patient, so its id leaks as a patient's does.
+    ``taken`` are the columns that the config gives another role.
+    """
+    cells = table.cells.loc[:, ~table.cells.columns.duplicated(keep=False)]
+    if path in cells:
+        cells = cells.drop_duplicates(path)  # an image's own rows repeat its ids, harmlessly
+    free = [cells[name] for name in cells if name not in taken]
+    whole = [IdSource(column=str(each.name)) for each in free if _is_repeated_id(each)]
+    names = [
+        each for each in free if each.name == path or headers.reads_as(headers.IMAGE, each.name)
+    ]
+    return whole or [source for each in names for source in _shared_part(each, cells)]
+
+
+def _is_repeated_id(cells: "pd.Series[str]") -> bool:
+    name = str(cells.name)
+    if any(headers.reads_as(role, name) for role in _NOT_PATIENTS):
+        return False
+    filled = cells[cells != ""]
+    ids = filled.unique()
+    sample = [each for each in ids[:_SAMPLE_ROWS] if not is_missing_mark(each)]
+    marks = filled.isin(set(ids[:_SAMPLE_ROWS]) - set(sample))
+    if len(sample) < 2 or filled[~marks].is_unique or all(map(is_binary, sample)):
+        return False
+    is_group, is_id = headers.reads_as(headers.GROUP, name), headers.ends_in_id(name)
+    if is_group and is_id:
+        return True
+    is_numbered = all(any(map(str.isdigit, each)) for each in sample)
+    if len(ids) < _MIN_IDS:
+        return False
+    if is_id or (is_group and is_numbered):
+        return True
+    prefixes = {match and match[1] for match in map(_SERIAL_NUMBER.fullmatch, sample)}
+    are_serials = len(prefixes) == 1 and None not in prefixes  # L0001, L0002, in any language
+    return are_serials and len(ids) >= max(2 * _MIN_IDS, len(filled) / _MAX_IMAGES_PER_ID)
+
+
+def _shared_part(names: "pd.Series[str]", table: pd.DataFrame) -> Iterator[IdSource]:
+    """Yield the first pattern, if any, that takes a shared id from nearly all of these names."""
+    names = names.str.replace("\\", "/").str[-_NAME_LENGTH:]
+    for pattern in _SHARED_PARTS:
+        if names.head(_SAMPLE_ROWS).str.extract(pattern)[0].notna().mean() < 0.9:
+            continue
+        ids = names.str.extract(pattern)[0]
+        is_many = ids.nunique() >= max(_MIN_IDS, len(ids) / _MAX_IMAGES_PER_ID)
+        is_shared = ids.dropna().duplicated(keep=False).mean() >= _MIN_SHARE_REPEATED
+        is_a_column = any((cells == ids).all() for _, cells in table.items())  # such as the class
+        if is_many and is_shared and not is_a_column:
+            yield IdSource(column=str(names.name), pattern=pattern)
+            return

@@ -1,0 +1,16 @@
+"""What a reader met in a label file or folder, and did not put into the table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+MASKS, NOT_IMAGES, CLUTTER = "masks", "not_images", "clutter"
+
+
+@dataclass(frozen=True)
+class Unread:
+    """The parts of the input that are not in the table. `Accounting` reports them."""
+
+    title_rows: int = 0
+    unnamed_columns: tuple[int, ...] = ()  # counted from 1; they hold something, but no header
+    files: Mapping[str, list[str]] = field(default_factory=dict)  # of class folders, by reason
+    joined_rows: int = 0  # rows of joined tables that no row of the label file refers to

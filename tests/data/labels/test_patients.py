@@ -1,0 +1,64 @@
+"""Ids that tie images together under another name than "patient"."""
+
+import re
+
+import pytest
+import yaml
+
+from candor_registry import InputError
+from tests.data.support import load_table, notices
+
+ROWS = range(24)
+LABELS = {"H": [row % 3 // 2 for row in ROWS]}
+
+
+@pytest.mark.parametrize(
+    ("header", "form"),
+    [
+        *(
+            (name, "{}")
+            for name in ("lesion_id", "Record ID", "StudyInstanceUID", "slide", "ownerId")
+        ),
+        ("Aufnahme", "A-{:03}"),
+    ],
+)
+def test_a_repeated_id_must_be_named(header, form):
+    table = {header: [form.format(row // 2) for row in ROWS], **LABELS}
+
+    with pytest.raises(InputError, match=f"'{header}' holds an id.*data.patient"):
+        load_table(table, ["H"], patient=None)
+
+    assert load_table(table, ["H"], patient=header).patients.max() == 11
+
+
+@pytest.mark.parametrize(
+    "form", ["{}_{}", "img/{}_{}.jpeg", "eye{}x-{}.png", "{1}_{0}.png", "scans\\{}\\{}.png"]
+)
+def test_the_advised_pattern_ties_a_pair_of_eyes_together(form):
+    table = {"image": [form.format(row // 2, ("left", "right")[row % 2]) for row in ROWS], **LABELS}
+
+    with pytest.raises(InputError, match="seem to name patients") as raised:
+        load_table(table, ["H"], patient=None)
+    advised = yaml.safe_load(re.search(r"data.patient to (\{.*\}),", str(raised.value))[1])
+
+    assert load_table(table, ["H"], patient=advised).patients.tolist() == [r // 2 for r in ROWS]
+
+
+def test_what_ties_no_images_together_is_let_through():
+    table = {
+        "path": [f"{row % 2}/img_{row}.png" for row in ROWS],
+        "study_id": [row if row > 3 else "NA" for row in ROWS],
+        **{name: [row % 6 for row in ROWS] for name in ("class_id", "thyroid", "age")},
+        "lesion": [row % 2 for row in ROWS],
+    }
+
+    assert len(load_table(table | LABELS, ["H"], patient=None)) == 24
+
+
+def test_a_patient_column_without_repeats_is_doubted_beside_an_id_with_them(cli):
+    table = {"case_id": ROWS, "lesion_id": [row // 2 for row in ROWS], **LABELS}
+
+    dataset = load_table(table, ["H"], patient="case_id")
+
+    assert notices(dataset)["repeated_id_unused"].subject == "lesion_id"
+    assert "patient: lesion_id" in cli("init", "labels.csv").out
