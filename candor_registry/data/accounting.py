@@ -65,7 +65,7 @@ class FindingCounts:
 
 @dataclass(frozen=True)
 class Accounting:
-    """What became of the input. Rows in the file, plus added, less left out and merged, are cases."""
+    """What became of the input. Rows in the file + added - left out - merged = cases."""
 
     rows_in_file: int
     rows_added: int  # by joins
@@ -101,7 +101,7 @@ class Accounting:
             kinds = [
                 f"{n:,} with {kind}" for kind, n in Counter(map(_suffix, others)).most_common()
             ]
-            text = f"Files in the class folders that are not images are left out: {format_list(kinds)}."
+            text = f"Files that are not images are left out: {format_list(kinds)}."
             yield Notice("files_left_out", f"{text} {listed}.", NOT_IMAGES, count=len(others))
 
     def _on_columns(self) -> Iterator[Notice]:
@@ -113,7 +113,7 @@ class Accounting:
             named = [quote(c.name) + (f" (set {c.advice})" if c.advice else "") for c in skipped]
             text = (
                 "These columns could be findings, and are passed over: "
-                f"{format_list(named, 50)}. To score one, name it under `findings` with its `values`."
+                f"{format_list(named, 50)}. To score one, give its `values` under `findings`."
             )
             yield Notice("columns_skipped", text, columns=[each.name for each in skipped])
         for column in self.unused("could_be_site"):
@@ -246,5 +246,5 @@ def _column_uses(
 
 def _varies_within(cells: "pd.Series[str]", sites: list["pd.Series[str]"]) -> bool:
     """Tell whether a column would part the images further than the sites in use do."""
-    keys = [site.to_numpy() for site in sites] or [np.zeros(len(cells))]
+    keys = [site.to_numpy() for site in sites] or [np.zeros(len(cells), dtype=object)]
     return bool(cells.groupby(keys).nunique().max() > 1)

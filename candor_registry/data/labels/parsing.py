@@ -62,7 +62,7 @@ class FindingLabels:
 
     @property
     def by_row(self) -> NDArray[np.int8]:
-        return self.meanings[self.column.codes]
+        return np.take(self.meanings, self.column.codes)
 
     def as_floats(self) -> Floats:
         """Return 1, 0 or NaN for each row."""

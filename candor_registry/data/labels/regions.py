@@ -130,7 +130,8 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
     if settings.masks and not columns:
         raise DataError(
             f"{table.file} has no column {format_list(list(dict.fromkeys(wanted.values())), 3)}, "
-            f"which data.masks asks for. Its columns are: {format_list(list(map(excerpt, table.columns)), 30)}."
+            f"which data.masks asks for. Its columns are: "
+            f"{format_list(list(map(excerpt, table.columns)), 30)}."
         )
     for finding, column in columns.items():
         logger.info("The masks of %s are in column %s.", finding, column)

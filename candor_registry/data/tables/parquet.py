@@ -49,7 +49,7 @@ def _read_batches(file: Path, raw: bytes, about: Any) -> list[Any]:
 
     groups = [about.row_group(group) for group in range(about.num_row_groups)]
     leaves = [about.schema.column(place) for place in range(about.num_columns)]
-    stated, fixed, texts, deltas = 0, 0, set(), set()
+    stated, fixed, texts, deltas = 0, 0, set[str](), set[str]()
     for group in groups:
         stated += group.total_byte_size
         for place, leaf in enumerate(leaves):

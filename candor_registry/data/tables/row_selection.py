@@ -45,14 +45,16 @@ def joined(table: Table, join: Join, *, skip_unmatched: bool) -> Table:
     unmatched = ~keys.isin(other_keys).to_numpy()
     if unmatched.any() and not skip_unmatched:
         raise DataError(
-            f"{table.file}: the {quote(column)} of {table.locate(np.flatnonzero(unmatched), column)} "
+            f"{table.file}: the {quote(column)} of "
+            f"{table.locate(np.flatnonzero(unmatched), column)} "
             f"is not in {other.file}. Add it there, or set `skip: unmatched` under data."
         )
     table, keys = table.without(unmatched, "skip: unmatched"), keys[~unmatched]
     in_both = keys.duplicated(keep=False) & keys.isin(other_keys[other_keys.duplicated()])
     if in_both.any():
         raise DataError(
-            f"{table.file}: the {quote(column)} of {table.locate(np.flatnonzero(in_both), column)} is "
+            f"{table.file}: the {quote(column)} of "
+            f"{table.locate(np.flatnonzero(in_both), column)} is "
             f"repeated both here and in {other.file}, so the rows cannot be paired. "
             "Join on a column that names one row in one of them."
         )

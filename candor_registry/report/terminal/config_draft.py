@@ -69,10 +69,8 @@ def print_inferred(console: Console, found: InferredConfig, config: Path, flag: 
     say(console, f"{found.data['labels']} has {pluralise(found.rows, 'row')}{layout}.", "bold")
     for line, _ in list(_data_lines(found, config.parent))[1:]:
         say(console, line)
-    say(
-        console,
-        f"  findings ({len(found.findings):,}): {format_list(list(map(excerpt, found.findings)), 30)}\n",
-    )
+    names = format_list(list(map(excerpt, found.findings)), 30)
+    say(console, f"  findings ({len(found.findings):,}): {names}\n")
     for doubt in found.doubts:
         say(console, f"Check: {doubt}", "yellow")
     say(
