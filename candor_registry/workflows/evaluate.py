@@ -23,7 +23,12 @@ from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
-from candor_registry.workflows.policy_draft import check_matches, check_record_fits, complete_config, draft_policy
+from candor_registry.workflows.policy_draft import (
+    check_matches,
+    check_record_fits,
+    complete_config,
+    draft_policy,
+)
 from candor_registry.workflows.request import (
     Options,
     Require,

@@ -14,9 +14,9 @@ from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.errors import DataError, InputError, bulleted, excerpt, format_list
 from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, no_longer_gated
+from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord
-from candor_registry.gate.schema import tags
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
 
 logger = logging.getLogger(__name__)
