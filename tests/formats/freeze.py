@@ -91,6 +91,15 @@ def freeze_without_servers(out):
     (out / "status.txt").write_text(status_message(trust))
 
 
+def freeze_negative(client, out):
+    """A policy whose only key of format 3 is a finding's `negative`."""
+    config = CONFIG.replace("values: [1]", "values: [1], negative: [0]")
+    Path("candor.yaml").write_text(f"{config}  max_left_out: null\n")
+    command("register", "--model", "negative")
+    tags = client.get_registered_model("negative").tags
+    (out / "negative_policy.json").write_text(tags["candor.policy"] + "\n")
+
+
 def freeze(out):
     write_data(Path())
     for name in ("first", "second"):
@@ -143,6 +152,7 @@ def freeze(out):
         Path("candor.yaml").write_text(CONFIG + limits)
         command("register", "--model", "chest")
         keep_tags(client, "chest", out / "limits.json")
+        freeze_negative(client, out)
 
 
 if __name__ == "__main__":

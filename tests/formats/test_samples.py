@@ -25,6 +25,7 @@ from candor_registry.encoders import hub, package
 from candor_registry.encoders.source import find_encoder
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema import documents, server_status, tags
+from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing import keys
@@ -135,6 +136,17 @@ def test_a_policy_in_format_3():
 
     assert (rule.max_left_out, rule.max_tries, rule.deny) == (0.25, 20, ("waived",))
     assert (decision.verdict, [each.code for each in decision.denied]) == ("blocked", ["waived"])
+
+
+def test_a_policy_with_negative_values():
+    text = (SAMPLES / "third/negative_policy.json").read_text().strip()
+
+    policy = Policy.parse(text)
+
+    assert (json.loads(text)["schema"], policy.findings[HIDDEN].negative) == (3, ("0",))
+    assert Signer().dump(policy) == text
+    with pytest.raises(documents.BadDocumentError, match="has lost"):
+        Policy.parse(text.replace('"negative":["0"],', ""))
 
 
 def test_the_config_and_the_data_give_the_stored_policy(project, dataset):

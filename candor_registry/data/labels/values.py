@@ -43,7 +43,7 @@ def token(text: str) -> str:
 
 def as_number(text: str) -> float:
     """Read a number, or return NaN. 1,024 could be read in two ways, so it is not read."""
-    text = text.replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{MINUS SIGN}", "-").replace("_", " ")  # Python reads 7_17 as 717
     try:
         return float(text.replace(",", ".") if _ONE_DECIMAL_COMMA.fullmatch(text) else text)
     except ValueError:
