@@ -5,7 +5,7 @@ from typing import Any, Literal, Self, get_args
 DataCode = Literal["rows_left_out", "exact_copies", "copies_disagree", "near_copies"]
 AccountingCode = Literal[
     "files_left_out", "columns_unnamed", "repeated_id_unused", "labels_unknown", "values_absent",
-    "partial_matches", "labels_only",
+    "partial_matches", "similar_values", "one_hot_lists", "labels_only",
 ]  # fmt: skip
 PolicyCode = Literal["none_rare", "no_patients", "policy_set", "no_policy", "counts_only"]
 WaiverCode = Literal["waived", "waiver_void", "waiver_expired", "waiver_unreadable"]

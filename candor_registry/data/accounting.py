@@ -19,6 +19,7 @@ from candor_registry.data.labels.discovery import could_be_finding, has_other_ro
 from candor_registry.data.labels.parsing import LABELS, FindingLabels, LabelColumn
 from candor_registry.data.labels.patients import repeated_ids
 from candor_registry.data.labels.problems import coding_advice
+from candor_registry.data.labels.values import token
 from candor_registry.data.settings import DataSettings
 from candor_registry.data.tables.table import Table, name_rows
 from candor_registry.data.tables.unread import MASKS, NOT_IMAGES, Unread
@@ -61,6 +62,8 @@ class FindingCounts:
     unknown_cases: int  # after they are merged
     partial_rows: int  # have a positive value as a word, and are not positive
     absent: list[str]  # the finding's values that no cell holds
+    similar: list[str]  # negative values that are spelt nearly like a positive one
+    is_one_hot: bool
 
 
 @dataclass(frozen=True)
@@ -142,7 +145,19 @@ class Accounting:
                 f"{_counts(partial)}. `validate` shows how the cells are read."
             )
             yield Notice("partial_matches", text, counts=partial)
+        for column in dict.fromkeys(each.column for _, each in found if each.is_one_hot):
+            text = (
+                f"The lists in column {quote(column)} are read as a 1 or 0 for each class, so a "
+                "finding's `values` are places in them, counted from 0."
+            )
+            yield Notice("one_hot_lists", text, column)
         for name, each in found:
+            if each.similar:
+                text = (
+                    f"Column {quote(each.column)} also holds {format_list(each.similar)}, which is "
+                    f"not positive for {excerpt(name)}. If it means the same, add it to `values`."
+                )
+                yield Notice("similar_values", text, name, similar=each.similar)
             if each.absent:
                 text = (
                     f"Column {quote(each.column)} never holds {format_list(each.absent)}. "
@@ -177,6 +192,8 @@ def account_for(
     ``read`` holds each finding's rows, and ``labels`` its labels for the ``cases`` that they merge
     into. ``from_all`` says that the findings were discovered, so that the user has not chosen them.
     """
+    sources = [each.source for each in read.values()]
+    named = {token(v) for each in sources for v in (*(each.values or ()), *(each.negative or ()))}
     return Accounting(
         rows_in_file=len(table.file_rows),
         rows_added=table.added_rows,
@@ -184,12 +201,14 @@ def account_for(
         rows_merged=len(table) - cases,
         cases=cases,
         columns=list(_column_uses(table, columns, settings, cases, from_all)),
-        findings={name: _finding_counts(each, labels.get(name)) for name, each in read.items()},
+        findings={
+            name: _finding_counts(each, labels.get(name), named) for name, each in read.items()
+        },
         unread=table.unread,
     )
 
 
-def _finding_counts(read: FindingLabels, labels: Floats | None) -> FindingCounts:
+def _finding_counts(read: FindingLabels, labels: Floats | None, named: set[str]) -> FindingCounts:
     counts = {
         meaning.name.lower(): CellCounts(
             read.count(meaning),
@@ -197,10 +216,16 @@ def _finding_counts(read: FindingLabels, labels: Floats | None) -> FindingCounts
         )
         for meaning in LABELS
     }
-    absent = read.column.absent([*(read.source.values or ()), *(read.source.negative or ())])
-    unknown = 0 if labels is None else int(np.isnan(labels).sum())
-    column = excerpt(read.column.name)
-    return FindingCounts(column, counts, unknown, read.partial_rows, list(map(excerpt, absent)))
+    column, values = read.column, read.source.values or ()
+    return FindingCounts(
+        column=excerpt(column.name),
+        labels=counts,
+        unknown_cases=0 if labels is None else int(np.isnan(labels).sum()),
+        partial_rows=read.partial_rows,
+        absent=list(map(excerpt, column.absent([*values, *(read.source.negative or ())]))),
+        similar=list(map(excerpt, column.similar(values, named))) if values else [],
+        is_one_hot=bool(values and column.one_hot_length),
+    )
 
 
 def _column_uses(

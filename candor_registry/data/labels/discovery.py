@@ -57,7 +57,8 @@ def _labelled(column: LabelColumn) -> Counter[str]:
 
 
 def _is_binary_column(column: LabelColumn) -> bool:
-    if not any(map(is_binary, column.cells)):
+    words = {token(cell) for cell in column.cells if is_binary(cell)}
+    if words in (set(), {"f"}, {"t"}):  # on their own, these are rather "female" and "tumour"
         return False
     counts = _labelled(column)
     odd = Counter({value: count for value, count in counts.items() if not is_binary(value)})

@@ -1,5 +1,6 @@
 """Read each cell of a finding's column as positive, negative or unknown, or say why it is none."""
 
+import difflib
 import math
 import re
 from collections import Counter, defaultdict
@@ -49,6 +50,8 @@ _CHOICES = {
 }
 _LIST_MARKS = re.compile(r"[,;|\r\n]")
 _ONE_HOT_SHARE = 0.9
+_SIMILARITY = 0.87
+_MAX_COMPARED = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,10 +123,28 @@ class LabelColumn:
         """Tell whether a value is listed in ``data.unknown``, or is a mark that could be."""
         return token(value) in self._unknown or is_missing_mark(value)
 
-    def absent(self, values: Iterable[str]) -> list[str]:
+    def absent(self, values: Collection[str]) -> list[str]:
         """Return those of the values that no cell holds."""
+        if not values:
+            return []
         present = set(map(str, range(self.one_hot_length))) or self._places
         return [value for value in values if token(value) not in present]
+
+    @cached_property
+    def _names(self) -> set[str]:
+        """The values that are words, unless there are so many that they are rather free text."""
+        spelt = {value for values in self.values for value in values}
+        names = {token(value) for value in spelt if not any(map(str.isdigit, value))}
+        return names if len(names) <= _MAX_COMPARED else set()
+
+    def similar(self, values: Iterable[str], known: Collection[str]) -> list[str]:
+        """Return the column's values that are spelt nearly like these, and are not ``known``."""
+        others = sorted(self._names.difference(known))
+        return [
+            match
+            for value in values
+            for match in difflib.get_close_matches(token(value), others, cutoff=_SIMILARITY)
+        ]
 
     def read(self, source: FindingSource) -> FindingLabels:
         """Read the column for one finding."""
@@ -131,8 +152,8 @@ class LabelColumn:
         if wanted and not self.one_hot_length:
             return self._read_classes(source, wanted)
         if wanted:
-            places = [int(each) for each in wanted - set(self.absent(wanted))]
-            meanings = [self._one_hot(cell, places) for cell in range(len(self.cells))]
+            negative = set(map(token, source.negative or ()))
+            meanings = [self._one_hot(place, wanted, negative) for place in range(len(self.cells))]
         else:
             meanings = [self._binary(cell) for cell in self.cells]
         return FindingLabels(self, source, np.array(meanings, np.int8))
@@ -149,14 +170,18 @@ class LabelColumn:
             return Meaning.POSITIVE if key in YES else Meaning.NEGATIVE
         return Meaning.MARK if is_missing_mark(cell) else Meaning.UNREADABLE
 
-    def _one_hot(self, place: int, wanted: Collection[int]) -> Meaning:
+    def _one_hot(self, place: int, wanted: set[str], negative: set[str]) -> Meaning:
         cell, items = self.cells[place], self.values[place]
         if len(items) != self.one_hot_length:
             return Meaning.UNREADABLE if is_binary(cell) else self._binary(cell)
-        found = {self._binary(items[each]) for each in wanted}
-        return (
-            Meaning.POSITIVE if Meaning.POSITIVE in found else max(found, default=Meaning.NEGATIVE)
+        by_class = {str(number): self._binary(item) for number, item in enumerate(items)}
+        held = {number for number, meaning in by_class.items() if meaning == Meaning.POSITIVE}
+        if held & wanted:
+            return Meaning.POSITIVE
+        least = (
+            Meaning.UNKNOWN if negative and not (held and held <= negative) else Meaning.NEGATIVE
         )
+        return max([least, *(by_class[number] for number in wanted & by_class.keys())])
 
     @cached_property
     def _if_not_positive(self) -> NDArray[np.int8]:

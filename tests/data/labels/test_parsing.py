@@ -84,6 +84,26 @@ def test_the_values_of_a_one_hot_list_are_its_places(form):
     assert [read(cells, [place]) for place in range(3)] == ["+---", "-++?", "--+-"]
 
 
+def test_a_one_hot_column_takes_negative_and_is_pointed_out():
+    table = {"t": ["[1, 0, 0]", "[0, 1, 0]", "[0, 0, 1]", "[0, 0, 0]"]}
+
+    dataset = load_table(table, {"F": {"column": "t", "values": 0, "negative": 1}})
+
+    assert counts(dataset) == {"F": (1, 1, 2)}
+    assert notices(dataset)["one_hot_lists"].subject == "t"
+
+
+def test_another_spelling_of_a_value_is_pointed_out():
+    table = {"dx": ["Nodule", "Nodules|Mass", "Mass", "Grade 1", "Grade 2"]}
+
+    def similar(*values):
+        dataset = load_table(table, {"F": {"column": "dx", "values": values}})
+        return [note.values for note in dataset.notes]
+
+    assert similar("Nodule") == [{"similar": ["nodules"]}]
+    assert similar("Nodule", "Nodules", "Grade 1") == []
+
+
 def test_a_one_hot_list_of_another_length_stops_the_run():
     assert read(["[1, 0, 0]", "[0, 1, 0]"] * 5 + ["[0, 1]"], [1]) == "-+" * 5 + "!"
 
