@@ -24,7 +24,13 @@ def test_all_names_what_it_passes_over_where_that_could_be_a_finding():
         "Unread": "NA",
         "Share": ROWS / 39,
     }
-    could_not = {"sex": RARE, "weight": 50 + ROWS, "text": [f"a {r}" for r in ROWS], "same": "F"}
+    could_not = {
+        "sex": RARE,
+        "weight": 50 + ROWS,
+        "text": [f"a {r}" for r in ROWS],
+        "same": "F",
+        "done": "checked",
+    }
 
     dataset = load_table({"Mass": RARE, **could, **could_not}, "all")
 

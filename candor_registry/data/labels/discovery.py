@@ -61,6 +61,9 @@ def _is_binary_column(column: LabelColumn) -> bool:
     if words in (set(), {"f"}, {"t"}):  # on their own, these are rather "female" and "tumour"
         return False
     counts = _labelled(column)
+    is_remark = headers.reads_as(headers.METADATA, column.name) or len(column.cells) == 1
+    if is_remark and words <= YES - {"1", "true", "yes"}:  # such as "checked" in every row
+        return False
     odd = Counter({value: count for value, count in counts.items() if not is_binary(value)})
     if headers.reads_as(headers.CLASS, column.name):
         # There, "positive" is the name of a class, and so of the finding.
