@@ -35,8 +35,9 @@ from candor_registry.workflows.request import (
     check_request,
     makes_versions,
     needs_images,
+    why_unknown,
 )
-from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates
+from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates, unknown_result
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -101,6 +102,9 @@ class Evaluation:
 
 def run(config: Config, options: Options) -> Result:
     """Run the steps below in order."""
+    if config.candidates and all(map(why_unknown, config.candidates)):
+        check_request(config, options)
+        return Result("error", list(map(unknown_result, config.candidates)))
     with prepare(config, options) as evaluation:
         published, notes = [], list[Notice]()
         for entry, scored in score_candidates(evaluation):

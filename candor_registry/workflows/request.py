@@ -68,12 +68,10 @@ def needs_images(config: Config) -> bool:
     return any(source_type(c).needs_images and not why_unknown(c) for c in config.candidates)
 
 
-def _report_unknown(config: Config) -> None:
-    """Say which candidates name nothing, and stop if all do: the data may take hours to read."""
+def _warn_of_unknown(config: Config) -> None:
+    """Say now which candidates name nothing: the others' data may take hours to read."""
     reasons = [reason for each in config.candidates if (reason := why_unknown(each))]
-    if len(reasons) == len(config.candidates):
-        raise InputError("\n".join(reasons))
-    for reason in reasons:
+    for reason in reasons if len(reasons) < len(config.candidates) else ():
         logger.warning("A candidate will not be scored. %s", reason)
 
 
@@ -116,7 +114,7 @@ def check_request(config: Config, options: Options) -> Config:
         from candor_registry._utils.devices import choose_device
 
         choose_device(options.device)
-    _report_unknown(config)
+    _warn_of_unknown(config)
     return config
 
 

@@ -47,6 +47,12 @@ class ResolvedCandidate:
         )
 
 
+def unknown_result(candidate: Candidate) -> CandidateResult:
+    """Return the result of a candidate that names nothing, which needs no data."""
+    failure = Failure.of(InputError(why_unknown(candidate)))
+    return ResolvedCandidate(0, candidate, failure=failure).failed_result()
+
+
 def resolve_candidates(
     candidates: Sequence[Candidate],
     dataset: Dataset,

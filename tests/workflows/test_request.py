@@ -18,11 +18,12 @@ def test_an_unknown_candidate_is_not_reported_as_missing_images(cli, study, name
     study.configure(model=None)
     np.save("e.npy", np.random.default_rng(0).random((96, 3)))
 
-    alone = cli("evaluate", name, "--labels", "nowhere.csv", expect=2).err
+    alone = cli("evaluate", name, "--labels", "nowhere.csv", "--html", "r.html", expect=2)
     first, second = cli("evaluate", "e.npy", name, "--json", "-", expect=2).json["candidates"]
 
-    assert name in alone
-    assert "nowhere" not in alone
+    assert name in alone.out + alone.err
+    assert "nowhere" not in alone.out + alone.err
+    assert Path(name).name in Path("r.html").read_text()
     assert first["findings"]
     assert name in second["error"]["message"]
 

@@ -94,7 +94,7 @@ def test_a_one_hot_column_takes_negative_and_is_pointed_out():
 
 
 def test_another_spelling_of_a_value_is_pointed_out():
-    table = {"dx": ["Nodule", "Nodules|Mass", "Mass", "Grade 1", "Grade 2"]}
+    table = {"n": range(5), "dx": ["Nodule", "Nodules|Mass", "Mass", "Grade 1", "Grade 2"]}
 
     def similar(*values):
         dataset = load_table(table, {"F": {"column": "dx", "values": values}})
