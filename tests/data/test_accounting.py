@@ -18,7 +18,7 @@ RARE = (ROWS % 8 == 0).astype(int)
 def test_all_names_what_it_passes_over_where_that_could_be_a_finding():
     could = {
         "Tick": np.where(RARE, "x", ""),
-        "Coded": 2 - RARE,
+        "Exudate": 2 - RARE,
         "Stage": ROWS % 4,
         "Kind": np.where(RARE, "cyst", "solid"),
         "Unread": "NA",
@@ -28,6 +28,7 @@ def test_all_names_what_it_passes_over_where_that_could_be_a_finding():
         "sex": RARE,
         "weight": 50 + ROWS,
         "text": [f"a {r}" for r in ROWS],
+        "StudyYear": ROWS % 2 + 23,
         "same": "F",
         "done": "checked",
     }

@@ -61,7 +61,7 @@ def _is_binary_column(column: LabelColumn) -> bool:
     if words in (set(), {"f"}, {"t"}):  # on their own, these are rather "female" and "tumour"
         return False
     counts = _labelled(column)
-    is_remark = headers.reads_as(headers.METADATA, column.name) or len(column.cells) == 1
+    is_remark = headers.is_metadata(column.name) or len(column.cells) == 1
     if is_remark and words <= YES - {"1", "true", "yes"}:  # such as "checked" in every row
         return False
     odd = Counter({value: count for value, count in counts.items() if not is_binary(value)})
@@ -95,7 +95,7 @@ def _is_class_column(column: LabelColumn) -> bool:
 def could_be_finding(cells: "pd.Series[str]", settings: DataSettings) -> bool:
     """Tell whether a column that `all` passes over has the look of labels, grades or classes."""
     name = str(cells.name)
-    if has_other_role(name) or headers.reads_as(headers.METADATA, name):
+    if has_other_role(name) or headers.is_metadata(name):
         return False
     if headers.reads_as(headers.CLASS, name):
         return True

@@ -35,11 +35,10 @@ OTHER_ID = re.compile(
     rf"|annotation|sopclass|transfersyntax|implementationclass|slice|frame|instance|tile|patch)({_ID})"
 )
 """Ids that repeat without tying images to a patient."""
-METADATA = re.compile(
-    r".*(date|time|year|birth|spacing|width|height|modality|laterality|bodypart(examined)?|url)"
-    r"|race|ethnicity|side|eye|notes?|comments?|remarks?|masks?.*|[xywh](min|max)?|unnamed\d+"
+_METADATA = re.compile(
+    r"date|time|year|birth|spacing|width|height|modality|laterality|bodypart(examined)?|url"
+    r"|race|ethnicity|side|notes?|comments?|remarks?|masks?.*|[xy](min|max)|unnamed\d+"
 )
-"""Columns that `all` passes over without remark."""
 READER = re.compile(rf"(rad|radiologist|reader|rater|annotator|grader|observer)({_ID})?")
 BOX = re.compile(r"x|xmin|x1|bbox.*")
 CLASS = re.compile(
@@ -57,10 +56,19 @@ HEALTHY = re.compile(r"nofindings?|normal|healthy|none|negative")
 PATIENT_IN_PATH = r"(?i)(?<![a-z])(?:patient|subject|sub)[-_]?\d+"
 
 
+def _last_word(header: str) -> str:
+    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", header)
+    return str(words[-1]).lower() if words else ""
+
+
+def is_metadata(header: str) -> bool:
+    """Tell whether a header names a date, a size, a remark or the like. `Exudate` does not."""
+    return reads_as(_METADATA, header) or reads_as(_METADATA, _last_word(header))
+
+
 def ends_in_id(header: str) -> bool:
     """Tell whether a header's last word is `id` or the like, which it is not in `thyroid`."""
-    words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", header)
-    last = words[-1].lower() if words else ""
+    last = _last_word(header)
     if reads_as(GROUP, header):
         return bool(re.search(rf"({_ID})$", last))
     return last in ("id", "uid", "uuid", "identifier")

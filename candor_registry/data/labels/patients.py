@@ -44,10 +44,15 @@ def repeated_ids(table: Table, path: str | None, taken: Collection[str | None]) 
         cells = cells.drop_duplicates(path)  # an image's own rows repeat its ids, harmlessly
     free = [cells[name] for name in cells if name not in taken]
     whole = [IdSource(column=str(each.name)) for each in free if _is_repeated_id(each)]
-    names = [
-        each for each in free if each.name == path or headers.reads_as(headers.IMAGE, each.name)
-    ]
+    names = [each for each in free if each.name == path or _could_name_images(each, path)]
     return whole or [source for each in names for source in _shared_part(each, cells)]
+
+
+def _could_name_images(cells: "pd.Series[str]", path: str | None) -> bool:
+    header = str(cells.name)
+    if headers.reads_as(headers.IMAGE, header):
+        return True
+    return path is None and not headers.is_metadata(header) and cells.is_unique
 
 
 def _is_repeated_id(cells: "pd.Series[str]") -> bool:
@@ -64,8 +69,8 @@ def _is_repeated_id(cells: "pd.Series[str]") -> bool:
     if is_group and is_id:
         return True
     is_numbered = all(any(map(str.isdigit, each)) for each in sample)
-    if len(ids) < _MIN_IDS:
-        return False
+    if len(ids) < _MIN_IDS:  # S1 and S2 are slides, but 1 and 2 may count lesions
+        return is_group and all(map(_SERIAL_NUMBER.fullmatch, sample))
     if is_id or (is_group and is_numbered):
         return True
     prefixes = {match and match[1] for match in map(_SERIAL_NUMBER.fullmatch, sample)}

@@ -44,6 +44,18 @@ def test_the_advised_pattern_ties_a_pair_of_eyes_together(form):
     assert load_table(table, ["H"], patient=advised).patients.tolist() == [r // 2 for r in ROWS]
 
 
+@pytest.mark.parametrize(
+    "column",
+    [
+        {"fundus": [f"{row // 2}_{'LR'[row % 2]}" for row in ROWS]},
+        {"slide": [f"S{row // 8}" for row in ROWS]},
+    ],
+)
+def test_pairs_under_any_header_and_a_few_slides(column):
+    with pytest.raises(InputError, match=r"data\.patient"):
+        load_table(column | LABELS, ["H"], patient=None)
+
+
 def test_what_ties_no_images_together_is_let_through():
     table = {
         "path": [f"{row % 2}/img_{row}.png" for row in ROWS],
