@@ -275,3 +275,5 @@ class Coverage:
     positive_patients: int
     negative_patients: int
     sites: int
+    share_left_out: float
+    """The share of its positive images that lie in the other sites."""

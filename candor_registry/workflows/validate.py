@@ -61,7 +61,9 @@ def validate(
             len(np.unique(dataset.patients[counted[dataset.sites] & (labels == label)]))
             for label in (1, 0)
         )
-        coverage[name] = Coverage(positive, negative, int(counted.sum()))
+        is_left_out = ~counted[dataset.sites[labels == 1]]
+        left_out = float(is_left_out.mean()) if len(is_left_out) else 0.0
+        coverage[name] = Coverage(positive, negative, int(counted.sum()), left_out)
     policy = draft_policy(config, dataset, None)
     if config.model and (not config.candidates or makes_versions(config)):
         check_record_fits(policy, None, dataset)

@@ -80,7 +80,14 @@ def _print_accounting(console: Console, accounting: Accounting) -> None:
 
 
 def _too_few(policy: Policy, usable: Coverage) -> bool:
-    return min(usable.positive_patients, usable.negative_patients) < policy.rule.min_patients
+    rule, patients = policy.rule, min(usable.positive_patients, usable.negative_patients)
+    return patients < rule.min_patients or rule.leaves_out_too_many(usable.share_left_out)
+
+
+def _cases(policy: Policy, usable: Coverage) -> str:
+    if usable.sites and policy.rule.leaves_out_too_many(usable.share_left_out):
+        return f"too few: {usable.share_left_out:.0%} of positives left out"
+    return "too few" if _too_few(policy, usable) else "enough"
 
 
 def validation_document(
@@ -122,7 +129,7 @@ def print_validation(
             *finding_cells(name, policy.findings[name]),
             "{:,}/{:,}".format(*patients),
             f"{usable.sites}/{policy.data.sites}",
-            "too few" if _too_few(policy, usable) else "enough",
+            _cases(policy, usable),
         ]
 
     _print_accounting(console, dataset.accounting)
