@@ -33,6 +33,7 @@ def test_all_findings_keep_the_settings_of_those_in_the_config(cli, study):
         "positive_patients": 8,
         "negative_patients": 48,
         "sites": 1,
+        "share_left_out": 0,
         "gated": True,
         "too_few": False,
     }
