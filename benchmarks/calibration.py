@@ -2,25 +2,31 @@
 
 Usage: python benchmarks/calibration.py EMBEDDINGS.npy LABELS.csv PATIENT_COLUMN [TABLE ...]
 
-The tables are `single`, `sweeps` and `power`. All are printed by default.
+The tables are `single`, `sweeps`, `power` and `registry`. All are printed by default.
 """
 
+import os
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from PIL import Image
 
-from candor_registry import Score, candor_scores
+from candor_registry import Config, Score, candor_scores, evaluate
+from candor_registry._utils.progress import no_progress
 from candor_registry.config import FindingSettings
 from candor_registry.gate.builders import build_policy, build_record
 from candor_registry.gate.decision import decide
 from candor_registry.gate.schema.policy import Policy, PolicyData, Rule
 from candor_registry.gate.schema.record import Tries
 from candor_registry.identity import EncoderIdentity
+from candor_registry.workflows.register import RegisterOptions, register
 
 DRAWS = 1000
 POSITIVE_PATIENTS = (5, 10, 30)
@@ -34,6 +40,9 @@ BUDGETS = (None, 5, TRIES)
 SHIFTS = (1.0, 1.5, 2.0, 3.0)
 _SWEEPS_PER_SET_OF_ENCODERS = 100
 _DIMENSIONS = 16
+_PATIENTS = 300
+_MODELS = 4
+_TRIES_PER_RUN = 6
 
 
 def _random_labels(
@@ -108,12 +117,60 @@ def useless_sweeps(
     return float(unbudgeted), float(budgeted)
 
 
+def registry_sweeps(folder: Path, seed: int, sweeps: int) -> dict[int, list[bool]]:
+    """Return whether each sweep has a pass, by its positive patients, using the real commands.
+
+    Random vectors are evaluated on one registered model, a few to a run, until the budget is
+    exceeded. Each sweep is a finding with random labels, so that one set of runs serves them all.
+    """
+    rng, patients = np.random.default_rng(seed), np.arange(_PATIENTS)
+    labels = {
+        f"{positives} {draw}": values.astype(int)
+        for positives in SWEEP_POSITIVES
+        for draw, values in _random_labels(rng, patients, positives, sweeps).items()
+    }
+    paths = [f"{patient}.png" for patient in patients]
+    for path in paths:  # a policy needs images
+        Image.fromarray(rng.integers(256, size=(8, 8), dtype=np.uint8)).save(folder / path)
+    pd.DataFrame({"path": paths, "patient": patients, **labels}).to_csv(folder / "labels.csv")
+    data = {"labels": folder / "labels.csv", "patient": "patient"}
+    config = {"model": f"sweep-{seed}", "data": data, "findings": list(labels)}
+    register(Config.parse({**config, "gate": {"max_tries": TRIES}}), RegisterOptions(no_progress))
+    candidates = []
+    while len(candidates) <= TRIES:
+        files = [str(folder / f"{len(candidates) + n}.npy") for n in range(_TRIES_PER_RUN)]
+        for file in files:
+            np.save(file, rng.normal(size=(_PATIENTS, _DIMENSIONS)))
+        candidates += evaluate({**config, "candidates": files}).candidates
+    within = [each for each in candidates if not each.over_budget]
+    if len(within) != TRIES:
+        raise SystemExit(f"{len(within)} tries were within a budget of {TRIES}.")
+    return {
+        positives: [
+            any(each.findings[f"{positives} {draw}"].status == "supported" for each in within)
+            for draw in range(sweeps)
+        ]
+        for positives in SWEEP_POSITIVES
+    }
+
+
+def _print_registry_sweeps() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ.update(
+            MLFLOW_TRACKING_URI=f"sqlite:///{scratch}/mlflow.db", CANDOR_CACHE_DIR=scratch
+        )
+        found = [registry_sweeps(Path(scratch), seed, 100) for seed in range(_MODELS)]
+    shares = (np.mean([each[positives] for each in found]) for positives in SWEEP_POSITIVES)
+    _print_row("random vectors, over several runs", (f"{share:.1%}" for share in shares))
+
+
 def power(positives: int, shift: float, draws: int = DRAWS) -> list[float]:
     """Return how often a useful encoder passes under each of `BUDGETS`.
 
     It gives 300 patients Gaussian vectors, and moves the positives by ``shift`` in one dimension.
     """
-    rng, labels = np.random.default_rng(positives), np.arange(300) < positives
+    rng, labels = np.random.default_rng(positives), np.arange(_PATIENTS) < positives
     verdicts = []
     for _ in range(draws):
         vectors = rng.normal(size=(len(labels), _DIMENSIONS))
@@ -142,6 +199,8 @@ def main(embeddings_file: str, labels_file: str, patient_column: str, *tables: s
         _print_row(kind, (_shares(each, 1) for each in rates))
     for shift in SHIFTS if "power" in tables or not tables else ():
         _print_row(f"{shift:g}", (_shares(power(n, shift), 0) for n in SWEEP_POSITIVES))
+    if "registry" in tables or not tables:
+        _print_registry_sweeps()
 
 
 if __name__ == "__main__":
