@@ -56,7 +56,7 @@ class Config(Settings):
     def with_all_spelt_out(self, findings: Mapping[str, FindingSettings]) -> Self:
         """Return a copy with the findings that `all` stands for."""
         config = self.model_copy(update={"findings": dict(findings)})
-        config._from_all = self.findings[ALL_FINDINGS].column is None
+        config._from_all = self.findings.get(ALL_FINDINGS, FindingSettings()).column is None
         return config
 
     @field_validator("data", "gate", mode="before")

@@ -22,6 +22,8 @@ from candor_registry.recorded_caveats import caveat_texts, sites_left_out
 logger = logging.getLogger(__name__)
 
 _RECORD_OVERHEAD = 2_000  # characters: the encoder, its settings, files, caveats and signature
+# Kept in a policy for which `all` skipped columns, so that runs that inherit its findings say so.
+_FROM_ALL = {"findings": ALL_FINDINGS}
 
 
 def _with_all_findings(config: Config) -> Config:
@@ -63,6 +65,8 @@ def complete_config(config: Config, previous: Policy | None) -> Config:
         name: FindingSettings(**finding.model_dump(include=set(FindingSettings.model_fields)))
         for name, finding in previous.findings.items()
     }
+    if not config.findings and _FROM_ALL.items() <= previous.data.settings.items():
+        config = config.with_all_spelt_out(inherited)
     spelling = {name.casefold(): name for name in inherited}
     findings = {}
     for name, settings in config.findings.items():
@@ -77,12 +81,13 @@ def complete_config(config: Config, previous: Policy | None) -> Config:
 
 def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
     """Build the policy for this data, from a config that `complete_config` returned."""
+    skips_columns = any(note.code == "columns_skipped" for note in dataset.notes)
     data = PolicyData(
         fingerprint=dataset.fingerprint,
         images=len(dataset),
         patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
         sites=int(dataset.sites.max()) + 1,
-        settings=dataset.settings.described(),
+        settings=dataset.settings.described() | (_FROM_ALL if skips_columns else {}),
     )
     return build_policy(
         config.findings,

@@ -54,7 +54,9 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
         previous, in_force = _stored_policy(model, registry.trust)
         if options.origin is None:
             full = complete_config(config, previous)
-            dataset = load_dataset(full.data, full.findings, track=options.track)
+            dataset = load_dataset(
+                full.data, full.findings, from_all=full.findings_are_from_all, track=options.track
+            )
             policy = draft_policy(full, dataset, previous)
             check_record_fits(policy, previous, dataset)
         else:

@@ -181,6 +181,32 @@ def test_a_denied_waiver(cli, study, encoders, store):
     store.assert_blocked("denies `waived`")
 
 
+def test_an_unused_hospital_column(cli, study, encoders, store):
+    study.save(study.table.assign(hospital=np.where(study.table.Red == 1, "East", "West")))
+
+    done = cli("evaluate", encoders.sharp, "--json", "-")
+
+    text = caveats_of(done.json)[0]["site_unused"]
+    assert ("hospital" in text, done.err.count(text)) == (True, 1)
+    assert caveats_of(cli("gate", "models:/m/1", "--json", "-").json)[0] == {"site_unused": text}
+    study.configure(gate={"deny": ["site_unused"]})
+    cli("register")
+    store.assert_blocked("hospital.* denies `site_unused`")
+
+
+def test_a_column_that_all_skipped_stays_a_caveat_until_findings_are_named(
+    cli, study, encoders, client
+):
+    study.save(study.table.drop(columns="Hidden").assign(Opacity=["mild", "none", "severe"] * 32))
+    study.configure(findings=[], gate={"deny": "columns_skipped"})
+    cli("register", "--finding", "all")
+
+    inheriting = cli("evaluate", encoders.sharp, "--json", "-", expect=1).json
+
+    assert "Opacity" in caveats_of(inheriting)[0]["columns_skipped"]
+    cli("evaluate", encoders.sharp, "--finding", "Red", "--finding", "Blue")
+
+
 def advised_command(message):
     (command,) = re.findall(r"(?m)^  candor-registry (.*)", message)
     return shlex.split(command)
