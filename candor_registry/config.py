@@ -4,7 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, field_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    field_validator,
+)
 
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry._utils.yaml_file import read_yaml
@@ -47,6 +53,7 @@ class Config(Settings):
     candidates: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
     gate: Rule = Rule()
     _from_all: bool = False
+    _absent: tuple[Candidate, ...] = ()
 
     @property
     def findings_are_from_all(self) -> bool:
@@ -123,13 +130,21 @@ class Config(Settings):
             update["findings"] = dict(
                 known.get(name.casefold(), (name, each)) for name, each in given.findings.items()
             )
-        if given.candidates:
-            update["candidates"] = tuple(
-                configured
-                for named in given.candidates
-                for configured in named.as_configured(self.candidates)
-            )
-        return self.model_copy(update=update)
+        named = (each for one in given.candidates for each in one.as_configured(self.candidates))
+        update["candidates"] = self.candidates
+        return self.model_copy(update=update).with_candidates(tuple(named) or self.candidates)
+
+    def with_candidates(self, candidates: tuple[Candidate, ...]) -> Self:
+        """Return the config for a run of these candidates. It remembers the `absent_lists`."""
+        config = self.model_copy(update={"candidates": candidates})
+        entries = (*self._absent, *self.candidates)
+        config._absent = tuple(e for e in entries if e.training_list and e not in candidates)
+        return config
+
+    @property
+    def absent_lists(self) -> tuple[Candidate, ...]:
+        """The file's entries that list training patients, and are not among the ``candidates``."""
+        return self._absent
 
 
 def _section_at(place: tuple[int | str, ...]) -> type[Settings]:

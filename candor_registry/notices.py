@@ -8,7 +8,9 @@ AccountingCode = Literal[
     "partial_matches", "similar_values", "one_hot_lists", "labels_only",
 ]  # fmt: skip
 PolicyCode = Literal["none_rare", "no_patients", "policy_set", "no_policy", "counts_only"]
-WaiverCode = Literal["waived", "waiver_void", "waiver_expired", "waiver_unreadable"]
+WaiverCode = Literal[
+    "waived", "waiver_void", "waiver_expired", "waiver_unreadable", "waiver_lapsed"
+]
 VerdictCode = Literal["training_clear", "probably_logits", "signatures_unchecked", "unfinished"]
 PromotionCode = Literal["not_promotable", "promotion_refused", "target_unguarded"]
 LoggingCode = Literal[
@@ -17,7 +19,7 @@ LoggingCode = Literal[
 ComparisonCode = Literal[
     "not_compared", "baseline_replaced", "findings_differ", "not_tested", "no_fingerprint"
 ]
-AlarmCode = Literal["blocked_but_promoted", "old_pass_stored", "would_block", "overlap_missing"]
+AlarmCode = Literal["blocked_but_promoted", "old_pass_stored", "would_block", "block_not_shared"]
 """Someone must act on these, whatever the verdict."""
 
 DataCaveatCode = Literal["no_patients", "site_unused", "columns_skipped", "sites_left_out"]

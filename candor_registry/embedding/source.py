@@ -10,6 +10,7 @@ from candor_registry.embedding.embedder import Embedder, Embeddings
 from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.encoders.settings import Candidate, CandidateKind, ModuleCandidate
 from candor_registry.encoders.source import EncoderSource, find_encoder
+from candor_registry.encoders.weights import module_weights_digest, saved_weights_digest
 from candor_registry.identity import EncoderIdentity
 
 
@@ -30,6 +31,9 @@ class EmbeddingSource(Protocol):
     def identify(self) -> tuple[str, EncoderIdentity]:
         """Return the name and the identity that the record of its scores states."""
 
+    def weights_digest(self) -> str | None:
+        """Return what identifies its weights however they are saved, or None if it has none."""
+
     def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
         """Compute or read the vectors."""
 
@@ -48,6 +52,9 @@ class CheckpointSource:
 
     def identify(self) -> tuple[str, EncoderIdentity]:
         return self.encoder.name, self.encoder.identity
+
+    def weights_digest(self) -> str:
+        return saved_weights_digest(self.encoder)
 
     def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
         return embedder.embed(self.encoder)
@@ -72,6 +79,9 @@ class ModuleSource:
 
         return self.candidate.encoder, EncoderIdentity(weights_digest(self.candidate.module), {})
 
+    def weights_digest(self) -> str:
+        return module_weights_digest(self.candidate.module)
+
     def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
         return embedder.embed_module(self.candidate)
 
@@ -91,6 +101,9 @@ class PrecomputedSource:
 
     def identify(self) -> tuple[str, EncoderIdentity]:
         return self.file.name, EncoderIdentity(file_digest(self.file), {})
+
+    def weights_digest(self) -> None:
+        return None
 
     def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
         return Embeddings(read_embeddings(self.file, dataset), parameters=None)

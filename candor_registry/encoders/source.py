@@ -106,6 +106,7 @@ def check_encoder(encoder: str, settings: EncoderSettings) -> None:
 
 
 def parse_hub_name(encoder: str) -> tuple[str, str | None]:
+    """Return the repository, and the revision if one is named."""
     match = _HUB_NAME.fullmatch(encoder)
     if match is None or ".." in encoder:
         raise InputError(

@@ -7,14 +7,16 @@ from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.errors import CandorError
+from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
-from candor_registry.gate.schema import tags
+from candor_registry.gate.schema import facts, tags
 from candor_registry.gate.schema.documents import SIGNATURE_FIELD
 from candor_registry.gate.schema.policy import Rule
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
+from candor_registry.gate.tries import try_number
 
 # The web UI shows a refusal in a small dialog.
 _REASONS_SHOWN = 3
@@ -47,10 +49,20 @@ def _check_not_hidden(model: StoredModel, stored: StoredModel | StoredVersion) -
         raise ForbiddenWriteError(f"{model.name} has a policy, so it cannot be marked as a prompt.")
 
 
+def _check_try(before: StoredModel, after: StoredModel, key: str) -> None:
+    """Refuse to give a try back, or to move it to an earlier place."""
+    old, new = (try_number(each.tags.get(key)) or 0 for each in (before, after))
+    if (key in before.tags and key not in after.tags) or new < old:
+        raise ForbiddenWriteError(
+            f"{key} counts a try, so it cannot be deleted or lowered. "
+            "`candor-registry register` can raise gate.max_tries."
+        )
+
+
 class Guard:
     """The server's checks. Each ``check_`` method raises `ForbiddenWriteError` to refuse a write.
 
-    Only a passing version is promoted, and only a later, trusted policy or record replaces one.
+    Only a passing version is promoted, and only a later, trusted document replaces one.
     Tags are compared before and after the write, so it does not matter how the write was spelt,
     or which spellings the database takes to be the same.
     """
@@ -121,8 +133,42 @@ class Guard:
             )
 
     def check_model_tags(self, before: StoredModel, after: StoredModel) -> None:
-        """Refuse any change to the policy, except to a later one that is trusted."""
+        """Refuse any change to the policy or to a fact, except to a later one that is trusted."""
         _check_not_hidden(after, after)
+        touched = {facts.main_tag(key) for key, _ in before.tags.items() ^ after.tags.items()}
+        for key in sorted(touched):
+            if tags.is_under(key, facts.TRY):
+                _check_try(before, after, key)
+            elif tags.is_under(key, tags.FACT):
+                self._check_fact(before, after, key)
+        self._check_policy(before, after)
+
+    def _check_fact(self, before: StoredModel, after: StoredModel, key: str) -> None:
+        """Refuse to lose a fact. Models without a policy are checked too, as their facts count."""
+        old, new = (StoredFact(each.name, key, each.tags) for each in (before, after))
+        previous = _read_earlier(lambda: old.open(Trust())) if key in before.tags else None
+        if previous is None and before.tags.get(key) == after.tags.get(key):
+            return  # a part of a long fact, which counts only once its main tag names it
+        advice = "`candor-registry evaluate` writes facts" + (
+            ", with a trusted key in CANDOR_SIGNING_KEY." if self.trust.keys else "."
+        )
+        if key not in after.tags:
+            if previous:
+                raise ForbiddenWriteError(f"The fact {key} cannot be deleted. {advice}")
+            return
+        try:
+            # New parts leave the old fact as it is, whoever signed that.
+            if previous and new.text == old.text:
+                return
+            fact = new.open(self.trust)
+        except BadDocumentError as error:
+            raise ForbiddenWriteError(f"{error} {advice}") from error
+        # Anyone could have written an untrusted one, with any date.
+        trusted = previous and _read_earlier(lambda: old.open(self.trust))
+        if trusted and fact != trusted and facts.time_of(fact) <= facts.time_of(trusted):
+            raise ForbiddenWriteError(f"Only a newer fact can replace {key}. {advice}")
+
+    def _check_policy(self, before: StoredModel, after: StoredModel) -> None:
         # A policy in a newer format keeps every tag that could be a part of it.
         changed = before.tags.items() - after.tags.items()
         if any(tags.is_under(key, tags.POLICY) for key, _ in changed):

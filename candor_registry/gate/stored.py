@@ -1,20 +1,22 @@
 """Read the policy, record and waivers from a registry's tags, and judge the version."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, replace
+from datetime import datetime
 from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.gate.decision import BlockReason, Decision, decide
+from candor_registry.gate.facts import StoredFact, newest_training, open_readable
 from candor_registry.gate.messages import reasons
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import Document
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
-from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.notices import Notice
 
@@ -68,20 +70,35 @@ class StoredVersion:
     location: str
     """Where the files are stored: the resolved location, not the ``source`` text."""
     tags: Mapping[str, str]
-    related_records: tuple[str, ...] = field(default=(), kw_only=True)
-    """The unverified record tags that `with_relatives` found on other versions."""
+    _: KW_ONLY
+    name: VersionName | None = None
+    copied_at: datetime | None = None
+    """When it was made, if it is a copy of another version."""
 
-    def copy_records(self, trust: Trust) -> list[Record]:
-        """Return the trusted records of its copies and duplicates, as if for its own files."""
-        own, records = self.record(Trust()), []
+    # `with_relatives` fills in the rest. Nothing in it is verified yet.
+    facts: tuple[StoredFact, ...] = ()
+    """What any model knows of its encoder's scores and of its weights' training patients."""
+    related_records: tuple[str, ...] = ()
+    """The record tags of its copies and duplicates that no fact stands for."""
+    lapsed_waivers: frozenset[str] = frozenset()
+    """The tags of inherited waivers that were withdrawn where they were issued."""
+    tries: int = 0
+    """How many encoders its model has tried on its data by now."""
+
+    def other_records(self, trust: Trust) -> list[Record]:
+        """Return its encoder's trusted records from elsewhere: facts, and related records."""
+        own = self.record(Trust())
+        if not isinstance(own, Record):
+            return []
+        others = [each for each in open_readable(self.facts, trust) if isinstance(each, Record)]
         for text in self.related_records:
             with suppress(BadDocumentError):
-                other = _open_record(trust, text)
-                if other.is_for(self.location):
-                    records.append(other)
-                elif isinstance(own, Record) and own.identity.same_encoder(other.identity):
-                    records.append(other.model_copy(update={"files": own.files}))
-        return [record for record in records if record.is_for(self.location)]
+                others.append(_open_record(trust, text))
+        return [
+            other
+            for other in others
+            if other.is_for(self.location) or own.identity.same_encoder(other.identity)
+        ]
 
     def record(self, trust: Trust) -> Record | BlockReason:
         """Return its record, or the reason why it has none that can be used."""
@@ -102,16 +119,48 @@ class StoredVersion:
             raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
         return waiver
 
+    def _waiver_keys(self) -> list[str]:
+        return sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER))
+
+    def readable_waivers(self) -> dict[str, Waiver]:
+        """Return its waivers by their tags, without verifying them."""
+        found = {}
+        for key in self._waiver_keys():
+            with suppress(BadDocumentError):
+                found[key] = self.waiver(key, Trust())
+        return found
+
+    def was_issued(self, waiver: Waiver) -> bool:
+        """Return whether the waiver was issued on this version, and not inherited from another."""
+        if waiver.issued_on:
+            return waiver.issued_on == self.name
+        # Format 1 names no version, but a copy cannot have inherited what was issued after it.
+        return self.copied_at is None or self.copied_at < waiver.issued_at
+
     def waivers(self, trust: Trust) -> tuple[list[Waiver], list[Notice]]:
         """Return the waivers that can be used, and a notice for each other one."""
         waivers, notes = [], []
-        for key in sorted(key for key in self.tags if tags.is_under(key, tags.WAIVER)):
+        for key in self._waiver_keys():
             try:
-                waivers.append(self.waiver(key, trust))
+                waiver = self.waiver(key, trust)
             except BadDocumentError as error:
                 text = f"{error} Its tag, {key}, is ignored."
                 notes.append(Notice("waiver_unreadable", text, key))
+                continue
+            if key in self.lapsed_waivers:
+                notes.append(_lapsed_notice(waiver))
+            else:
+                waivers.append(waiver)
         return waivers, notes
+
+
+def _lapsed_notice(waiver: Waiver) -> Notice:
+    origin = waiver.issued_on.uri if waiver.issued_on else "the original"
+    text = (
+        f"The waiver for {waiver.subject} was issued on {origin}, which is gone or no longer "
+        "holds it. This version needs a waiver of its own."
+    )
+    return Notice("waiver_lapsed", text, waiver.finding)
 
 
 def judge(
@@ -125,7 +174,7 @@ def judge(
 
     Args:
         model: The model whose policy applies, or a policy to use in its place.
-        version: The version. Its ``related_records`` can block it, but never let it pass.
+        version: The version. Its facts and related records can block it, but never let it pass.
         trust: The keys that must have signed each document.
         files_digest: What the version's files hold now, if the caller has read them.
     """
@@ -139,16 +188,42 @@ def judge(
         return Decision(None, block_reason=BlockReason("no_policy", "The model has no policy."))
     waivers, notes = version.waivers(trust)
     decide_on = partial(
-        decide, policy, waivers=waivers, location=version.location, files_digest=files_digest
+        decide,
+        policy,
+        waivers=waivers,
+        location=version.location,
+        files_digest=files_digest,
+        tries=version.tries,
     )
-    decision = decide_on(version.record(trust))
+    record = version.record(trust)
+    training = newest_training(version.facts, trust)
+    if isinstance(record, Record) and training and training.overlap:
+        record = record.model_copy(update={"training": training.check})
+    decision = decide_on(record)
     if decision.passed:
-        block = _unreadable_relative(version) or _superseded(
-            decision.record, version.copy_records(trust), decide_on
+        block = (
+            unreadable_fact(version.facts)
+            or _unreadable_relative(version)
+            or _superseded(decision.record, version.other_records(trust), decide_on)
         )
         if block:
             decision = replace(decision, results={}, block_reason=block)
     return replace(decision, notes=(*notes, *decision.notes))
+
+
+def unreadable_fact(facts: Iterable[StoredFact]) -> BlockReason | None:
+    """Block where a fact cannot be read, since it may hold failing scores or an overlap."""
+    for fact in facts:
+        reason = f"The tag {fact.key} of {fact.model} holds a fact that may block it."
+        try:
+            fact.open(Trust())
+        except NewerFormatError as error:
+            return BlockReason("newer_format", f"{reason} {error}")
+        except BadDocumentError as error:
+            needs = "" if fact.document is Record else ", with its `training_patients`"
+            repair = f"Evaluating the encoder on {fact.model}{needs} writes that tag again."
+            return BlockReason("superseded", f"{reason} {error} {repair}")
+    return None
 
 
 def _unreadable_relative(version: StoredVersion) -> BlockReason | None:
@@ -168,16 +243,19 @@ def _unreadable_relative(version: StoredVersion) -> BlockReason | None:
 def _superseded(
     own: Record | None, others: list[Record], decide_on: Callable[[Record], Decision]
 ) -> BlockReason | None:
-    """Block where a copy's or a duplicate's record does, so that an old pass does not live on."""
+    """Block where another record of its encoder does, so that an old pass does not live on."""
     if own is None:
         return None
 
+    def decision_by(other: Record) -> Decision:
+        return decide_on(own.with_scores_of(other))
+
     def has_overlap(other: Record) -> bool:
-        return decide_on(other).has_overlap
+        return decision_by(other).has_overlap
 
     def bears_on_own(other: Record) -> bool:
         # Scores on other data, or with other settings, say nothing about this record's.
-        comparable = other.settings == own.settings and not decide_on(other).block_reason
+        comparable = other.settings == own.settings and not decision_by(other).block_reason
         return comparable or has_overlap(other)
 
     # A run that was given no training patients does not clear an overlap, even a later run.
@@ -185,9 +263,9 @@ def _superseded(
     overlaps = [] if own.training else list(filter(has_overlap, _newest(checked)))
     newer = [each for each in others if each.scored_at > own.scored_at]
     for other in (*overlaps, *_newest(newer, bears_on_own)):
-        if why := reasons(decide_on(other)):
+        if why := reasons(decision_by(other)):
             which = "a newer" if other in newer else "a"
-            reason = f"Its encoder has {which} record on another version. {why[0]}"
+            reason = f"Its encoder has {which} record that blocks it. {why[0]}"
             return BlockReason("superseded", reason)
     return None
 

@@ -1,11 +1,9 @@
 """Read registered models and versions, and judge them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
@@ -18,9 +16,16 @@ from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.names import PROMOTED_STAGES, parse_version_uri
 from candor_registry.gate.schema.server_status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.signing.trust import Trust
-from candor_registry.gate.stored import StoredModel, StoredVersion, judge
+from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.registry.connection import Connection, connect
 from candor_registry.registry.errors import is_missing
+from candor_registry.registry.search import (
+    Search,
+    SearchedVersion,
+    all_pages,
+    like_pattern,
+    origin_of,
+)
 from candor_registry.registry.spelling import Spellings
 
 
@@ -30,15 +35,18 @@ class Model(StoredModel):
 
     aliases: Mapping[str, str]
 
+    def aliases_of(self, found: ModelVersion) -> tuple[str, ...]:
+        """Return the aliases of a version that a search found, since it comes without them."""
+        return tuple(alias for alias, held in self.aliases.items() if held == str(found.version))
+
 
 @dataclass(frozen=True)
-class Version(StoredVersion):
+class Version(SearchedVersion):
     """A model version as the client reads it."""
 
     model: str
     number: str
     source: str
-    run_id: str | None
     stage: str | None
     aliases: tuple[str, ...]
 
@@ -55,15 +63,6 @@ class Version(StoredVersion):
         return [*held, "latest"] if newest and not (rule and rule.admit == "any") else held
 
 
-def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
-    token = None
-    while True:
-        page = search(page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
-
-
 class Registry:
     """Reads MLflow's model registry, and judges versions by the keys that it trusts."""
 
@@ -75,6 +74,10 @@ class Registry:
     @property
     def client(self) -> MlflowClient:
         return self.connection.client
+
+    def search(self) -> Search:
+        """Start a search of the registry as it is now."""
+        return Search(self.client, self.spellings)
 
     def find_model(self, name: str) -> Model | None:
         """Return the model to write to. Refuse another spelling, which MLflow would store."""
@@ -112,7 +115,7 @@ class Registry:
         if status := self.status_if_readable():
             self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
-            listed = _all_pages(self.client.search_registered_models)
+            listed = all_pages(self.client.search_registered_models)
             stored = (StoredModel(each.name, each.tags) for each in listed)
             names = sorted(each.name for each in stored if each.is_governed(self.trust))
         models = [self.model(name) for name in names]
@@ -153,8 +156,10 @@ class Registry:
             raise
         return self.located(found, tuple(found.aliases))
 
-    def located(self, found: ModelVersion, aliases: tuple[str, ...]) -> Version:
-        """Return MLflow's version with the location of its files and its relatives' records."""
+    def located(
+        self, found: ModelVersion, aliases: tuple[str, ...], search: Search | None = None
+    ) -> Version:
+        """Return MLflow's version with the location of its files and all that bears on it."""
         version = Version(
             location=self.client.get_model_version_download_uri(found.name, str(found.version)),
             tags=found.tags,
@@ -164,32 +169,9 @@ class Registry:
             run_id=found.run_id or None,
             stage=found.current_stage,
             aliases=aliases,
+            **origin_of(found),
         )
-        return with_relatives(version, version.model, self)
-
-    def records_of_copies(self, version: Version) -> list[tuple[str, str | None]]:
-        return [(each.name, each.tags.get(tags.RECORD)) for each in self._sharing_run(version)]
-
-    def records_of_weights(self, model: str, weights: str) -> list[str | None]:
-        return [each.tags.get(tags.RECORD) for each in self.search_versions(model, weights)]
-
-    def _sharing_run(self, version: Version) -> list[ModelVersion]:
-        """Find possible copies by their source run, since MLflow cannot search by location."""
-        if not re.fullmatch(r"\w+", version.run_id or ""):
-            return []
-        search = partial(self.client.search_model_versions, f"run_id = '{version.run_id}'")
-        # Only models with a policy have their records guarded.
-        return [
-            other
-            for other in self.spellings.corrected(_all_pages(search))
-            if (other.name, str(other.version)) != (version.model, version.number)
-            and self.model(other.name).has_policy
-        ]
-
-    def copies(self, version: Version) -> list[Version]:
-        """Return the other versions with the same files, in the models that have a policy."""
-        found = (self.version(each.name, str(each.version)) for each in self._sharing_run(version))
-        return [each for each in found if each.location == version.location]
+        return with_relatives(version, version.model, search or self.search())
 
     def resolve(self, uri: str) -> Version:
         """Return the version that a ``models:/`` URI names by number, alias, stage or "latest"."""
@@ -214,25 +196,28 @@ class Registry:
 
     def search_versions(self, model: str, revision: str | None = None) -> list[ModelVersion]:
         """Return the versions, oldest first, without aliases. ``revision`` is only a prefilter."""
-        # A filter string cannot escape quotes, so a wildcard stands in and the names are compared.
-        pattern = re.sub(r"[^\w .-]", "_", model)
+        pattern = like_pattern(model)
         query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
         if self.spellings.may_differ(model):
             query = f"name ILIKE '{pattern.rstrip()}%'"
         if revision and revision.isalnum():
             query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
-        search = partial(self.client.search_model_versions, query)
-        found = [v for v in self.spellings.corrected(_all_pages(search)) if v.name == model]
+        found = [each for each in self.search().versions(query) if each.name == model]
         if revision is None:
             found += self.spellings.missed_by_search(model, found)
         return sorted(found, key=lambda v: int(v.version))
 
     def versions(self, model: Model) -> list[Version]:
+        search, found = self.search(), self.search_versions(model.name)
+        return [self.located(each, model.aliases_of(each), search) for each in found]
+
+    def maybe_promoted(self, model: Model) -> list[Version]:
+        """Return the versions with an alias or a promoted stage, and the newest one, last."""
+        search, found = self.search(), self.search_versions(model.name)
         return [
-            self.located(
-                found, tuple(a for a, held in model.aliases.items() if held == str(found.version))
-            )
-            for found in self.search_versions(model.name)
+            self.located(each, model.aliases_of(each), search)
+            for each in found
+            if model.aliases_of(each) or each.current_stage in PROMOTED_STAGES or each is found[-1]
         ]
 
     def judge(self, version: Version) -> Decision:

@@ -33,7 +33,7 @@ def audit(names: Sequence[str]) -> Audit:
     candidates, holdings = [], []
     with open_registry() as registry:
         for model in (models := registry.governed_models(names)):
-            for version in (versions := registry.versions(model)):
+            for version in (versions := registry.maybe_promoted(model)):
                 by_tags = judge(model, version, registry.trust)
                 newest = model.has_policy and version is versions[-1]
                 if holds := version.promotions(by_tags, newest=newest):

@@ -14,11 +14,12 @@ from candor_registry.config import Config, Device
 from candor_registry.data.dataset import Dataset, load_dataset
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.executors.engines import Engine, open_cluster
-from candor_registry.embedding.source import source_type
+from candor_registry.embedding.source import EmbeddingSource, source_type
 from candor_registry.errors import BlockedError, DataError
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.tries import TryCounter
 from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
@@ -98,6 +99,7 @@ class Evaluation:
     policy: Policy
     session: "RegistrySession | None"
     reports: ReportBuilder
+    tries: TryCounter
 
 
 def run(config: Config, options: Options) -> Result:
@@ -150,8 +152,12 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
             check_matches(stored, policy, named, options.flags)
         if session and makes_versions(config):
             check_record_fits(policy, stored, dataset)
+        # Without its images, data has no fingerprint, and stands for the stored policy's.
+        tries = TryCounter((stored or policy).data.fingerprint)
+        if session:
+            session.read_tries(tries)
         reports = ReportBuilder(options.report, config, dataset, policy)
-        yield Evaluation(config, options, dataset, policy, session, reports)
+        yield Evaluation(config, options, dataset, policy, session, reports, tries)
 
 
 def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate, Scored | None]]:
@@ -161,7 +167,8 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
     """
     options, dataset = evaluation.options, evaluation.dataset
     # Every candidate is found before the first long embedding starts.
-    entries = resolve_candidates(evaluation.config.candidates, dataset, evaluation.session, options)
+    entries = resolve_candidates(evaluation.config, dataset, evaluation.session, options)
+    evaluation.tries.expect(e.identity for e in entries if e.identity and not e.failure)
     encoders = [entry.encoder for entry in entries if entry.encoder]
     any_scored, data_failure = False, None
     with open_cluster(options.engine, options.device) as cluster:
@@ -170,8 +177,7 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
             scored, failure = None, entry.failure or data_failure
             try:
                 if entry.source and not failure:
-                    given = entry.candidate
-                    scored = score_source(entry.source, dataset, embedder, given, entry.training)
+                    scored = _score(evaluation, entry, entry.source, embedder)
                     any_scored = True
             except DataError as error:
                 if not any_scored:
@@ -181,6 +187,15 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
             except (Exception, SystemExit) as error:
                 failure = Failure.of(error)
             yield replace(entry, failure=failure), scored
+
+
+def _score(
+    evaluation: Evaluation, entry: ResolvedCandidate, source: EmbeddingSource, embedder: Embedder
+) -> Scored:
+    """Score one candidate, and note its weights and its place among the tries in the record."""
+    scored = score_source(source, evaluation.dataset, embedder, entry.candidate, entry.training)
+    record = scored.record.model_copy(update={"weights_digest": entry.weights_digest})
+    return replace(scored, record=evaluation.tries.numbered(record))
 
 
 def publish(
@@ -198,7 +213,13 @@ def publish(
             try:
                 store_weights = evaluation.options.store_weights
                 logged, decision = session.log(
-                    policy, dataset, scored, entry.encoder, entry.existing, store_weights
+                    policy,
+                    dataset,
+                    scored,
+                    entry.encoder,
+                    entry.existing,
+                    store_weights,
+                    evaluation.tries,
                 )
                 result = replace(logged, pairing=result.pairing)
             finally:

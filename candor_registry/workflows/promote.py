@@ -4,6 +4,7 @@ import shlex
 from dataclasses import replace
 
 from candor_registry.errors import BlockedError
+from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema.names import check_alias, check_model_name
 from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.notices import Notice
@@ -48,7 +49,8 @@ def _judge_for(registry: Registry, version: Version, target: str | None) -> Resu
     if not destination.is_governed(registry.trust):
         text = f"{target} has no policy, so nothing guards it. `register --from` gives it one."
         return replace(result, notes=[*result.notes, Notice("target_unguarded", text, target)])
-    there = gate_result(registry, version, judge(destination, version, registry.trust))
+    as_copy = with_relatives(version, target, registry.search())
+    there = gate_result(registry, version, judge(destination, as_copy, registry.trust))
     if there.verdict == "pass":
         return there
     command = shlex.join(["candor-registry", "register", "--model", target, "--from", origin.name])

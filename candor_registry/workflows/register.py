@@ -151,10 +151,9 @@ def _update_versions(
 
 
 def _rescore(versions: list[Version], config: Config, options: RegisterOptions) -> list[Failure]:
-    # A list of training patients is taken only from an entry for that very version.
     configured = {candidate.encoder: candidate for candidate in config.candidates}
     candidates = tuple(configured.get(v.uri) or Candidate(encoder=v.uri) for v in versions)
     # The findings and the rule come from the policy that was just written.
-    config = config.model_copy(update={"candidates": candidates, "findings": {}, "gate": Rule()})
+    config = config.with_candidates(candidates).model_copy(update={"findings": {}, "gate": Rule()})
     result = run(config, Options(device=options.device, require_policy=True, track=options.track))
     return [candidate.error for candidate in result.candidates if candidate.error]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from candor_registry.errors import InputError
+from candor_registry.gate.facts import StoredFact, facts_in
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import BadDocumentError, Document
 from candor_registry.gate.schema.policy import Policy
@@ -12,12 +13,13 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer
 from candor_registry.registry.client import Model, Registry
+from candor_registry.registry.facts import write_fact
 from candor_registry.registry.policies import write_policy
 
 
 @dataclass(frozen=True)
 class Resigned:
-    """What became of one policy, record or waiver."""
+    """What became of one policy, fact, record or waiver."""
 
     what: str
     outcome: Literal["signed", "current", "needs_admin", "unverified"]
@@ -36,6 +38,8 @@ def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
     for model in registry.governed_models(names):
         if model.has_policy:
             yield _resign_policy(registry, signer, model)
+        for fact in facts_in(model.name, model.tags):
+            yield _resign_fact(registry, signer, fact)
         for found in registry.search_versions(model.name):
             for key, text in sorted(found.tags.items()):
                 if key == tags.RECORD or tags.is_under(key, tags.WAIVER):
@@ -65,6 +69,22 @@ def _resign_policy(registry: Registry, signer: Signer, model: Model) -> Resigned
     if skipped := _reason_to_skip(registry, signer, what, Policy.kind, text):
         return skipped
     write_policy(registry, signer, policy.model_copy(update={"serial": policy.serial + 1}), model)
+    return Resigned(what, "signed")
+
+
+def _resign_fact(registry: Registry, signer: Signer, stored: StoredFact) -> Resigned:
+    what = f"{stored.key} of {stored.model}"
+    try:
+        fact = stored.open(registry.trust)
+    except BadDocumentError as error:
+        return Resigned(what, "unverified", str(error))
+    if skipped := _reason_to_skip(registry, signer, what, fact.kind, stored.text):
+        return skipped
+    # Read again, or an evaluation that ran meanwhile would be undone.
+    model = registry.model(stored.model)
+    if model.tags.get(stored.key) != stored.model_tags[stored.key]:
+        return _resign_fact(registry, signer, StoredFact(model.name, stored.key, model.tags))
+    write_fact(registry, signer, model, fact)
     return Resigned(what, "signed")
 
 

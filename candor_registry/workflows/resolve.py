@@ -1,10 +1,12 @@
 """Find and check every candidate of an evaluation, before any of them is embedded."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.validation.training_patients import count_training_overlap
 from candor_registry.embedding.source import CheckpointSource, EmbeddingSource, source_type
@@ -12,8 +14,10 @@ from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
 from candor_registry.gate.schema.record import TrainingCheck
+from candor_registry.identity import EncoderIdentity
 from candor_registry.results import CandidateResult, Failure
 from candor_registry.workflows.request import Options, why_unknown
+from candor_registry.workflows.training_lists import TrainingList, lists_for, lists_of_absent
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -31,6 +35,8 @@ class ResolvedCandidate:
     source: EmbeddingSource | None = None
     existing: "VerifiedVersion | None" = None
     """The version that it names, if it is scored in place."""
+    identity: EncoderIdentity | None = None
+    weights_digest: str | None = None
     training: TrainingCheck | None = None
     failure: Failure | None = None
 
@@ -38,6 +44,12 @@ class ResolvedCandidate:
     def encoder(self) -> EncoderSource | None:
         """The encoder's files, if it has any that a version can hold."""
         return self.source.encoder if self.source else None
+
+    @property
+    def known_as(self) -> list[str]:
+        """What identifies its weights: their digest and their revision."""
+        revision = self.identity.weights if self.identity else None
+        return list(filter(None, (self.weights_digest, revision)))
 
     def failed_result(self) -> CandidateResult:
         """Return the result of a candidate that was not scored."""
@@ -54,39 +66,58 @@ def unknown_result(candidate: Candidate) -> CandidateResult:
 
 
 def resolve_candidates(
-    candidates: Sequence[Candidate],
+    config: Config,
     dataset: Dataset,
     session: "RegistrySession | None",
     options: Options,
 ) -> list[ResolvedCandidate]:
     """Fetch each candidate's files, and compare its training patients with the data."""
-    entries = []
-    for index, candidate in enumerate(candidates):
-        entry = ResolvedCandidate(index, candidate)
+
+    def attempt(
+        step: Callable[[ResolvedCandidate], ResolvedCandidate], entry: ResolvedCandidate
+    ) -> ResolvedCandidate:
         try:
-            entries.append(_resolve(entry, dataset, session, options))
+            return step(entry)
         except Exception as error:
-            entries.append(replace(entry, failure=(failure := Failure.of(error))))
+            failure = Failure.of(error)
             # Say so now, not after hours of embedding the others, unless it has been said.
-            if len(candidates) > 1 and not why_unknown(candidate):
-                logger.warning("%s will not be scored. %s", candidate.label, failure.message)
-    # The same weights under other settings were trained on the same patients.
-    known = {e.encoder.identity.weights: e.training for e in entries if e.encoder and e.training}
-    return [
-        replace(e, training=e.training or known.get(e.encoder.identity.weights)) if e.encoder else e
-        for e in entries
+            if len(config.candidates) > 1 and not why_unknown(entry.candidate):
+                logger.warning("%s will not be scored. %s", entry.candidate.label, failure.message)
+            return replace(entry, source=None, failure=failure)
+
+    entries = [
+        attempt(lambda entry: _resolve(entry, dataset, session, options), ResolvedCandidate(*each))
+        for each in enumerate(config.candidates)
     ]
+    lists = [
+        TrainingList(entry.candidate.training_list, entry.known_as)
+        for entry in entries
+        if entry.source and entry.candidate.training_list
+    ]
+    failed = [entry.candidate for entry in entries if entry.failure]
+    if len(failed) < len(entries):
+        lists += lists_of_absent([*config.absent_lists, *failed], session)
+    return [attempt(lambda entry: _with_training(entry, lists, dataset), each) for each in entries]
+
+
+def _with_training(
+    entry: ResolvedCandidate, lists: Sequence[TrainingList], dataset: Dataset
+) -> ResolvedCandidate:
+    """Compare every list for the entry's weights with the data, and keep the largest overlap."""
+    files = lists_for(lists, entry.known_as, entry.source) if entry.source else []
+    if not files:
+        return entry
+    overlap = max(count_training_overlap(file, dataset) for file in dict.fromkeys(files))
+    return replace(entry, training=TrainingCheck(overlap=overlap, data=dataset.fingerprint))
 
 
 def _resolve(
     entry: ResolvedCandidate, dataset: Dataset, session: "RegistrySession | None", options: Options
 ) -> ResolvedCandidate:
-    candidate = entry.candidate
+    candidate, existing = entry.candidate, None
     if reason := why_unknown(candidate):
         raise InputError(reason)
-    if candidate.training_list:
-        overlap = count_training_overlap(candidate.training_list, dataset)
-        entry = replace(entry, training=TrainingCheck(overlap=overlap, data=dataset.fingerprint))
+    source: EmbeddingSource
     if candidate.kind == "version" and session:
         encoder, existing = session.open_version(candidate, dataset)
         if options.store_weights and encoder.needs_hub:
@@ -95,9 +126,12 @@ def _resolve(
                 f"new one that does, evaluate {encoder.name}@{encoder.revision} with "
                 "--store-weights."
             )
-        entry = replace(entry, source=CheckpointSource(encoder), existing=existing)
+        source = CheckpointSource(encoder)
     else:
-        entry = replace(entry, source=source_type(candidate).find(candidate))
-    if session and entry.encoder:
-        session.watch(entry.encoder.identity, entry.existing)
+        source = source_type(candidate).find(candidate)
+    entry = replace(entry, source=source, existing=existing, weights_digest=source.weights_digest())
+    with suppress(OSError):  # reading the file of embeddings will say what is wrong with it
+        entry = replace(entry, identity=source.identify()[1])
+    if session and source.encoder:
+        session.watch(source.encoder.identity, dataset.fingerprint, existing)
     return entry

@@ -46,7 +46,14 @@ def waive(
             "Restore them, or score the version again."
         )
     for subject in subjects:
-        waiver = Waiver(finding=subject, reason=reason, until=until, files=files, issued_at=now)
+        waiver = Waiver(
+            finding=subject,
+            reason=reason,
+            until=until,
+            files=files,
+            issued_at=now,
+            issued_on=version.name,
+        )
         registry.client.set_model_version_tag(
             version.model, version.number, tags.waiver_tag(subject), signer.dump(waiver)
         )

@@ -115,18 +115,20 @@ class GuardedStore(TransactionalStore):
                 self._guard.check_removal(name, "removed with its workspace")
 
     @contextmanager
-    def _changing_model_tags(self, name: str) -> Iterator[str]:
-        with self._guarded(name) as before:
-            yield before.name
+    def _changing_model_tags(self, name: str, key: str) -> Iterator[str]:
+        with self._guarded(name) as model:
+            before = self.with_fact(model, key)
+            yield model.name
+            after = self.with_fact(self.stored_model(model.name), key)
             with self._checking():
-                self._guard.check_model_tags(before, self.stored_model(before.name))
+                self._guard.check_model_tags(before, after)
 
     def set_registered_model_tag(self, name: str, tag: Any) -> None:
-        with self._changing_model_tags(name) as stored_name:
+        with self._changing_model_tags(name, tag.key) as stored_name:
             super().set_registered_model_tag(stored_name, tag)
 
     def delete_registered_model_tag(self, name: str, key: str) -> None:
-        with self._changing_model_tags(name) as stored_name:
+        with self._changing_model_tags(name, key) as stored_name:
             super().delete_registered_model_tag(stored_name, key)
 
     @contextmanager

@@ -6,9 +6,11 @@ Only this module uses MLflow's private names and its tables.
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlparse
 
+from mlflow.entities.model_registry.model_version_stages import STAGE_DELETED_INTERNAL
 from mlflow.store.artifact.utils.models import _parse_model_uri
 from mlflow.store.model_registry.dbmodels.models import (
     SqlModelVersion,
@@ -18,20 +20,36 @@ from mlflow.store.model_registry.dbmodels.models import (
     SqlRegisteredModelTag,
 )
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
-from sqlalchemy import case, false, inspect, literal, select, union_all
+from sqlalchemy import case, false, func, inspect, literal, select, union_all
 from sqlalchemy.dialects import mysql
 from sqlalchemy.orm import Session
 
-from candor_registry.gate.schema import tags
+from candor_registry.gate.facts import StoredFact
+from candor_registry.gate.schema import facts, tags
+from candor_registry.gate.schema.names import is_copy
+from candor_registry.gate.schema.record import FORMAT_2_START
+from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.stored import StoredModel, StoredVersion
 
 _MYSQL_TEXT_BYTES = 65_535
+# The records that no fact stands for. The others are never read, however many there are.
+_WITHOUT_FACTS: Any = ~func.coalesce(SqlModelVersionTag.value, "").startswith(FORMAT_2_START)
 
 
 def copied_from(source: str) -> tuple[str, str | None] | None:
     """Return the model and the version that a new version's source names, if it is a copy."""
     parsed = _parse_model_uri(source) if urlparse(source).scheme == "models" else None
     return (parsed.name, parsed.version) if parsed and parsed.name is not None else None
+
+
+def _stored(row: Any, version_tags: dict[str, str]) -> StoredVersion:
+    created = datetime.fromtimestamp(row.creation_time / 1000, UTC)
+    return StoredVersion(
+        row.storage_location or row.source,
+        version_tags,
+        name=VersionName(model=row.name, number=str(row.version)),
+        copied_at=created if is_copy(row.source) else None,
+    )
 
 
 class TransactionalStore(SqlAlchemyStore):
@@ -76,11 +94,14 @@ class TransactionalStore(SqlAlchemyStore):
                 self._session.reset(token)
 
     def stored_model(self, name: str) -> StoredModel:
-        """Return the model under the name in its own row. Other rows may spell it otherwise."""
+        """Return the model under the name in its own row. Other rows may spell it otherwise.
+
+        Its facts are left out, since there may be thousands.
+        """
         model = self._get_registered_model(self._session.get(), name)
         tag = SqlRegisteredModelTag
-        rows = self._rows(tag, tag.name == name).with_entities(tag.key, tag.value)
-        return StoredModel(model.name, {key: value or "" for key, value in rows})
+        rows = self._rows(tag, tag.name == name, ~tag.key.startswith(f"{tags.FACT}."))
+        return StoredModel(model.name, _tags_in(rows))
 
     def stored_aliases(self, name: str, alias: str) -> list[str]:
         """Return the model's aliases that the database takes to be this one, as they are spelt."""
@@ -104,27 +125,63 @@ class TransactionalStore(SqlAlchemyStore):
             index: int | None = session.scalar(select(first))
             return index
 
+    def with_fact(self, model: StoredModel, key: str) -> StoredModel:
+        """Return the model with the fact that a write to this tag could change, if there is one."""
+        tag = SqlRegisteredModelTag
+        rows = self._rows(tag, tag.name == model.name)
+        # The database may take another spelling of the key to be the same.
+        main = facts.main_tag(next(iter(_tags_in(rows.filter(tag.key == key))), key))
+        if not main.casefold().startswith(f"{tags.FACT}."):
+            return model
+        fact = _tags_in(rows.filter(tag.key.startswith(main, autoescape=True)))
+        return StoredModel(model.name, {**model.tags, **fact})
+
     def stored_version(self, name: str, version: Any) -> tuple[StoredVersion, str]:
         """Return the version and its number as stored: "01" and "+1" both find version 1."""
         row = self._get_sql_model_version(self._session.get(), name, version)
         tag = SqlModelVersionTag
         rows = self._rows(tag, tag.name == name, tag.version == row.version)
         found = {key: value or "" for key, value in rows.with_entities(tag.key, tag.value)}
-        return StoredVersion(row.storage_location or row.source, found), str(row.version)
+        return _stored(row, found), str(row.version)
+
+    def facts_under(self, key: str) -> list[StoredFact]:
+        """Find one fact, with its parts, in every model."""
+        tag, found = SqlRegisteredModelTag, dict[str, dict[str, str]]()
+        rows = self._rows(tag, tag.key.startswith(key)).join(tag.registered_model)
+        for name, each, value in rows.with_entities(SqlRegisteredModel.name, tag.key, tag.value):
+            found.setdefault(name, {})[each] = value or ""
+        return [StoredFact(name, key, held) for name, held in found.items() if key in held]
+
+    def count_model_tags(self, model: str, prefix: str) -> int:
+        tag = SqlRegisteredModelTag
+        rows = self._rows(tag, tag.name == model, tag.key.startswith(prefix))
+        return int(rows.with_entities(func.count()).scalar())
+
+    def holders_of(self, key: str, waiver: Waiver) -> list[StoredVersion]:
+        tag, version = SqlModelVersionTag, SqlModelVersion
+        rows = self._rows(tag, tag.key == key, tag.value.contains(waiver.files.digest))
+        live = rows.join(tag.model_version).filter(version.current_stage != STAGE_DELETED_INTERNAL)
+        found = live.with_entities(version, tag.key, tag.value)
+        return [_stored(row, {spelling: text}) for row, spelling, text in found]
 
     def records_of_copies(self, version: StoredVersion) -> list[tuple[str, str]]:
         """Find copies by where their files are stored, in any model, deleted ones too."""
         tag = SqlModelVersionTag
-        records = self._rows(tag, tag.key == tags.RECORD).join(tag.model_version)
+        records = self._rows(tag, tag.key == tags.RECORD, _WITHOUT_FACTS).join(tag.model_version)
         copies = records.filter(SqlModelVersion.storage_location == version.location)
         return _records(copies)
 
     def records_of_weights(self, model: str, weights: str) -> list[str]:
         """Find the model's records that mention the weights, those of deleted versions too."""
         tag = SqlModelVersionTag
-        records = self._rows(tag, tag.key == tags.RECORD, tag.name == model)
+        records = self._rows(tag, tag.key == tags.RECORD, tag.name == model, _WITHOUT_FACTS)
         mentioning = records.filter(tag.value.contains(weights, autoescape=True))
         return [text for _, text in _records(mentioning)]
+
+
+def _tags_in(rows: Any) -> dict[str, str]:
+    tag = SqlRegisteredModelTag
+    return {key: value or "" for key, value in rows.with_entities(tag.key, tag.value)}
 
 
 def _records(rows: Any) -> list[tuple[str, str]]:

@@ -91,7 +91,7 @@ def test_a_later_run_without_the_list_does_not_clear_its_duplicates_overlap(
 ):
     rival = pipeline_of(str(encoders.sharp), "pass", promote="champion")
 
-    with just_before("create_model_version", rival):
+    with just_before("set_registered_model_tag", rival):
         result = pipeline_of(trained_on_the_data(encoders.sharp), "blocked")()
 
     assert verdicts() == ["blocked", "blocked"]

@@ -153,6 +153,18 @@ def freeze(out):
         command("register", "--model", "chest")
         keep_tags(client, "chest", out / "limits.json")
         freeze_negative(client, out)
+        freeze_facts(client, out)
+
+
+def freeze_facts(client, out):
+    """A signed model with scores, a try and a training check among its facts."""
+    os.environ["CANDOR_SIGNING_KEY"] = "admin/candor.key"
+    patient = Path("labels.csv").read_text().splitlines()[1].split(",")[1]
+    Path("train.txt").write_text(f"{patient}9999\n")
+    Path("candor.yaml").write_text(CONFIG.replace("name: First", "training_patients: train.txt"))
+    score_and_waive("facts")
+    keep_tags(client, "facts", out / "facts.json")
+    shutil.copy("admin/candor.pub", out / "facts.pub")
 
 
 if __name__ == "__main__":

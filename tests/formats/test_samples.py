@@ -23,8 +23,11 @@ from candor_registry.data.sources.digest_cache import DigestCache, FileStamp, di
 from candor_registry.embedding.cache import prune, store
 from candor_registry.encoders import hub, package
 from candor_registry.encoders.source import find_encoder
+from candor_registry.encoders.weights import saved_weights_digest
+from candor_registry.gate.facts import facts_in
 from candor_registry.gate.policy_diff import changes
-from candor_registry.gate.schema import documents, server_status, tags
+from candor_registry.gate.relatives import fact_keys
+from candor_registry.gate.schema import documents, facts, server_status, tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
@@ -147,6 +150,20 @@ def test_a_policy_with_negative_values():
     assert Signer().dump(policy) == text
     with pytest.raises(documents.BadDocumentError, match="has lost"):
         Policy.parse(text.replace('"negative":["0"],', ""))
+
+
+def test_facts_are_found_under_their_keys(source):
+    model, version = stored_tags(SAMPLES / "third/facts.json")
+    trust = Trust(keys.load_public_keys(str(SAMPLES / "third/facts.pub"), "KEYS"))
+    record, stored = version.record(trust), facts_in(model.name, model.tags)
+    scores, training = (each.open(trust) for each in stored)
+
+    assert record.weights_digest == saved_weights_digest(source)
+    assert [each.key for each in stored] == fact_keys(record)
+    assert (scores.findings, training.check) == (record.findings, record.training)
+    assert model.tags[facts.try_tag(record.identity, record.data)] == "1"
+    assert version.waiver(tags.waiver_tag(HIDDEN), trust).issued_on.uri == "models:/facts/1"
+    assert judge(model, replace(version, facts=tuple(stored)), trust).passed
 
 
 def test_the_config_and_the_data_give_the_stored_policy(project, dataset):
@@ -296,6 +313,11 @@ def _sampled():
         "Policy": {json.loads(policy)["schema"] for policy, _ in decisions},
         "Record": {json.loads(each[tags.RECORD])["schema"] for _, each in decisions},
         "Waiver": {json.loads(each[tags.waiver_tag(HIDDEN)])["schema"] for _, each in decisions},
+        "Training check": {
+            json.loads(fact.text)["schema"]
+            for model, _ in held
+            for fact in facts_in(model.name, model.tags, facts.TRAINING)
+        },
         "Pairing data": versions("pairing/*.json"),
         "Result": versions("result.json"),
         "Comparison": versions("comparison.json"),
@@ -328,6 +350,7 @@ def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, s
         "Policy": documents.POLICY_SCHEMA,
         "Record": max(Record.newest_schema, documents.SCHEMA),
         "Waiver": Waiver.newest_schema,
+        "Training check": facts.TrainingFact.newest_schema,
         "Pairing data": Pairing.newest_schema,
         **dict.fromkeys(("Result", "Comparison", "Diagnosis"), results.SCHEMA),
         "Data checks": dataset.checks["schema"],

@@ -1,4 +1,4 @@
-"""The commands and the server judge a version with the same relatives."""
+"""The commands and the server find the same relatives among records that have no facts."""
 
 import uuid
 
@@ -7,7 +7,7 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry.gate.schema import tags
 from candor_registry.registry.client import open_registry
-from tests.plugins.team import FAILING, new_location, record_text
+from tests.plugins.team import FAILING, Team, new_location, record_text
 
 
 class Versions:
@@ -98,7 +98,7 @@ def test_an_overlap_of_the_original_blocks_a_copy_that_was_scored_later(team, ve
 
 
 @pytest.mark.parametrize("original_is", ["deleted", "without a run", "without a policy"])
-def test_what_only_the_server_sees(team, versions, original_is):
+def test_a_blocked_original_blocks_its_copy(team, versions, original_is):
     model = team.model(governed=original_is != "without a policy")
     original = versions.new(model, run=original_is != "without a run")
     copy = versions.copy(original, team.model())
@@ -107,10 +107,12 @@ def test_what_only_the_server_sees(team, versions, original_is):
     if original_is == "deleted":
         team.client.delete_model_version(model, original.version)
 
-    assert versions.verdicts(copy) == ONLY_THE_SERVER_BLOCKS
+    assert versions.verdicts(copy) == (
+        ONLY_THE_SERVER_BLOCKS if original_is == "deleted" else BLOCKED
+    )
 
 
-def test_only_the_client_relates_a_duplicate_from_the_same_run_in_another_model(team, versions):
+def test_sharing_a_run_does_not_relate_versions_of_two_models(team, versions):
     version, location = versions.new(team.model()), new_location()
     failing = record_text(location, FAILING, minute=1, revision=versions.weights)
 
@@ -118,4 +120,14 @@ def test_only_the_client_relates_a_duplicate_from_the_same_run_in_another_model(
         team.model(), location, run_id=version.run_id, tags={tags.RECORD: failing}
     )
 
-    assert versions.verdicts(version) == ("blocked", "pass")
+    assert versions.verdicts(version) == PASS
+
+
+def test_the_client_finds_an_unreadable_original_by_its_run(client):
+    versions = Versions(team := Team(client.tracking_uri))
+    original = versions.new(team.model())
+    copy = versions.copy(original, team.model())
+
+    client.set_model_version_tag(original.name, original.version, tags.RECORD, "{")
+
+    assert versions.verdicts(copy)[0] == "blocked"

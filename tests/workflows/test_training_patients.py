@@ -99,14 +99,16 @@ def test_an_overlap_blocks_and_outlives_the_list(cli, study, encoders, client):
     assert "trained on 2 patients" in cli("gate", "models:/m/1", expect=1).out
 
 
-def test_an_earlier_version_of_the_same_weights_is_named(cli, study, encoders, client):
-    cli("evaluate", encoders.sharp)
+def test_an_earlier_version_of_the_same_weights_is_blocked(cli, study, encoders, client):
+    cli("evaluate", encoders.sharp, "--promote", "champion")
     Path("train.txt").write_text("secret003\n")
     listed = {"encoder": str(encoders.sharp), "resize": "pad", "training_patients": "train.txt"}
     study.configure(candidates=[listed])
 
-    assert cli("evaluate", expect=1).notice("overlap_missing").values == {"versions": ["1"]}
-    assert not any(each.is_alarm for each in cli("evaluate", "models:/m/1", expect=1).notices)
+    assert cli("evaluate", expect=1).notice("blocked_but_promoted").subject == "models:/m/1"
+    assert client.get_model_version("m", "1").tags["candor.gate"] == "blocked"
+    gated = cli("gate", "models:/m/1", "--json", "-", expect=1)
+    assert gated.json["candidates"][0]["training_overlap"] == 1
 
 
 def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, client):
@@ -117,6 +119,8 @@ def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, cli
 
     study.grow(4)
     cli("register")
+    study.configure()
 
     assert "with its `training_patients`" in cli("evaluate", "models:/m/1", expect=1).out
+    study.configure(candidates=listed)
     assert "trained on 1 patient " in cli("evaluate", expect=1).out

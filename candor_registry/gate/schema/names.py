@@ -34,5 +34,10 @@ def parse_version_uri(uri: str) -> re.Match[str]:
     return match
 
 
+def is_copy(source: str) -> bool:
+    """Return whether a version with this source is a copy of another version."""
+    return _VERSION_URI.fullmatch(source) is not None
+
+
 def model_named_in(uri: str) -> str:
     return parse_version_uri(uri)["name"]

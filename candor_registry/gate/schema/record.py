@@ -12,8 +12,10 @@ from candor_registry.metric.bounds import METRIC_VERSION
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 # Far enough from the calendar's end that a later record can always follow.
-_LATEST = datetime(9000, 1, 1, tzinfo=UTC)
+LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 _ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries")
+FORMAT_2_START = '{"schema":2,'
+"""How a stored record in format 2 starts. Each such record was stored as a fact first."""
 
 
 class FindingRecord(StrictModel):
@@ -85,7 +87,7 @@ class Record(Document):
     """None for scores that belong to no version."""
     data: str | None
     metric: Count
-    scored_at: Annotated[AwareDatetime, Field(lt=_LATEST)]
+    scored_at: Annotated[AwareDatetime, Field(lt=LATEST)]
     findings: dict[str, FindingRecord]
     training: TrainingCheck | None = None
     """None if no list was ever given."""
@@ -124,10 +126,25 @@ class Record(Document):
     def is_for(self, location: str) -> bool:
         return self.files is not None and self.files.location == location
 
+    def with_scores_of(self, other: "Record") -> "Record":
+        """Return another record of the same encoder, as it would count in this one's place.
+
+        The files, tries and caveats stay this one's: another model counts other tries.
+        """
+        is_checked = other.training is not None and other.training.data == other.data
+        own = {"files": self.files, "tries": self.tries, "caveats": self.caveats}
+        training = other.training if is_checked else self.training
+        return other.model_copy(update={**own, "training": training})
+
     @property
     def identity(self) -> EncoderIdentity:
         """The weights and settings that were scored."""
         return EncoderIdentity(self.revision, self.settings)
+
+    @property
+    def weights(self) -> str | None:
+        """What its training patients belong to: the weights' digest, or else the revision."""
+        return self.weights_digest or self.revision
 
     @property
     def pinned_encoder(self) -> str:

@@ -1,4 +1,4 @@
-"""The names of our tags, and how a policy of any size fits into registered-model tags."""
+"""The names of our tags, and how a document of any size fits into registered-model tags."""
 
 import hashlib
 import json
@@ -6,11 +6,13 @@ import re
 from collections.abc import Mapping
 
 from candor_registry._utils.stored_json import BadDocumentError, parse_json
-from candor_registry.gate.schema.documents import POLICY_SCHEMA, SCHEMA
+from candor_registry.gate.schema.documents import SCHEMA, Document
+from candor_registry.gate.schema.policy import Policy
 
 POLICY = "candor.policy"
 RECORD = "candor.record"
 WAIVER = "candor.waiver"
+FACT = "candor.fact"
 SCORE = "candor.score"
 VERDICT = "candor.gate"
 BLOCKING = "candor.blocking"
@@ -51,20 +53,46 @@ def is_under(key: str, prefix: str) -> bool:
     return key == prefix or key.startswith(f"{prefix}.")
 
 
-def policy_tags(text: str, serial: int) -> dict[str, str]:
-    """Return the tags that store a policy, in the order in which to write them.
+def split_text(key: str, text: str, label: str = "part") -> dict[str, str]:
+    """Return the model tags that store a document under ``key``, in the order to write them in.
 
     A long one goes into parts under keys of their own, and the last tag names them. So one write
-    switches from the old policy to the new, and an update that is cut off changes nothing.
+    switches from the old document to the new, and an update that is cut off changes nothing.
     """
     if len(text) <= _PART_LENGTH:
-        return {POLICY: text}
-    name = f"{serial}-{_short_hash(text)}"
+        return {key: text}
+    name = f"{label}-{_short_hash(text)}"
     parts = {
-        f"{POLICY}.{name}.{index}": text[start : start + _PART_LENGTH]
+        f"{key}.{name}.{index}": text[start : start + _PART_LENGTH]
         for index, start in enumerate(range(0, len(text), _PART_LENGTH))
     }
-    return {**parts, POLICY: json.dumps({"schema": SCHEMA, "name": name, "parts": len(parts)})}
+    return {**parts, key: json.dumps({"schema": SCHEMA, "name": name, "parts": len(parts)})}
+
+
+def joined_text(tags: Mapping[str, str], key: str, document: type[Document]) -> str:
+    """Return the JSON that `split_text` stored under ``key``."""
+    head = parse_json(tags[key], document.kind, document.newest_schema)
+    if "parts" not in head:
+        return tags[key]
+    name, count = str(head.get("name")), head["parts"]
+    if isinstance(count, int) and count <= len(tags):
+        text = "".join(tags.get(f"{key}.{name}.{index}", "") for index in range(count))
+        if name.endswith(f"-{_short_hash(text)}"):
+            return text
+    raise BadDocumentError(
+        f"The {document.kind} is damaged: one of its tags is missing or was edited."
+    )
+
+
+def is_part_in_use(tags: Mapping[str, str], key: str, other: str) -> bool:
+    """Return whether the tag ``other`` is a part of the document that is stored under ``key``."""
+    name = other.removeprefix(f"{key}.").partition(".")[0]
+    return other.startswith(f"{key}.") and f'"{name}"' in tags.get(key, "")
+
+
+def policy_tags(text: str, serial: int) -> dict[str, str]:
+    """Return the tags that store a policy, in the order to write them in."""
+    return split_text(POLICY, text, str(serial))
 
 
 def part_serial(key: str) -> int | None:
@@ -75,14 +103,4 @@ def part_serial(key: str) -> int | None:
 
 def policy_text(tags: Mapping[str, str]) -> str | None:
     """Return the JSON of the policy in force, or None where the model has none."""
-    if POLICY not in tags:
-        return None
-    head = parse_json(tags[POLICY], "policy", POLICY_SCHEMA)
-    if "parts" not in head:
-        return tags[POLICY]
-    name, count = str(head.get("name")), head["parts"]
-    if isinstance(count, int) and count <= len(tags):
-        text = "".join(tags.get(f"{POLICY}.{name}.{index}", "") for index in range(count))
-        if name.endswith(f"-{_short_hash(text)}"):
-            return text
-    raise BadDocumentError("The policy is damaged: one of its tags is missing or was edited.")
+    return joined_text(tags, POLICY, Policy) if POLICY in tags else None

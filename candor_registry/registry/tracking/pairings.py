@@ -64,7 +64,7 @@ def _comparison_entry(registry: Registry, model: Model, version: Version) -> Com
         return "The record is for other files than this version's."
     if record.metric != METRIC_VERSION:
         return f"It was scored with version {record.metric} of the metric."
-    if record.training and record.training.overlap:
+    if decision.has_overlap or (record.training and record.training.overlap):
         return "It was trained on patients of the evaluation data."
     if decision.block_reason and decision.block_reason.kind in ("unchecked", "superseded"):
         return decision.block_reason.reason

@@ -16,7 +16,7 @@ from candor_registry.errors import CandorError, InputError
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Files, Record, TrainingCheck
+from candor_registry.gate.schema.record import Files, Record
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.identity import EncoderIdentity
 from candor_registry.registry.client import Registry, Version
@@ -69,11 +69,9 @@ def preview_decision(
     return replace(decision, notes=(*notes, *decision.notes))
 
 
-def _records(
-    registry: Registry, model: str, revision: str | None = None
-) -> Iterator[tuple[str, Record]]:
-    """Yield each scored version's number and record, newest first."""
-    if registry.find_model(model) is not None:
+def _records(registry: Registry, model: str, revision: str) -> Iterator[tuple[str, Record]]:
+    """Yield the number and record of each version that may have this revision, newest first."""
+    if registry.connection.exists:
         for found in reversed(registry.search_versions(model, revision)):
             if record := last_record(found.tags):
                 yield str(found.version), record
@@ -86,7 +84,8 @@ def versions_holding(
 
     There can be several, since concurrent runs can register one encoder twice.
     """
-    numbers = {n for n, r in _records(registry, model, identity.weights) if r.identity == identity}
+    found = _records(registry, model, identity.weights or "")
+    numbers = {number for number, record in found if record.identity == identity}
     numbers |= {also.version.number} if also else set()
     return [registry.version(model, number) for number in sorted(numbers, key=int)]
 
@@ -155,48 +154,3 @@ def _is_same(held: EncoderSource, source: EncoderSource) -> bool:
     if held.copy_digest and held.copy_digest != files_digest(source.folder, source.files):
         return False
     return replace(held, copy_digest=None).vectors_key == source.vectors_key
-
-
-def with_history(
-    registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
-) -> Record:
-    """Return the record with the name and the training check of earlier runs, if it lacks them."""
-    earlier = last_record(existing.version.tags) if existing else None
-    training = record.training or _earlier_training_check(registry, model, record, existing)
-    name = record.name or (earlier.name if earlier else None)
-    return record.model_copy(update={"training": training, "name": name})
-
-
-def _earlier_training_check(
-    registry: Registry, model: str, record: Record, existing: VerifiedVersion | None
-) -> TrainingCheck | None:
-    """Return the strictest check of these weights, so that omitting the list hides nothing.
-
-    Other settings make another version, but of an encoder that remembers the same patients.
-    """
-    own = existing.version.number if existing else None
-    checks = [
-        earlier.training
-        for number, earlier in _records(registry, model)
-        if earlier.training and (number == own or earlier.identity.same_weights(record.identity))
-    ]
-    if existing:
-        copies = existing.version.copy_records(registry.trust)
-        checks += [copy.training for copy in copies if copy.training]
-    return max(checks, key=lambda check: (check.data == record.data, check.overlap), default=None)
-
-
-def unaware_of_overlap(registry: Registry, model: str, record: Record) -> list[str]:
-    """Return the versions of the same weights whose records lack the overlap that this one has.
-
-    Those with the same settings too are left out: the gate blocks them as duplicates.
-    """
-    if not (record.training and record.training.overlap):
-        return []
-    return [
-        number
-        for number, other in _records(registry, model)
-        if other.identity.same_weights(record.identity)
-        and other.identity != record.identity
-        and not (other.training and other.training.overlap)
-    ]

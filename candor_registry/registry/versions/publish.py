@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mlflow.entities import LoggedModelOutput, Run
 
@@ -12,27 +13,29 @@ from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Files
+from candor_registry.gate.schema.record import Files, Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.tracking import runs
+from candor_registry.registry.versions.affected import affected_versions, share_blocks
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.description import refresh_description
 from candor_registry.registry.versions.display_tags import display_tags, refresh_display_tags
-from candor_registry.registry.versions.lookup import (
-    VerifiedVersion,
-    preview_decision,
-    versions_holding,
-    with_history,
-)
+from candor_registry.registry.versions.history import with_history
+from candor_registry.registry.versions.lookup import VerifiedVersion, preview_decision
 from candor_registry.registry.versions.model_files import (
     folder_digest,
     save_decoding,
     save_model,
     scratch_folder,
 )
-from candor_registry.registry.versions.record_updates import overruled, record_text, renew_record
+from candor_registry.registry.versions.record_updates import (
+    overruled,
+    record_text,
+    store_scores,
+    tried_twice,
+)
 from candor_registry.results import CandidateResult
 from candor_registry.scoring import Scored
 
@@ -54,16 +57,19 @@ class Publisher:
     ) -> tuple[CandidateResult, Decision]:
         """Update the existing version, or create one, or else log only a run."""
         client, record, version = self.registry.client, scored.record, None
-        if existing:
-            version, decision = renew_record(
-                self.monitor, self.signer, self.policy, record, existing
-            )
+        if source:
+            store = partial(store_scores, self.monitor, self.signer, self.policy, record, existing)
+            version, decision = tried_twice(self.registry, store)
             if decision.block_reason and decision.block_reason.kind == "superseded":
-                return CandidateResult.of(decision, self.model, version.number), decision
-            refresh_display_tags(self.registry, version, decision)
+                number = version.number if version else None
+                return CandidateResult.of(decision, self.model, number), decision
         else:
-            known = with_history(self.registry, self.model, record, None) if source else record
+            known = with_history(self.registry, self.model, record, None)
             decision = preview_decision(self.policy, known, None, self.registry.trust)
+        if version:
+            refresh_display_tags(self.registry, version, decision)
+        assert decision.record is not None
+        self._tell_relatives(decision.record, version)
         admitted = decision.passed or self.policy.rule.admit == "any"
         with runs.candidate_run(client, self.model, record, version) as run:
             if version:
@@ -81,22 +87,26 @@ class Publisher:
             runs.log_result(client, run, result, notes)
         return result, decision
 
+    def _tell_relatives(self, record: Record, own: Version | None) -> None:
+        """Store a block on the models with copies, and show it on this model's other versions."""
+        registry = self.registry
+        affected = [found for found, _ in affected_versions(registry, record)]
+        if any(found.name != self.model for found in affected):
+            share_blocks(registry, self.model, record)
+        for found in affected:
+            is_other = found.name == self.model and not (own and own.number == str(found.version))
+            if is_other and tags.VERDICT in found.tags:
+                version = registry.located(found, ())
+                if (stored := registry.judge(version)).verdict != found.tags[tags.VERDICT]:
+                    refresh_display_tags(registry, version, stored)
+
     def _judge_stored(self, version: Version, decision: Decision) -> Decision:
-        """Judge again from MLflow: another run may have made a duplicate, or changed the policy."""
-        registry, record = self.registry, decision.record
-        assert record is not None
-        # Only with a readable record does a version know its copies.
-        version = registry.version(self.model, version.number)
-        if version.related_records:
-            for each in versions_holding(registry, self.model, record.identity):
-                stored = registry.judge(each)
-                if each.number == version.number:
-                    version = each
-                elif each.tags.get(tags.VERDICT, stored.verdict) != stored.verdict:
-                    refresh_display_tags(registry, each, stored)
-        if decision.passed and not (stored := registry.judge(version)).passed:
-            refresh_display_tags(registry, registry.version(self.model, version.number), stored)
-            return overruled(decision, stored)
+        """Judge again from MLflow: another run may have stored a block, or changed the policy."""
+        if decision.passed:
+            version = self.registry.version(self.model, version.number)
+            if not (stored := self.registry.judge(version)).passed:
+                refresh_display_tags(self.registry, version, stored)
+                return overruled(decision, stored)
         return decision
 
     def _notices(

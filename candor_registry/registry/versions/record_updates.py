@@ -1,7 +1,10 @@
-"""Give an existing version its new record. It is the first write, so that a block holds at once."""
+"""Store new scores: as a fact first, so that a block holds at once, and then on their version."""
 
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
+from typing import TypeVar
 
 from candor_registry.errors import CandorError, InputError
 from candor_registry.gate.decision import BlockReason, Decision
@@ -11,15 +14,12 @@ from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.facts import write_fact
 from candor_registry.registry.versions.conflicts import ConflictMonitor
-from candor_registry.registry.versions.lookup import (
-    VerifiedVersion,
-    last_record,
-    preview_decision,
-    with_history,
-)
+from candor_registry.registry.versions.history import with_history
+from candor_registry.registry.versions.lookup import VerifiedVersion, last_record, preview_decision
 
-_ATTEMPTS = 2
+T = TypeVar("T")
 
 
 def record_text(signer: Signer, record: Record) -> str:
@@ -39,38 +39,42 @@ def overruled(decision: Decision, block: Decision) -> Decision:
     return replace(decision, block_reason=BlockReason("superseded", reason))
 
 
-def renew_record(
+def tried_twice(registry: Registry, write: Callable[[], T]) -> T:
+    """Make a write that a block depends on, and make it again if it fails or loses a race."""
+    with suppress(CandorError), registry.connection.translate_errors():
+        return write()
+    return write()
+
+
+def store_scores(
     monitor: ConflictMonitor,
     signer: Signer,
     policy: Policy,
     record: Record,
-    existing: VerifiedVersion,
-) -> tuple[Version, Decision]:
-    """Write the record to the version, unless that would put a pass over a concurrent block."""
-    registry, attempts = monitor.registry, _ATTEMPTS
-    while True:
-        # Read at the last moment, and again after a write that failed or lost a race.
+    existing: VerifiedVersion | None,
+) -> tuple[Version | None, Decision]:
+    """Store the scores, unless that would put a pass over a concurrent block."""
+    # All is read at the last moment, since other runs may have written meanwhile.
+    registry, version = monitor.registry, None
+    if existing:
         version = registry.version(monitor.model, existing.version.number)
         existing = VerifiedVersion(version, existing.files)
-        known = with_history(registry, monitor.model, record, existing)
-        decision = preview_decision(policy, known, existing, registry.trust)
-        if decision.passed and (block := monitor.concurrent_block(policy, existing)):
-            return version, overruled(decision, block)
-        assert decision.record is not None
-        text = record_text(signer, _as_latest(registry, version, decision.record))
-        try:
-            with registry.connection.translate_errors():
-                registry.client.set_model_version_tag(
-                    version.model, version.number, tags.RECORD, text
-                )
-            return replace(version, tags={**version.tags, tags.RECORD: text}), decision
-        except CandorError:
-            if not (attempts := attempts - 1):
-                raise
+    earlier = monitor.stored_scores(record.identity, record.data, version)
+    record = _dated_after(record, [*earlier, last_record(version.tags) if version else None])
+    record = with_history(registry, monitor.model, record, version)
+    decision = preview_decision(policy, record, existing, registry.trust)
+    if decision.passed and (block := monitor.concurrent_block(policy, record, earlier, existing)):
+        return version, overruled(decision, block)
+    assert decision.record is not None
+    text = record_text(signer, decision.record)
+    write_fact(registry, signer, registry.model(monitor.model), record)
+    if version is None:
+        return None, decision
+    registry.client.set_model_version_tag(version.model, version.number, tags.RECORD, text)
+    return replace(version, tags={**version.tags, tags.RECORD: text}), decision
 
 
-def _as_latest(registry: Registry, version: Version, record: Record) -> Record:
+def _dated_after(record: Record, earlier: Iterable[Record | None]) -> Record:
     """Date the record after all earlier ones, even if another machine's clock was ahead."""
-    earlier = [last_record(version.tags), *version.copy_records(registry.trust)]
     times = (each.scored_at + timedelta(milliseconds=1) for each in earlier if each)
     return record.model_copy(update={"scored_at": max([record.scored_at, *times])})

@@ -1,0 +1,69 @@
+"""Apply each list of training patients in the config to every candidate with the same weights."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from candor_registry.embedding.source import EmbeddingSource, source_type
+from candor_registry.encoders.settings import Candidate
+from candor_registry.encoders.source import parse_hub_name
+from candor_registry.errors import CandorError
+
+if TYPE_CHECKING:
+    from candor_registry.registry.session import RegistrySession
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingList:
+    """A file of training patients, and the weights that were trained on them."""
+
+    file: Path
+    weights: Collection[str | None] = ()
+    """What they are known as: their digest and their revision."""
+    repository: str | None = None
+    """For an entry on the Hub, which is not fetched only to be compared."""
+
+
+def lists_for(
+    lists: Sequence[TrainingList], weights: Collection[str], source: EmbeddingSource
+) -> list[Path]:
+    """Return the files that list these weights' patients, or else those of their repository."""
+    if same := [each.file for each in lists if not set(weights).isdisjoint(each.weights)]:
+        return same
+    on_hub = source.encoder.name.casefold() if source.encoder and source.encoder.on_hub else None
+    return [each.file for each in lists if on_hub and each.repository == on_hub]
+
+
+def lists_of_absent(
+    entries: Sequence[Candidate], session: "RegistrySession | None"
+) -> list[TrainingList]:
+    """Return the lists of the config's entries that this run does not score. Nothing is fetched."""
+    lists = []
+    for entry in entries:
+        try:
+            if entry.training_list:
+                lists.append(_absent_list(entry.training_list, entry, session))
+        except (CandorError, OSError) as error:
+            logger.warning(
+                "The training_patients of %s apply to no candidate, as its weights cannot be "
+                "read. %s",
+                entry.label,
+                error,
+            )
+    return lists
+
+
+def _absent_list(file: Path, entry: Candidate, session: "RegistrySession | None") -> TrainingList:
+    if entry.kind == "version":
+        if session is None:
+            raise CandorError("No model is named.")
+        return TrainingList(file, session.weights_in(entry.encoder))
+    if entry.kind == "checkpoint" and not Path(entry.encoder).expanduser().is_dir():
+        repository, revision = parse_hub_name(entry.encoder)
+        return TrainingList(file, [revision], repository.casefold())
+    source = source_type(entry).find(entry)
+    return TrainingList(file, [source.weights_digest(), source.identify()[1].weights])
