@@ -63,6 +63,12 @@ def unknown_caveats(policy: Policy, record: Record) -> list[CaveatCode]:
     return [code for code in policy.rule.deny if code in unknown]
 
 
+def declares_no_training_patients(record: Record) -> bool:
+    """Return whether it was scored with no list of training patients, and needed none."""
+    has_caveat = record.caveats is None or "training_unchecked" in record.caveats
+    return record.training is None and not has_caveat
+
+
 def find_caveats(decision: "Decision") -> tuple[Caveat, ...]:
     """Return a decision's caveats, in the order of their codes."""
     policy, record = decision.policy, decision.record

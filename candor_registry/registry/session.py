@@ -13,6 +13,7 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError
+from candor_registry.gate.caveats import declares_no_training_patients
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
@@ -97,6 +98,13 @@ class RegistrySession:
         with self._translate_errors():
             record = last_record(self._registry.resolve(uri).tags)
         return frozenset(filter(None, (record.weights, record.revision) if record else ()))
+
+    def declares_no_training_patients(self, existing: VerifiedVersion) -> bool:
+        """Return whether a trusted record says so of the very files that the version holds."""
+        record = existing.version.record(self._registry.trust)
+        if not isinstance(record, Record) or record.files != existing.files:
+            return False
+        return declares_no_training_patients(record)
 
     def read_tries(self, counter: TryCounter) -> None:
         """Give the counter the model's tries, with the versions from before tries were counted."""

@@ -50,13 +50,16 @@ def _judge_for(registry: Registry, version: Version, target: str | None) -> Resu
         text = f"{target} has no policy, so nothing guards it. `register --from` gives it one."
         return replace(result, notes=[*result.notes, Notice("target_unguarded", text, target)])
     as_copy = with_relatives(version, target, registry.search())
-    there = gate_result(registry, version, judge(destination, as_copy, registry.trust))
+    decision = judge(destination, as_copy, registry.trust)
+    there = gate_result(registry, version, decision)
     if there.verdict == "pass":
         return there
     command = shlex.join(["candor-registry", "register", "--model", target, "--from", origin.name])
+    # Where the target's own rule blocks the scores, replacing that rule is no advice.
+    steps = [f"If that policy is out of date, run `{command}`, with --dry-run first."]
     blocked = replace(
         there.candidates[0],
         reasons=[f"Under the policy of {target}: {why}" for why in there.candidates[0].reasons],
-        next_steps=[f"If that policy is out of date, run `{command}`."],
+        next_steps=there.candidates[0].next_steps if decision.results else steps,
     )
     return replace(there, candidates=[blocked])

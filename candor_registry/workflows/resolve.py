@@ -127,6 +127,10 @@ def _resolve(
                 "--store-weights."
             )
         source = CheckpointSource(encoder)
+        # Or `register --rescore` would take the declaration away.
+        if not candidate.training_patients and session.declares_no_training_patients(existing):
+            declared = candidate.model_copy(update={"training_patients": "none"})
+            entry = replace(entry, candidate=declared)
     else:
         source = source_type(candidate).find(candidate)
     entry = replace(entry, source=source, existing=existing, weights_digest=source.weights_digest())

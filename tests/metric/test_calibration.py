@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.calibration import useless_sweeps, useless_trials
+from benchmarks.calibration import registry_sweeps, useless_sweeps, useless_trials
 from tests.shared_data import shared
 
 ROWS = slice(500)  # 118 patients. The benchmark runs on all 1,000 rows.
@@ -29,3 +29,10 @@ def test_max_tries_keeps_a_sweep_of_useless_encoders_from_passing(positive_patie
     free, budgeted = useless_sweeps(None, patients, positive_patients, "random vectors", 100)
 
     assert budgeted <= 0.065 < 0.3 < free
+
+
+@pytest.mark.slow
+def test_the_budget_holds_over_several_runs_of_a_registry(client, tmp_path):
+    found = registry_sweeps(tmp_path, seed=0, sweeps=25)
+
+    assert np.mean([*found[10], *found[30]]) <= 0.065

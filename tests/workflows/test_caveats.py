@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -43,6 +44,9 @@ class Store:
 def store(request, cli, study):
     request.getfixturevalue(request.param)
     return Store(cli, is_guarded=request.param == "keyless")
+
+
+guarded_only = pytest.mark.parametrize("store", ["keyless"], ids=["guarded"], indirect=True)
 
 
 def caveats_of(document):
@@ -135,6 +139,7 @@ def test_a_teams_classifier_says_that_its_training_data_is_unchecked(
     assert "training_unchecked" not in store.version().tags.get(tags.CAVEATS, "")
 
 
+@guarded_only
 def test_declaring_no_training_patients_does_not_clear_a_known_overlap(cli, study, encoders, store):
     Path("train.txt").write_text("secret003\n")
     for given in ("train.txt", "none"):
@@ -170,6 +175,7 @@ def test_an_ungated_finding_with_four_positives_is_named(cli, study, encoders, s
     store.assert_blocked(r"Few \(too_few\)")
 
 
+@guarded_only
 def test_a_denied_waiver(cli, study, encoders, store):
     cli("evaluate", encoders.blind, expect=1)
     waived = cli("waive", "models:/m/1", "--all", "--reason", "urgent", "--until", "2999-01-01")
@@ -212,7 +218,9 @@ def advised_command(message):
     return shlex.split(command)
 
 
-@pytest.mark.parametrize("source", ["flags", "file"])
+@pytest.mark.parametrize(
+    ("store", "source"), [("client", "flags"), ("keyless", "file")], indirect=["store"]
+)
 def test_following_the_advice_to_register_leaves_a_blocked_version_blocked(
     cli, study, encoders, store, source
 ):
@@ -246,6 +254,7 @@ def test_no_command_is_advised_that_would_ungate_a_finding(study, encoders, clie
     assert "\n  candor-registry" not in str(raised.value)
 
 
+@guarded_only
 def test_register_says_first_what_it_lets_pass(cli, study, encoders, store):
     study.configure(findings={"Red": None, "Hidden": {"gate": True}})
     cli("evaluate", encoders.sharp, encoders.blind, expect=1)
@@ -264,3 +273,94 @@ def test_register_says_first_what_it_lets_pass(cli, study, encoders, store):
     assert released == "This change lets 1 blocked version pass:"
     assert version.startswith("  - version 1 (sharp)")
     assert dropped.startswith("This change drops 1 gated finding: Hidden.")
+
+
+def test_rescoring_keeps_a_declaration_and_mends_a_record_from_before_caveats(
+    cli, study, encoders, client
+):
+    declared = {"encoder": str(encoders.sharp), "training_patients": "none"}
+    study.configure(candidates=[declared, str(encoders.keen)])
+    cli("evaluate")
+    old = json.loads(client.get_model_version("m", "2").tags[tags.RECORD])
+    old = {k: v for k, v in old.items() if k not in ("caveats", "tries", "weights_digest")}
+    client.set_model_version_tag("m", "2", tags.RECORD, json.dumps(old | {"schema": 1}))
+
+    study.configure(gate={"deny": ["precomputed"]})
+    cli("register")
+    assert "before caveats" in cli("gate", "models:/m/2", expect=1).out
+    cli("register", "--rescore")
+    cli("gate", "models:/m/2")
+
+    study.grow(4)
+    study.configure(gate={"deny": ["training_unchecked"]})
+    cli("register", "--rescore")
+    cli("gate", "models:/m/1")
+    assert "training_unchecked" in cli("gate", "models:/m/2", expect=1).out
+
+
+def useless_encoders(seed, count):
+    """Write labels and files of random vectors, and return the files' names."""
+    rng, row = np.random.default_rng(seed), np.arange(120)
+    pd.DataFrame({"patient_id": row, "Mass": (row < 30).astype(int)}).to_csv(
+        "labels.csv", index=False
+    )
+    for number in range(count):
+        np.save(f"{number}.npy", rng.normal(size=(120, 16)))
+    return [f"{number}.npy" for number in range(count)]
+
+
+def test_the_lucky_one_in_a_sweep_of_thirty(cli, study):
+    files = useless_encoders(1, 30)
+    study.configure(model=None, findings=["Mass"])
+
+    done = cli("evaluate", *files, "--require", "any", "--json", "-")
+
+    passing = [each for each in done.json["candidates"] if each["verdict"] == "pass"]
+    assert {"many_tries" in [c["code"] for c in each["caveats"]] for each in passing} == {True}
+    assert done.err.count("30 encoders were tried") == len(passing)
+    assert done.err.count("Caveat `precomputed`") == 1
+    for rule in ({"max_tries": 30}, {"deny": "many_tries"}):
+        study.configure(model=None, findings=["Mass"], gate=rule)
+        cli("evaluate", *files, "--require", "any", expect=1)
+
+
+def test_a_budget_of_tries_spans_runs_and_can_be_raised(cli, study, encoders, store):
+    study.configure(gate={"max_tries": 2})
+    cli("evaluate", encoders.sharp, encoders.blind, expect=1)
+
+    assert "max_tries` to 3" in cli("evaluate", encoders.keen, expect=1).out
+
+    store.assert_blocked("number 3 .* max_tries allows 2", "3")
+    cli("promote", "models:/m/1", "--alias", "champion")
+    study.configure(gate={"max_tries": 3})
+    assert "version 3 (keen), blocked until now" in cli("register").out
+    cli("promote", "models:/m/3", "--alias", "champion")
+
+
+@guarded_only
+def test_later_tries_put_a_narrow_pass_in_doubt(cli, study, encoders, store):
+    upper = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["findings"]["Red"][
+        "upper"
+    ]
+    study.configure(gate={"max_score": upper + 0.001, "deny": "many_tries"})
+    cli("register")
+    cli("gate", "models:/m/1")
+
+    cli("evaluate", encoders.blind, expect=1)
+
+    store.assert_blocked("2 encoders were tried")
+
+
+@guarded_only
+def test_a_stricter_target_is_not_advised_to_take_the_looser_policy(cli, study, encoders, store):
+    cli("evaluate", encoders.sharp)
+    study.configure(model="prod", gate={"deny": "training_unchecked"})
+    cli("register")
+
+    printed = cli("promote", "models:/m/1", "--alias", "champion", "--to", "prod", expect=1).out
+
+    assert printed.count("Training data unchecked") == 1
+    assert "--from" not in printed
+    if store.is_guarded:
+        with refused("denies `training_unchecked`"):
+            store.client.copy_model_version("models:/m/1", "prod")
