@@ -8,7 +8,7 @@ import pytest
 from candor_registry import Config, InputError
 from candor_registry.gate import messages
 from candor_registry.gate.caveats import RECORDED, sites_key
-from candor_registry.gate.decision import BlockReason, decide
+from candor_registry.gate.decision import BlockReason, Decision, decide
 from candor_registry.gate.messages import next_steps, reasons, waiver_advice
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError
@@ -68,6 +68,10 @@ def test_a_clean_pass_has_no_caveat_even_if_all_are_denied():
     decision = decided(policy(deny=get_args(CaveatCode)), total=30)
 
     assert (decision.verdict, decision.caveats) == ("pass", ())
+
+
+def test_without_a_policy_there_is_nothing_to_qualify():
+    assert Decision(None).caveats == ()
 
 
 def test_an_unknown_code_is_refused_with_a_suggestion():
