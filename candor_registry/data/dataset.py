@@ -14,6 +14,7 @@ from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.accounting import Accounting, account_for
 from candor_registry.data.fingerprint import fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
+from candor_registry.data.images.data_set_scale import check_scale
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.columns import Columns, find_columns
 from candor_registry.data.labels.merge import merge_labels
@@ -47,6 +48,8 @@ class Dataset:
     rows: Integers  # as a spreadsheet numbers them; of merged rows, the first
     file_rows: Integers  # all the label file's rows, scored or not
     case_images: list[tuple[ImageFile, ...]] | None  # the images that make up each case
+    image_folder: Path  # where their names start
+    bad_images: tuple[ImageFile, ...]  # those that `skip: bad_image` leaves out
     patients: Integers  # codes from 0; patients who share an exact copy have the same
     patient_ids: list[str] | None  # normalised; None without a patient column. Never log these.
     sites: Integers  # codes from 0
@@ -166,6 +169,7 @@ def _assemble(
         patients, copy_notes = join_exact_copies(files, patients, labels, rows)
         notes += copy_notes
         if needs_images:
+            notes += check_scale(files, labels, rows, settings.decoding)
             case_images = [(file,) for file in files]
             digests = [file.digest for file in files]
             fingerprint, label_digests = fingerprint_cases(digests, patients, sites, labels)
@@ -176,6 +180,8 @@ def _assemble(
         rows=rows,
         file_rows=table.file_rows,
         case_images=case_images,
+        image_folder=listing.folder,
+        bad_images=listing.bad_images,
         patients=patients,
         patient_ids=None if patient_ids is None else patient_ids.tolist(),
         sites=sites,

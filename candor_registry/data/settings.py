@@ -6,10 +6,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_validator,
+)
 
 from candor_registry._utils.settings import Settings, Text, as_list
-from candor_registry.data.images.pixels import Decoding
+from candor_registry.data.images.pixels import Decoding, checked_window, window_text
 from candor_registry.errors import quote
 
 NONE = "none"  # in place of a patient or reader column
@@ -129,6 +137,7 @@ class DataSettings(Settings):
     skip: Annotated[tuple[Skip, ...], BeforeValidator(as_list)] = ()
     frame: int | None = Field(None, ge=1)
     bits: int | None = Field(None, ge=8, le=16)
+    window: Annotated[tuple[float, float], AfterValidator(checked_window)] | None = None
     suite: Location | None = None
     boxes: Location | None = None
     masks: Text | None = None
@@ -145,6 +154,12 @@ class DataSettings(Settings):
             raise ValueError("`reader` needs `merge`: any, majority or all")
         return self
 
+    @model_validator(mode="after")
+    def _has_one_scale(self) -> Self:
+        if self.bits and self.window:
+            raise ValueError("`bits` and `window` both set the images' scale. Remove one")
+        return self
+
     @property
     def patient_source(self) -> IdSource | None:
         return None if str(self.patient).casefold() == NONE else self.patient
@@ -155,7 +170,7 @@ class DataSettings(Settings):
 
     @property
     def decoding(self) -> Decoding:
-        return Decoding(self.frame, self.bits)
+        return Decoding(self.frame, self.bits, self.window)
 
     @property
     def headers(self) -> list[str]:
@@ -191,6 +206,7 @@ class DataSettings(Settings):
             "skip": ", ".join(sorted(set(self.skip))),
             "frame": self.frame,
             "bits": self.bits,
+            "window": self.window and window_text(self.window),
         }
         return {key: str(value) for key, value in described.items() if value}
 

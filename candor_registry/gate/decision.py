@@ -266,6 +266,8 @@ def _staleness(policy: Policy, record: Record) -> str | None:
             f"It was scored with version {record.metric} of the metric, "
             f"and this release uses version {METRIC_VERSION}."
         )
+    if why := policy.data.why_reread(record.data):
+        return f"It was scored before {why}."
     if record.data != policy.data.fingerprint:
         return "It was scored on other data than the policy's."
     scores = record.by_scope()

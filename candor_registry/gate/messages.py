@@ -140,6 +140,10 @@ def _steps_to_be_judged(
         return [f"Set a policy with `candor-registry register --model {model_flag}`."]
     if decision.has_overlap:
         return ["Train it without them, or take them out of the data and `register` again."]
+    if decision.record and "decoding" in (
+        decision.policy.data.why_reread(decision.record.data) or ""
+    ):
+        return ["A version keeps its decoding. Evaluate its encoder again, for a new version."]
     if decision.record and decision.record.training:
         return ["Evaluate it again, with its `training_patients` in candor.yaml."]
     uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"

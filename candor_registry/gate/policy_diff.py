@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from candor_registry.gate.schema.policy import Policy, PolicyData, PolicyFinding
+from candor_registry.gate.schema.policy import REREAD, Policy, PolicyData, PolicyFinding
 
 
 def changes(old: Policy, new: Policy) -> list[str]:
@@ -17,6 +17,7 @@ def changes(old: Policy, new: Policy) -> list[str]:
         found = _finding_changes(old.findings[name], new.findings[name], same_images)
         findings += [f"finding {name}: {change}" for change in found]
     reading = _changed(old.data.settings, new.data.settings, "data.") if data or findings else []
+    reading = [line for line in reading if not line.startswith(f"data.{REREAD}:")]
     rule = _changed(old.rule.model_dump(), new.rule.model_dump(), "gate.")
     return [*reading, *data, *sorted(findings), *rule]
 
@@ -48,7 +49,9 @@ def _data_changes(old: PolicyData, new: PolicyData) -> Iterator[str]:
         counts.remove("patients")  # copies of one image join patients, which takes the images
     changed_counts = _changed(old.model_dump(include=counts), new.model_dump(include=counts))
     yield from changed_counts
-    if not changed_counts and new.fingerprint not in (None, old.fingerprint):
+    if why := new.why_reread(old.fingerprint):
+        yield f"the files are the same, but {why}"
+    elif not changed_counts and new.fingerprint not in (None, old.fingerprint):
         yield "the images' content, or which patient or site they belong to, differs"
 
 

@@ -91,7 +91,7 @@ class RegistrySession:
         with self._translate_errors():
             folder = Path(tempfile.mkdtemp(dir=self._scratch))
             version = self._registry.resolve(candidate.encoder)
-            return open_version(version, folder, candidate, dataset.settings.decoding)
+            return open_version(version, folder, candidate, dataset)
 
     def weights_in(self, uri: str) -> frozenset[str]:
         """Return what a version's record calls its weights, without fetching its files."""
@@ -148,11 +148,11 @@ class RegistrySession:
         counter: TryCounter,
     ) -> tuple[CandidateResult, Decision]:
         """Store the scores, on a version if there is a ``source``, and judge what is stored."""
-        registry, record, decoding = self._registry, scored.record, dataset.settings.decoding
+        registry, record = self._registry, scored.record
         with registry.connection.translate_errors():
             self._check_policy_still_holds()
             if source and not existing:
-                existing = find_existing(registry, self._name, source, decoding, store_weights)
+                existing = find_existing(registry, self._name, source, dataset, store_weights)
             version = existing.version if existing else None
             if self._dry_run:
                 record = with_history(registry, self._name, record, version)

@@ -24,6 +24,7 @@ from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
+from candor_registry.workflows.image_changes import check_no_image_is_damaged
 from candor_registry.workflows.policy_draft import (
     check_matches,
     check_record_fits,
@@ -149,6 +150,7 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
         )
         policy = draft_policy(config, dataset, stored)
         if stored:
+            check_no_image_is_damaged(stored, policy, dataset, options.track)
             check_matches(stored, policy, named, options.flags)
         if session and makes_versions(config):
             check_record_fits(policy, stored, dataset)

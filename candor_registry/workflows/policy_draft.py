@@ -18,6 +18,7 @@ from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
+from candor_registry.workflows.image_changes import reread_note
 
 logger = logging.getLogger(__name__)
 
@@ -87,7 +88,9 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         images=len(dataset),
         patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
         sites=int(dataset.sites.max()) + 1,
-        settings=dataset.settings.described() | (_FROM_ALL if skips_columns else {}),
+        settings=dataset.settings.described()
+        | (_FROM_ALL if skips_columns else {})
+        | reread_note(dataset, previous),
     )
     return build_policy(
         config.findings,

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry._utils.environment import switch_off_telemetry
-from candor_registry.data.images.image_files import load_image
+from candor_registry.data.images.image_files import load_as_scored
 from candor_registry.data.images.stored_decoding import read_decoding
 from candor_registry.errors import InputError
 
@@ -23,7 +23,7 @@ class EncoderModel:
         from candor_registry.encoders.package import read_package
 
         self._encoder = load_encoder(read_package(package))
-        self._load = partial(load_image, decoding=read_decoding(package))
+        self._load = partial(load_as_scored, decoding=read_decoding(package))
 
     def predict(
         self, model_input: pd.DataFrame, params: dict[str, Any] | None = None

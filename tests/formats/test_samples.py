@@ -216,10 +216,19 @@ def test_the_logged_model_gives_the_cached_vectors(project, dataset):
 
     assert folder_digest(model) == record.files.digest
     assert (held.revision, held.settings.changed()) == (record.revision, record.settings)
-    assert decoding_in(model) == Decoding(frame=1, bits=12) == project.data.decoding
+    assert decoding_in(model) == Decoding(frame=1, bits=12, first_release=True)
+    assert project.data.decoding == Decoding(frame=1, bits=12)
     paths = pd.DataFrame({"path": [str(image.path) for image in dataset.images]})
     vectors = mlflow.pyfunc.load_model(str(model), suppress_warnings=True).predict(paths)
     np.testing.assert_allclose(vectors, [cached[each.digest] for each in dataset.images], atol=1e-4)
+
+
+def test_a_decoding_with_a_window(tmp_path):
+    decoding, model = Decoding(frame=2, window=(-175.0, 250.5)), SAMPLES / "window/model"
+    stored_decoding.write_decoding(decoding, tmp_path)
+
+    assert decoding_in(model) == decoding
+    assert read(tmp_path / "decoding.json") == read(model / "data/encoder/decoding.json")
 
 
 def test_a_logged_model_that_points_to_the_hub(monkeypatch):

@@ -76,7 +76,7 @@ def test_a_waiver_that_lost_its_finding_does_not_waive_the_version():
         ("decoding.json", "bits", '"12"', BadDocumentError),
         ("decoding.json", "bits", None, BadDocumentError),
         ("decoding.json", "schema", "NaN", BadDocumentError),
-        ("decoding.json", "schema", "2", NewerFormatError),
+        ("decoding.json", "schema", "3", NewerFormatError),
         ("encoder.json", "encoder", "[]", BadDocumentError),
         ("encoder.json", "settings", "[" * 3000 + "]" * 3000, BadDocumentError),
         ("encoder.json", "schema", "2", NewerFormatError),

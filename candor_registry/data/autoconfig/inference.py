@@ -9,6 +9,7 @@ from typing import Any
 from candor_registry._utils.progress import no_progress
 from candor_registry.data.accounting import account_for
 from candor_registry.data.autoconfig.layouts import Layout, recognise
+from candor_registry.data.images.data_set_scale import propose_scale
 from candor_registry.data.images.image_files import inspect_images
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.columns import Columns, path_columns
@@ -58,6 +59,7 @@ def infer_config(
     if layout:
         inferrer.apply(layout)
     inferrer.find_images()
+    inferrer.find_scale()
     inferrer.find_merge()
     inferrer.find_patient()
     inferrer.find_sites()
@@ -151,6 +153,12 @@ class _Inferrer:
                 return
         if not self.leads_to_files(path):
             self.warn(f"The images are not under {self.folder}. Set data.images to their folder.")
+
+    def find_scale(self) -> None:
+        names = self.table.cells[self.data["path"]].tolist() if "path" in self.data else []
+        for key, value in propose_scale(names, self.folder).items():
+            self.data[key] = value
+            self.warn(f"The images need a scale, so data.{key} is proposed from their values.")
 
     def find_merge(self) -> None:
         if "path" not in self.data or self.table.cells[self.data["path"]].is_unique:

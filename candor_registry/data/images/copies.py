@@ -1,5 +1,6 @@
 """Find exact copies of a picture, join their patients, and report labels that disagree."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -18,11 +19,33 @@ def join_exact_copies(
 ) -> tuple[Integers, list[Notice]]:
     """Return patient codes in which those who share a picture are one, and notices about it."""
     # Under any encoder a copy is its original's nearest neighbour, which would flatter the score.
-    digests = [file.pixel_digest or file.digest for file in files]
-    pictures, count = pd.factorize(np.array(digests, dtype=object))[0], len(files)
-    links = coo_array((np.ones(count), (patients, count + pictures)), shape=(2 * count, 2 * count))
-    joined = pd.factorize(connected_components(links, directed=False)[1][patients])[0]
-    return joined, list(_copy_notes(pictures, patients, labels, rows))
+    places, digests = zip(*_digests(files), strict=True)
+    pictures = join_groups(np.array(places), digests)[np.unique(places, return_index=True)[1]]
+    return join_groups(patients, pictures), list(_copy_notes(pictures, patients, labels, rows))
+
+
+def _digests(files: Sequence[ImageFile]) -> Iterator[tuple[int, str]]:
+    """Yield each file's place with every digest that only its copies share."""
+    whole = {n: f.facts for n, f in enumerate(files) if f.facts and f.facts.whole_digests}
+    decodings = defaultdict(set)
+    for facts in whole.values():
+        decodings[facts.whole_digests[0]].add((facts.scale, facts.transform))
+    for place, file in enumerate(files):
+        yield place, file.pixel_digest or file.digest
+        if place in whole:
+            picture, *stored = whole[place].whole_digests
+            yield from ((place, digest) for digest in stored)
+            # Decoded alike from other values, two pictures are equal only by rounding or clipping.
+            if not stored or len(decodings[picture]) > 1:
+                yield place, picture
+
+
+def join_groups(groups: Integers, keys: Sequence[str] | Integers) -> Integers:
+    """Return each item's group, in codes from 0, after joining the groups that share a key."""
+    codes, count = pd.factorize(np.array(keys, dtype=object))[0], len(groups)
+    links = coo_array((np.ones(count), (groups, count + codes)), shape=(2 * count, 2 * count))
+    joined: Integers = pd.factorize(connected_components(links, directed=False)[1][groups])[0]
+    return joined
 
 
 def _copy_notes(

@@ -1,14 +1,26 @@
-"""What all image formats share: the choices in decoding, the refusals, the scale to 8 bits."""
+"""What all image formats share: the choices in decoding, its result, and the refusals."""
 
+import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from candor_registry.data import limits
 
-_BIT_DEPTHS = (8, 10, 12, 14, 16)
+if TYPE_CHECKING:
+    from PIL import Image
+
+Window = tuple[float, float]
+"""The values that become black and white."""
+
+ScaleSource = Literal[
+    "8_bits", "dicom_window", "header", "bits", "window", "depth", "range", "none"
+]
+"""Where a scale comes from. docs/images.md describes each."""
+
+UNSTATED: tuple[ScaleSource, ...] = ("depth", "range", "none")
+"""Neither the header nor the config gives these, so they are read off the image's own pixels."""
 
 
 class UndecodableError(Exception):
@@ -17,10 +29,13 @@ class UndecodableError(Exception):
 
 @dataclass(frozen=True)
 class Decoding:
-    """The choices in decoding an image: the config's ``frame`` (from 1) and ``bits``."""
+    """The choices in decoding: the config's ``frame`` (from 1), ``bits`` and ``window``."""
 
     frame: int | None = None
     bits: int | None = None
+    window: Window | None = None
+    first_release: bool = False
+    """Whether to decode as release 0.1.0 did, which the models that it logged still do."""
 
     def frame_index(self, frames: int) -> int:
         if frames <= 1:
@@ -35,16 +50,41 @@ class Decoding:
 AS_STORED = Decoding()
 
 
+class Scale(NamedTuple):
+    """How an image's values became 8 bits. A DICOM's own window has no ``black`` and ``white``."""
+
+    source: ScaleSource
+    black: float | None = None
+    white: float | None = None
+
+
+EIGHT_BITS = Scale("8_bits", 0, 255)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A decoded image, or its top rows, with what the decoding went by."""
+
+    image: "Image.Image"  # upright, in 8-bit grey or RGB
+    scale: Scale = EIGHT_BITS
+    stored: NDArray[Any] | None = None  # the file's own values, unless they are the image's
+    values: NDArray[Any] | None = None  # what was scaled: after any rescale, and without padding
+    may_be_corrected: bool = False  # False if the first release is sure to give the same pixels
+    transform: str = ""  # the rescale and inversion of a grey DICOM
+    full_height: int | None = None  # set if only the top rows were decoded
+
+
 def check_size(width: int, height: int) -> None:
     if width * height > limits.PIXELS:
         raise UndecodableError(f"has over {limits.PIXELS:,} pixels, the limit")
 
 
-def to_8_bits(pixels: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:
-    """Scale to 8 bits. White is the top of ``bits``, or of the least depth that holds them all."""
-    if pixels.dtype.kind not in "iu" or pixels.min() < 0 or int(pixels.max()) >> (bits or 16):
-        top = (1 << (bits or 16)) - 1
-        raise UndecodableError(f"has pixels that are not whole numbers from 0 to {top:,}")
-    bits = bits or next(depth for depth in _BIT_DEPTHS if not int(pixels.max()) >> depth)
-    scaled: NDArray[np.uint8] = np.rint(pixels * (255 / ((1 << bits) - 1))).astype(np.uint8)
-    return scaled
+def checked_window(window: Window) -> Window:
+    if not 0 < window[1] - window[0] < math.inf:
+        raise ValueError("give the value that becomes black, and then a higher one for white")
+    return window
+
+
+def window_text(window: Window) -> str:
+    """Return a window as it is written in the config."""
+    return "[{:.12g}, {:.12g}]".format(*window)

@@ -25,7 +25,9 @@ class FileDigests(NamedTuple):
 
     digest: str
     pixel_digest: str  # empty unless the file is DICOM
-    decodes_with: str  # the decoding that the file passed, if one was tried
+    pixel_facts: (
+        str  # a decoding and what it showed; a reader ignores any text that it does not know
+    )
 
 
 class FileStamp(NamedTuple):

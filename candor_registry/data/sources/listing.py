@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,7 @@ class Listing:
     files: list[ImageFile] | None
     patient: Ids | None
     sites: tuple[Ids, ...]
+    bad_images: tuple[ImageFile, ...] = ()  # of the rows that `skip: bad_image` dropped
 
     def without(self, dropped: NDArray[np.bool_], reason: Skip) -> "Listing":
         """Return the listing without the ``dropped`` rows and the other rows of their cases."""
@@ -137,7 +139,8 @@ def _skipped(listing: Listing, settings: DataSettings) -> Listing:
     if "bad_image" in settings.skip and listing.files:
         # A name with two matches is a mistake in the config, not a bad image.
         bad = [f.state != READABLE and not f.state.startswith(AMBIGUOUS) for f in listing.files]
-        listing = listing.without(np.array(bad), "bad_image")
+        skipped = tuple(compress(listing.files, bad))
+        listing = replace(listing.without(np.array(bad), "bad_image"), bad_images=skipped)
     if "no_patient" in settings.skip and listing.patient:
         listing = listing.without(listing.patient.values == "", "no_patient")
     if "no_site" in settings.skip and listing.sites:

@@ -104,6 +104,8 @@ class LocalFolder:
     @contextmanager
     def open(self, path: Path) -> Iterator[BinaryIO]:
         try:
+            if path.is_dir():
+                raise UndecodableError("is a folder, but a row must name one image file")
             if not path.is_file():
                 raise UndecodableError("is missing")
             if path.stat().st_size > limits.IMAGE_BYTES:

@@ -15,6 +15,8 @@ from candor_registry.notices import CaveatCode
 MaxScore = Annotated[float, Field(gt=0, le=0.5)]
 MaxRate = Annotated[float, Field(gt=0, lt=1)]
 GatedBecause = Literal["rare", "set", "kept", "none_rare"]
+REREAD = "reread"
+"""In `PolicyData.settings`: an earlier fingerprint of the same files, a space, and what changed."""
 _LIMITS = {"max_score", "confidence", "min_patients", "admit"}
 # The rule's keys that came with format 3, each with the value that an older policy means.
 _BEFORE_FORMAT_3: dict[str, Any] = {"max_left_out": None, "max_tries": None, "deny": ()}
@@ -111,6 +113,11 @@ class PolicyData(StrictModel):
     sites: Count
     settings: dict[str, str]
     """How the labels were read, to explain a difference."""
+
+    def why_reread(self, fingerprint: str | None) -> str | None:
+        """Return what changed, if that fingerprint is of the same files read another way."""
+        earlier, _, why = self.settings.get(REREAD, "").partition(" ")
+        return why if why and earlier == fingerprint else None
 
 
 class Policy(Document):

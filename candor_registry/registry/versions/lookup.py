@@ -9,7 +9,8 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry._utils.digests import files_digest
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError, validated
-from candor_registry.data.images.pixels import Decoding
+from candor_registry.data.dataset import Dataset
+from candor_registry.data.images.corrections import decoding_difference
 from candor_registry.encoders.settings import Candidate, EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, InputError
@@ -96,7 +97,7 @@ def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
 
 
 def open_version(
-    version: Version, scratch: Path, candidate: Candidate, decoding: Decoding
+    version: Version, scratch: Path, candidate: Candidate, dataset: Dataset
 ) -> tuple[EncoderSource, VerifiedVersion]:
     """Download a version into ``scratch``, and return the encoder to score it in place with."""
     record = last_record(version.tags)
@@ -112,16 +113,16 @@ def open_version(
             f"{version.uri} holds its own settings, so remove these. For a version with others, "
             f"evaluate {source.name} with them."
         )
-    elif decoding_in(folder) != decoding:
+    elif difference := decoding_difference(decoding_in(folder), dataset):
         raise InputError(
-            f"{version.uri} decodes images with another data.frame or data.bits than this config, "
-            f"so these scores would not be its own. Evaluate {source.name} for a new version."
+            f"{version.uri} decodes {difference}, so these scores would not be its own. "
+            f"Evaluate {source.name} for a new version."
         )
     return source, VerifiedVersion(version, files)
 
 
 def find_existing(
-    registry: Registry, model: str, source: EncoderSource, decoding: Decoding, with_weights: bool
+    registry: Registry, model: str, source: EncoderSource, dataset: Dataset, with_weights: bool
 ) -> VerifiedVersion | None:
     """Return the newest version that holds this encoder, without running any version's code.
 
@@ -136,7 +137,8 @@ def find_existing(
         with scratch_folder() as scratch:
             try:
                 folder, files = _fetch(version, scratch)
-                held = our_encoder_in(folder) if decoding_in(folder) == decoding else None
+                differs = decoding_difference(decoding_in(folder), dataset)
+                held = None if differs else our_encoder_in(folder)
             except (CandorError, MlflowException, OSError) as error:
                 # After a transient fault, a second version would be a duplicate.
                 if not (isinstance(error, CandorError) or files_are_gone(error)):

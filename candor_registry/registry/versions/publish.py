@@ -7,6 +7,7 @@ from functools import partial
 from mlflow.entities import LoggedModelOutput, Run
 
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.images.corrections import model_decoding
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import format_list
 from candor_registry.gate.decision import Decision
@@ -147,7 +148,7 @@ class Publisher:
         with scratch_folder() as scratch:
             folder = scratch / "model"
             save_model(source, folder, run_id, logged.model_id, store_weights=self.store_weights)
-            save_decoding(self.dataset.settings.decoding, folder)
+            save_decoding(model_decoding(self.dataset), folder)
             digest = folder_digest(folder)
             client.log_model_artifacts(logged.model_id, str(folder))
         client.finalize_logged_model(logged.model_id, "READY")

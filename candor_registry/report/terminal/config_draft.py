@@ -28,6 +28,8 @@ _COMMENTS = {
     "separator": "between the values of a list cell",
     "merge": "an image's rows become one: any, majority or all",
     "reader": "each reader has one vote",
+    "bits": "how many bits the 16-bit images use",
+    "window": "the values that become black and white",
 }
 
 

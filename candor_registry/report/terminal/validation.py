@@ -8,6 +8,7 @@ from rich.console import Console
 
 from candor_registry.data.accounting import Accounting, CellCounts
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.images.data_set_scale import scale_lines, scales_used
 from candor_registry.errors import excerpt, format_list, pluralise
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
@@ -114,6 +115,7 @@ def validation_document(
             },
             "findings": findings,
             "accounting": _accounting_document(dataset.accounting),
+            "scales": scales_used(dataset.images),
             "checks": dataset.checks["results"],
             "notes": [*policy_notices(policy), *dataset.notes],
         }
@@ -136,6 +138,8 @@ def print_validation(
     headers = (*FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
     print_table(console, headers, (row(*item) for item in coverage.items()))
     say(console, "\n".join(["", *policy_notices(policy), *dataset.notes]), "dim")
+    for line in scale_lines(dataset.images):
+        say(console, line)
     if blocking := [name for name in policy.gated if _too_few(policy, coverage[name])]:
         say(
             console,
