@@ -7,7 +7,8 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry.gate.schema import tags
 from candor_registry.registry.client import open_registry
-from tests.plugins.team import FAILING, Team, new_location, record_text
+from tests.gate.builders import NOON
+from tests.plugins.team import FAILING, Team, new_location, record_text, waiver_text
 
 
 class Versions:
@@ -131,3 +132,26 @@ def test_the_client_finds_an_unreadable_original_by_its_run(client):
     client.set_model_version_tag(original.name, original.version, tags.RECORD, "{")
 
     assert versions.verdicts(copy)[0] == "blocked"
+
+
+def test_a_waiver_in_format_1_counts_while_the_version_it_was_issued_on_holds_it(team, versions):
+    client, key = team.client, tags.waiver_tag("A")
+    original = versions.new(team.model())
+    location = client.get_model_version_download_uri(original.name, str(original.version))
+
+    def waive(version, issued_at):
+        text = waiver_text(location, issued_at=issued_at)
+        client.set_model_version_tag(version.name, str(version.version), key, text)
+
+    versions.rescore(original)
+    waive(original, NOON.replace(year=2000))
+    middle = versions.copy(original, team.model())
+    last = versions.copy(middle, team.model())
+    client.delete_model_version(middle.name, str(middle.version))
+    assert versions.verdicts(last) == PASS
+
+    client.delete_model_version(original.name, str(original.version))
+    assert versions.verdicts(last) == BLOCKED
+
+    waive(last, NOON.replace(year=2900))
+    assert versions.verdicts(last) == PASS

@@ -8,7 +8,9 @@ import pytest
 from candor_registry import InputError
 from candor_registry.data.settings import DataSettings
 from candor_registry.data.validation.training_patients import count_training_overlap
+from candor_registry.encoders.settings import Candidate
 from candor_registry.gate.decision import decide
+from candor_registry.workflows.training_lists import lists_for, lists_of_absent
 from tests.gate.builders import FILES, policy, record, waiver
 
 
@@ -124,3 +126,19 @@ def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, cli
     assert "with its `training_patients`" in cli("evaluate", "models:/m/1", expect=1).out
     study.configure(candidates=listed)
     assert "trained on 1 patient " in cli("evaluate", expect=1).out
+
+
+def test_an_absent_hub_entry_lends_its_list_to_its_repository_without_a_download():
+    entries = [
+        Candidate(encoder="Owner/Name", training_patients="any.csv"),
+        Candidate(encoder="owner/name@c0ffee", training_patients="pinned.csv"),
+    ]
+    lists = lists_of_absent(entries, None)
+
+    def files(name, revision, *, on_hub=True):
+        source = SimpleNamespace(encoder=SimpleNamespace(name=name, on_hub=on_hub))
+        return [file.name for file in lists_for(lists, [revision], source)]
+
+    assert files("owner/name", "c0ffee") == ["pinned.csv"]
+    assert files("owner/name", "decade") == ["any.csv", "pinned.csv"]
+    assert files("owner/other", "decade") == files("owner/name", "decade", on_hub=False) == []
