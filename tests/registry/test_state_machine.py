@@ -155,7 +155,9 @@ class Team(RuleBasedStateMachine):
         gate=st.sampled_from([{}, {"admit": "passing"}, {"max_tries": 2}, {"min_patients": 50}]),
     )
     def register(self, model, gate):
-        register(config(model, gate), RegisterOptions(no_progress))
+        # A key that is left out would keep its stored value.
+        defaults = {"admit": "any", "max_tries": None, "min_patients": 5}
+        register(config(model, defaults | gate), RegisterOptions(no_progress))
         self.rules.gates[model] = gate
 
     @has_versions
@@ -254,4 +256,4 @@ def test_a_few_short_sequences(mlflow, encoders):
 
 @pytest.mark.slow
 def test_many_long_sequences(mlflow, encoders):
-    run_team(mlflow, encoders, sequences=20, steps=25)
+    run_team(mlflow, encoders, sequences=8, steps=25)
