@@ -128,6 +128,7 @@ def test_validate_accounts_for_the_rows_and_shows_how_cells_are_read(cli):
         (["a", "b", "a; b", "b"], {"separator": ";"}, {"a": 2, "b": 3}),
         (["a", '{"choices": ["a", "b"]}', "Normal", "b"], {}, {"a": 2, "b": 2}),
         (["[1, 0]", "[0, 1]", "[0, 1]", "[0, 0]"], {}, {"label 0": 1, "label 1": 2}),
+        (["1,0,0", "0,1,1"] * 2, {"separator": ","}, {"label 0": 2, "label 1": 2, "label 2": 2}),
         (["Y", "N", "N", "N"], {}, {"label": 1}),
         (["Positive", "Negative"] * 2, {}, {"Positive": 2}),
     ],

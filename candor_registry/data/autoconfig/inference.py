@@ -138,8 +138,8 @@ class _Inferrer:
                 f"Several columns name images: {format_list(columns)}. "
                 "Set data.path to the right one."
                 if columns
-                else f"No column names images under {self.folder}. Set data.path and data.images, "
-                "unless you only score .npy embeddings."
+                else f"No column names images under {self.folder.resolve()}. "
+                "Set data.path and data.images, unless you only score .npy embeddings."
             )
             return
         self.data["path"] = path = self.table.column(columns[0], "the images")
@@ -152,7 +152,8 @@ class _Inferrer:
                     self.data["images"] = folder
                 return
         if not self.leads_to_files(path):
-            self.warn(f"The images are not under {self.folder}. Set data.images to their folder.")
+            folder = self.folder.resolve()
+            self.warn(f"The images are not under {folder}. Set data.images to their folder.")
 
     def find_scale(self) -> None:
         names = self.table.cells[self.data["path"]].tolist() if "path" in self.data else []
@@ -251,7 +252,9 @@ class _Inferrer:
                 lists = [cell.split(mark) for cell in cells if mark in cell]
                 parts = {part.strip() for each in lists for part in each}
                 are_known = parts <= cells and mark in ";,"
-                if parts and (are_known or (mark in "; " and all(map(str.isdecimal, parts)))):
+                are_fractions = mark == "," and all(len(each) == 2 for each in lists)  # 0,5
+                is_numbers = mark in ";, " and not are_fractions and all(map(str.isdecimal, parts))
+                if parts and (are_known or is_numbers):
                     self.data["separator"] = mark
                     self.warn(f"Cells of {quote(name)} are read as lists, parted by {mark!r}.")
                     return

@@ -32,7 +32,9 @@ IMAGE = re.compile(
 )
 OTHER_ID = re.compile(
     rf"(class|label|category|finding|diagnosis|disease|dx|icd\d*|split|fold|set|batch|project|task"
-    rf"|annotation|sopclass|transfersyntax|implementationclass|slice|frame|instance|tile|patch)({_ID})"
+    r"|annotation|sopclass|transfersyntax|implementationclass|slice|frame|instance|tile|patch"
+    rf"|protocol|grade|stage|type|sex|gender|race|modality|organ|stain)({_ID})"
+    r"|icd\d*|(series|visit|episode|acquisition)(no|nr|num|number)"  # these count within a patient
 )
 """Ids that repeat without tying images to a patient."""
 _METADATA = re.compile(
@@ -72,6 +74,12 @@ def ends_in_id(header: str) -> bool:
     if reads_as(GROUP, header):
         return bool(re.search(rf"({_ID})$", last))
     return last in ("id", "uid", "uuid", "identifier")
+
+
+def hints_at_id(header: str) -> bool:
+    """Tell whether a header could name an id, as `chart_no` and `anon_patient` do."""
+    last = _last_word(header)
+    return bool(re.fullmatch(rf"{_PERSON}|{_ID}|barcode|anon|individual|nodule|tumou?r", last))
 
 
 def reads_as(role: re.Pattern[str], header: object) -> bool:

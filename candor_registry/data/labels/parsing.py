@@ -226,7 +226,8 @@ class LabelColumn:
             if phrase in words and meanings[place] == doubted
         ]
         unsettled = [] if source.negative else [p for p in partial if not self._settled(p, wanted)]
-        meanings[unsettled] = Meaning.PARTIAL
+        joined = [p for p in self._joined_in_lists(wanted) if meanings[p] == Meaning.NEGATIVE]
+        meanings[unsettled if source.negative else unsettled + joined] = Meaning.PARTIAL
         rows = int(self.counts[list(set(partial) - set(unsettled))].sum())
         return FindingLabels(self, source, meanings, rows)
 
@@ -246,11 +247,26 @@ class LabelColumn:
             return False
         if any(separator in value for value in wanted) and separator in self.cells[place]:
             return False  # splitting has cut the value in two
-        for value in self.values[place] if self._is_split else ():
-            parts = {token(part) for part in _LIST_MARKS.split(value)} - {""}
-            if len(parts) > 1 and not parts.isdisjoint(wanted) and parts <= self._places.keys():
-                return False  # known values, joined by a second separator
-        return True
+        return not self._is_split or self._joined.get(place, set()).isdisjoint(wanted)
+
+    def _joined_in_lists(self, wanted: Collection[str]) -> list[int]:
+        """Return the quoted lists in which one item joins a wanted value to other known ones."""
+        return [
+            place
+            for place, parts in self._joined.items()
+            if not parts.isdisjoint(wanted) and is_quoted_list(self.cells[place])
+        ]
+
+    @cached_property
+    def _joined(self) -> dict[int, set[str]]:
+        """By cell, the known values that a second separator joins within one of its values."""
+        joined = defaultdict(set)
+        for place, values in enumerate(self.values):
+            for value in filter(_LIST_MARKS.search, values):
+                parts = set(map(token, _LIST_MARKS.split(value))) - {""}
+                if len(parts) > 1 and parts <= self._places.keys():
+                    joined[place] |= parts
+        return dict(joined)
 
     @cached_property
     def _is_split(self) -> bool:

@@ -14,11 +14,15 @@ _SIDE = "left|right|od|os|l|r"
 # Each is a `pattern` that takes the part which several images' names share.
 _SHARED_PARTS = (
     r"(?:^|/)([^/]*?\d)[-_][^/]*$",  # 10_left.png, 00000013_005.png
+    r"(?:^|/)([^/]*?\d)(?: |\.\d+\.|[a-z]\.)[^/]*$",  # 10 (2).png, 10.2.png, 10b.png
     rf"(?i)(?:^|/)([^/]+?)(?:[-_ ]|(?<=\d))(?:{_SIDE})(?![a-z\d])[^/]*$",  # abc_left.png, 10L.png
     rf"(?i)(?:^|/)(?:{_SIDE})[-_ ]([^/.]+)[^/]*$",  # left_10.png
     r"(?:^|/)([^/]*\d[^/]*)/[^/]+$",  # 0010/front.png
+    r"(?:^|/)([^/]*\d[^/]*)/[^/]+/[^/]+$",  # 0010/study1/front.png
+    r"(?i)((?:case|vol|volume|scan|slide|video|person)[-_]?\d+)",  # slice3_vol10.png
 )
 _SERIAL_NUMBER = re.compile(r"([^\W\d]+[-_ ]?)\d+")
+_FRACTION = re.compile(r"-?\d+[.,]\d*[1-9]\d*")
 _NOT_PATIENTS = (headers.SITE, headers.READER, headers.CLASS, headers.OTHER_ID)
 _SAMPLE_ROWS = 1000
 _NAME_LENGTH = 500
@@ -65,6 +69,8 @@ def _is_repeated_id(cells: "pd.Series[str]") -> bool:
     marks = filled.isin(set(ids[:_SAMPLE_ROWS]) - set(sample))
     if len(sample) < 2 or filled[~marks].is_unique or all(map(is_binary, sample)):
         return False
+    if sum(bool(_FRACTION.fullmatch(each)) for each in sample) > len(sample) / 3:
+        return headers.ends_in_id(name)  # otherwise a measurement, such as a volume
     is_group, is_id = headers.reads_as(headers.GROUP, name), headers.ends_in_id(name)
     if is_group and is_id:
         return True
@@ -73,9 +79,20 @@ def _is_repeated_id(cells: "pd.Series[str]") -> bool:
         return is_group and all(map(_SERIAL_NUMBER.fullmatch, sample))
     if is_id or (is_group and is_numbered):
         return True
+    if not is_numbered or len(ids) < max(2 * _MIN_IDS, len(filled) / _MAX_IMAGES_PER_ID):
+        return False
     prefixes = {match and match[1] for match in map(_SERIAL_NUMBER.fullmatch, sample)}
     are_serials = len(prefixes) == 1 and None not in prefixes  # L0001, L0002, in any language
-    return are_serials and len(ids) >= max(2 * _MIN_IDS, len(filled) / _MAX_IMAGES_PER_ID)
+    return are_serials or headers.hints_at_id(name) or _stands_in_blocks(filled[~marks])
+
+
+def _stands_in_blocks(ids: "pd.Series[str]") -> bool:
+    """Tell whether the rows that share a value stand together, as a patient's do in an export."""
+    name = str(ids.name)
+    if headers.is_metadata(name) or headers.reads_as(headers.NOT_A_FINDING, name):
+        return False  # the table may be sorted by age or date
+    is_shared = ids.duplicated(keep=False).mean() >= _MIN_SHARE_REPEATED
+    return bool(is_shared and (ids != ids.shift()).sum() == ids.nunique())
 
 
 def _shared_part(names: "pd.Series[str]", table: pd.DataFrame) -> Iterator[IdSource]:

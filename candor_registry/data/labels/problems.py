@@ -6,11 +6,11 @@ import numpy as np
 
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.labels.parsing import FindingLabels, LabelColumn, Meaning
-from candor_registry.data.labels.values import is_missing_mark, token, values_in
+from candor_registry.data.labels.values import is_missing_mark, is_quoted_list, token, values_in
 from candor_registry.data.tables.table import Table
 from candor_registry.errors import excerpt, format_list, quote
 
-SEPARATORS = (";", ",", "|", "\n", "/", "+", "&", " ")
+SEPARATORS = (";", ",", "|", "\n", "/", "+", "&", " ", "\t", ":", "_", "-")
 _SHOWN = 4
 _CODE_LENGTH = 2
 
@@ -82,12 +82,16 @@ def _for_partial_matches(name: str, labels: FindingLabels, cells: Sequence[str])
 
     found = f"A value of {excerpt(name)} is only a part of such a cell, so it would be negative."
     by_name = f"list it under `values` or `negative` of {excerpt(name)}"
-    if "separator" in settings.model_fields_set:
+    if "separator" in settings.model_fields_set or any(map(is_quoted_list, cells)):
         return f"{found} Part all values by one mark that no value holds, or {by_name}."
     best = max(SEPARATORS, key=explained)
-    mark = repr(best).replace("'", '"') if explained(best) else "the mark between them"
+    if any("{" in cell or "(" in cell for cell in cells) and not explained(best):
+        as_list = "write it as `a|b`"  # no separator would take its brackets off
+    else:
+        mark = repr(best).replace("'", '"') if explained(best) else "the mark between them"
+        as_list = f"set data.separator to {mark}"
     return (
-        f"{found} If the cell is a list of values, set data.separator to {mark}. If it is one "
+        f"{found} If the cell is a list of values, {as_list}. If it is one "
         f'value, {by_name}, or set data.separator to "|" to have such cells count as negative.'
     )
 

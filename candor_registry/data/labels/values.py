@@ -16,15 +16,20 @@ YES = frozenset(("1", "true", "t", "yes", "y", "present", "positive", "pos", "ch
 NO = frozenset(("0", "false", "f", "no", "n", "absent", "negative", "neg", "unchecked"))
 _BINARY = YES | NO | {UNCERTAIN}
 
-_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)([.,]0+)?")
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(\.0*|,0+)?")
 _ONE_DECIMAL_COMMA = re.compile(r"-?\d+,(?!\d{3}$)\d+")
 _MISSING_MARK = re.compile(
-    r"n[/.]?a\.?|n[/.]d\.?|<na>|nan|null|\\n|[-?.\N{EN DASH}\N{EM DASH}]+|#.*[!?a]"
+    r"n[/.]?a\.?|n[/.][dk]\.?|<na>|nan|null|\\n|[-?.\N{EN DASH}\N{EM DASH}]+|#.*[!?a]"
     r"|to[-_ ]?do|tb[acd]|unk|unknown|missing|pending|unsure|skipped"
     r"|(un|not?[-_ ]?(yet )?)(label(l?ed)?|graded|gradable|gradeable|annotated|read|reviewed"
-    r"|assessed|available|applicable|done|data|reported|recorded|evaluated|known)"
+    r"|assessed|available|applicable|done|data|reported|recorded|evaluated|known|sure"
+    r"|examined|stated|tested|scored|rated)"
 )
 _LIST_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[^,;|\s][^,;|]*""")
+# How Python prints a tuple or a tensor of numbers.
+_NUMBERS = re.compile(
+    r"\((?P<tuple>[-\d.\s]+,[-\d.,\s]*)\)|(?:tensor|array)\(\[(?P<array>[^][]*)\].*\)"
+)
 # A list of lists or of objects, an object, or Python's tuple or set of texts.
 _NESTED = re.compile(r"""\[\s*['"]?[\[{]|[({]\s*['"]""")
 _LABEL_KEY = re.compile(r"choices|taxonomy|\w*labels?")  # as Label Studio names them
@@ -78,6 +83,8 @@ def values_in(cell: str, separator: str) -> list[str]:
     """Split a cell such as ``3``, ``Edema|Mass`` or ``['a', 'b']`` into its values, as spelt."""
     if (nested := nested_values(cell)) is not None:
         return nested
+    if numbers := _NUMBERS.fullmatch(cell):
+        cell = f"[{numbers['tuple'] or numbers['array']}]"
     if not is_list(cell):
         return [part.strip() for part in cell.split(separator)]
     # Not read as Python, which would join the items of numpy's ['a' 'b'] into one.

@@ -77,7 +77,22 @@ def test_nested_lists(form):
     )
 
 
-@pytest.mark.parametrize("form", ["[{}, {}, {}]", "[{}.0 {}.0 {}.0]", "{}|{}|{}"])
+@pytest.mark.parametrize("form", ["['{}']", '{{"choices": ["{}"]}}'])
+def test_known_values_within_one_item_of_a_list_stop_the_run(form):
+    cells = [form.format(each) for each in ("Mass", "Edema", "Edema, Mass", "Mass, old")]
+
+    assert read(cells, ["Mass"]) == "+-!-"
+    assert read(cells, ["Mass", "Edema, Mass"]) == "+-+-"
+    assert read(cells, ["Mass"], ["Edema", "Edema, Mass"]) == "+--?"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("[{}, {}, {}]", "[{}.0 {}.0 {}.0]", "{}|{}|{}", "[{}. {}. {}.]", "({}, {}, {})"),
+        *("tensor([{}., {}., {}.])", "array([{}, {}, {}], dtype=int8)"),
+    ],
+)
 def test_the_values_of_a_one_hot_list_are_its_places(form):
     cells = [form.format(*row) for row in ("100", "010", "011", (0, -1, 0))]
 
@@ -129,7 +144,7 @@ def test_the_advised_unknown_works_as_it_is_printed(odd):
     assert notices(dataset)["labels_unknown"].values == {"counts": {"H": 1}}
 
 
-@pytest.mark.parametrize("mark", [" ", ";", "/", "\n"])
+@pytest.mark.parametrize("mark", [" ", ";", "/", "\n", "\t", ":", "_", "-"])
 def test_the_advised_separator_works_as_it_is_printed(mark):
     table = {"id": list("abcd"), "Target": ["3", f"3{mark}1", f"5{mark}1", "1"]}
     findings = {"F": {"column": "Target", "values": 3}}

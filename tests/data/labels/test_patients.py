@@ -20,6 +20,8 @@ LABELS = {"H": [row % 3 // 2 for row in ROWS]}
             for name in ("lesion_id", "Record ID", "StudyInstanceUID", "slide", "ownerId")
         ),
         ("Aufnahme", "A-{:03}"),
+        ("paciente", "{}"),
+        ("source", "w{}.svs"),
     ],
 )
 def test_a_repeated_id_must_be_named(header, form):
@@ -29,6 +31,24 @@ def test_a_repeated_id_must_be_named(header, form):
         load_table(table, ["H"], patient=None)
 
     assert load_table(table, ["H"], patient=header).patients.max() == 11
+
+
+@pytest.mark.parametrize("header", ["chart_no", "NHS number", "anon_patient", "patient_barcode"])
+def test_a_repeated_id_in_shuffled_rows(header):
+    with pytest.raises(InputError, match=f"'{header}' holds an id"):
+        load_table({header: [row % 12 for row in ROWS], **LABELS}, ["H"], patient=None)
+
+
+@pytest.mark.parametrize(
+    "form", ["{} ({}).png", "{}.{}.png", "{0}{2}.png", "{}/study1/view{}.png", "z{1}_vol{0}.png"]
+)
+def test_init_ties_together_names_that_share_a_number(cli, form):
+    names = [form.format(row // 2, row % 2, "ab"[row % 2]) for row in ROWS]
+    load_table({"path": names, **LABELS}, ["H"])
+
+    cli("init", "labels.csv")
+
+    assert cli("validate", "--no-images", "--json", "-").json["data"]["patients"] == 12
 
 
 @pytest.mark.parametrize(
@@ -61,7 +81,12 @@ def test_what_ties_no_images_together_is_let_through():
         "path": [f"{row % 2}/img_{row}.png" for row in ROWS],
         "study_id": [row if row > 3 else "NA" for row in ROWS],
         **{name: [row % 6 for row in ROWS] for name in ("class_id", "thyroid", "age")},
+        **{name: [row % 6 for row in ROWS] for name in ("visit_number", "protocol_id")},
         "lesion": [row % 2 for row in ROWS],
+        "volume": [row % 12 * 1.25 for row in ROWS],
+        "icd": [f"C{row % 12}" for row in ROWS],
+        "patient_age": [50 + row // 2 for row in ROWS],
+        "weight": [50 + row % 12 for row in ROWS],
     }
 
     assert len(load_table(table | LABELS, ["H"], patient=None)) == 24
