@@ -1,7 +1,7 @@
 """Load a label file and its images as a `Dataset`: the checked cases that are scored."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,9 +21,11 @@ from candor_registry.data.labels.merge import merge_labels
 from candor_registry.data.labels.parsing import FindingLabels, read_findings
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
+from candor_registry.data.sources.unlisted import unlisted_images
 from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table, normalise_text
+from candor_registry.data.tables.unread import NOT_LISTED
 from candor_registry.data.validation import rules
 from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
 from candor_registry.data.validation.user_suite import run_user_suite
@@ -92,7 +94,8 @@ def load_dataset(
         settings: Where the data is, and how to read it.
         findings: By name, the column and values that each finding's labels come from.
         needs_images: False if only precomputed embeddings are scored.
-        decode_all: Whether to read and decode every image, even one that is known unchanged.
+        decode_all: Whether to read and decode every image, even one that is known unchanged,
+            and to look for the image files that no row names.
         from_all: Whether `all` chose the findings, so that what it passed over is reported.
         track: Shows the progress of reading the images.
         on_checked: Is given the checks' results, whether they pass or not.
@@ -102,7 +105,7 @@ def load_dataset(
     """
     # Precomputed embeddings are scored on the same rows and patients as an encoder.
     reads_images = needs_images or "bad_image" in settings.skip or bool(settings.headers)
-    table = open_table(settings)
+    table = whole_table = open_table(settings)
     needs_path = reads_images or settings.merge is not None
     columns = find_columns(table, settings, findings, needs_path=needs_path)
     table = filtered(table, settings)
@@ -130,6 +133,9 @@ def load_dataset(
     accounting = account_for(
         listing.table, columns, settings, read, labels, cases=len(kept), from_all=from_all
     )
+    if decode_all and listing.files and columns.path and not table.path_column:
+        unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
+        accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
     checks = summarise_checks(results)
     return _assemble(listing, kept, labels, settings, checks, accounting, needs_images)
 

@@ -143,6 +143,23 @@ def test_init_writes_what_the_cells_need(cli, cells, written, expected):
     assert {name: each["positives"] for name, each in found.items()} == expected
 
 
+def test_validate_counts_the_images_that_no_row_names(cli):
+    Path("scans/more").mkdir(parents=True)
+    for shade, name in enumerate(["a", "b", "filtered", "stray", "more/stray"]):
+        Image.new("L", (8, 8), shade).save(f"scans/{name}.png")
+    Path("scans/notes.txt").touch()
+    Path("labels.csv").write_text("id,H,split\na,1,test\nB.png,0,test\nfiltered,0,train")
+    Path("candor.yaml").write_text(
+        "data: {labels: labels.csv, images: scans, path: id, where: {split: test}}\nfindings: [H]"
+    )
+
+    assert "2 files left out (not listed)" in cli("validate", "--json", "out.json").out
+
+    found = pd.read_json("out.json", typ="series")["accounting"]["files_left_out"]
+    assert found == {"not_listed": ["more/stray.png", "stray.png"]}
+    assert not load(["H"], images="scans", path="id", patient="none").accounting.unread.files
+
+
 def write_classes(mask, classes=("benign", "malignant")):
     rng = np.random.default_rng(0)
     for folder in classes:

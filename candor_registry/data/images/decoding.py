@@ -7,10 +7,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from candor_registry.data import limits
-from candor_registry.data.images.pixels import AS_STORED, UNSTATED, Decoding, Picture, check_size
+from candor_registry.data.images import deep_formats
+from candor_registry.data.images.pixels import (
+    AS_STORED,
+    UNSTATED,
+    Decoding,
+    Picture,
+    Scale,
+    check_size,
+)
 from candor_registry.data.images.pixels import UndecodableError as UndecodableError
 from candor_registry.data.images.scaling import apply_scale, choose_scale
 from candor_registry.data.images.top_rows import shortened
@@ -25,9 +33,6 @@ IMAGE_SUFFIXES = (
 )
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
-_PNG_DEPTH_OFFSET = 24
-_JPEG2000_START, _JPEG2000_DEPTH_OFFSET = b"\xff\x4f\xff\x51", 42
-_TIFF_STARTS = (b"II*\0", b"MM\0*")
 _Tag = ExifTags.Base
 
 Content = bytes | NDArray[Any]
@@ -98,7 +103,7 @@ def _decode_file(content: bytes, decoding: Decoding) -> Picture:
     try:
         opened = Image.open(io.BytesIO(content), formats=_FORMATS)
     except UnidentifiedImageError:
-        if not content.startswith(_TIFF_STARTS) or decoding.first_release:
+        if not content.startswith(deep_formats.TIFF_STARTS) or decoding.first_release:
             raise
         return _decode_other_tiff(content, decoding)
     with opened:
@@ -123,13 +128,15 @@ def _turned(picture: Picture, orientation: int) -> Picture:
 
 
 def _upright(opened: Image.Image, content: bytes, decoding: Decoding) -> Picture:
-    if (deep := _deep_colour(opened, content)) is not None:
+    if (deep := deep_formats.deep_colour(opened, content)) is not None:
         return _turned(_scaled(deep, decoding), opened.getexif().get(_Tag.Orientation, 1))
+    if not decoding.first_release and (picture := _corrected(opened, content, decoding)):
+        return picture
     if not opened.mode.startswith(("I", "F")):  # `convert` would clip those to white
         image = ImageOps.exif_transpose(opened)
         image = image.convert("RGBA") if image.mode == "P" else image
         return Picture(image if image.mode in ("L", "RGB") else image.convert("RGB"))
-    white = None if decoding.first_release else _stated_white(opened, content)
+    white = None if decoding.first_release else deep_formats.stated_white(opened, content)
     values = np.asarray(ImageOps.exif_transpose(opened))
     if white and opened.format == "PPM":  # Pillow stretches these to 16 bits
         values = np.rint(values * (white / 0xFFFF)).astype(np.uint16)
@@ -140,61 +147,20 @@ def _upright(opened: Image.Image, content: bytes, decoding: Decoding) -> Picture
     return _scaled(values, decoding, white, inverse=inverse)
 
 
-def _stated_white(opened: Any, content: bytes) -> int | None:
-    """Return the highest value that a grey file's header allows, if it is under 16 bits' own."""
-    white = 0xFFFF
-    if opened.format == "PPM" and opened.tile[0].codec_name.startswith("ppm"):
-        white = opened.tile[0].args[-1]
-    elif opened.format == "JPEG2000":
-        white = (2 << content[content.index(_JPEG2000_START) + _JPEG2000_DEPTH_OFFSET]) - 1
-    elif opened.format == "TIFF":
-        white = (1 << opened.tag_v2[_Tag.BitsPerSample][0]) - 1
-    return white if white < 0xFFFF else None
-
-
-def _deep_colour(opened: Image.Image, content: bytes) -> NDArray[Any] | None:
-    """Decode 16-bit colour, or return None. Pillow would leave 12 bits of it nearly black."""
-    if opened.mode not in ("RGB", "RGBA", "LA"):
-        return None
-    tags = getattr(opened, "tag_v2", {})
-    is_png = opened.format == "PNG" and content[_PNG_DEPTH_OFFSET] == 16 and not opened.tell()
-    if not is_png and 16 not in tags.get(_Tag.BitsPerSample, ()):
-        return None
-    import imagecodecs
-
-    pixels: NDArray[Any]
-    if is_png:
-        pixels = imagecodecs.png_decode(content)
-    else:
-        pixels = imagecodecs.tiff_decode(content, index=opened.tell())
-        if tags.get(_Tag.PlanarConfiguration) == 2:
-            pixels = np.moveaxis(pixels, 0, -1)
-    return pixels[..., 0] if pixels.shape[-1] == 2 else pixels[..., :3]
+def _corrected(opened: Image.Image, content: bytes, decoding: Decoding) -> Picture | None:
+    """Decode a file whose values Pillow changes, or return None for any other."""
+    if (values := deep_formats.signed_values(opened, content)) is None:
+        if (values := deep_formats.narrowed_colour(opened, content)) is None:
+            return None
+        if not (decoding.bits or decoding.window):  # with the values, a loss of contrast is seen
+            return Picture(opened.convert("RGB"), Scale("header", 0, 0xFFFF), values, values)
+    return replace(_scaled(values, decoding), may_be_corrected=True)
 
 
 def _decode_other_tiff(content: bytes, decoding: Decoding) -> Picture:
-    """Decode a TIFF that Pillow cannot open, such as one of 64-bit floats or of float colour."""
-    import imagecodecs
-
-    file, tags = io.BytesIO(content), TiffImagePlugin.ImageFileDirectory_v2(content[:8])
-    pages: dict[int, dict[int, Any]] = {}
-    while tags.next and tags.next not in pages:
-        start = file.seek(tags.next)
-        tags.load(file)
-        pages[start] = dict(tags)
-    index = decoding.frame_index(len(pages))
-    page = list(pages.values())[index]
-    if _Tag.ImageWidth not in page:
-        raise UndecodableError("is damaged (its header is cut off)")
-    check_size(page[_Tag.ImageWidth], page[_Tag.ImageLength])
-    colours, channels = page.get(_Tag.PhotometricInterpretation), page.get(_Tag.SamplesPerPixel, 1)
-    if (colours, channels) not in ((0, 1), (1, 1), (2, 3), (2, 4)):
-        raise UndecodableError(f"is a TIFF of {channels} channels that are neither grey nor RGB")
-    values = imagecodecs.tiff_decode(content, index=index)
-    if channels > 1:
-        is_planar = page.get(_Tag.PlanarConfiguration) == 2
-        values = (np.moveaxis(values, 0, -1) if is_planar else values)[..., :3]
-    return _turned(_scaled(values, decoding, inverse=colours == 0), page.get(_Tag.Orientation, 1))
+    values, page = deep_formats.other_tiff(content, decoding)
+    inverse = page.get(_Tag.PhotometricInterpretation) == 0
+    return _turned(_scaled(values, decoding, inverse=inverse), page.get(_Tag.Orientation, 1))
 
 
 def _decode_array(pixels: NDArray[Any], decoding: Decoding) -> Picture:

@@ -33,7 +33,7 @@ from candor_registry.errors import DataError, format_list
 
 READABLE = "readable"
 AMBIGUOUS = "matches several files"
-_FACTS_RULE = "facts 1"
+_FACTS_RULE = "facts 2"
 """Raise it when a file's `PixelFacts` would come out otherwise."""
 _CHUNK = 512
 _PER_TASK = 16

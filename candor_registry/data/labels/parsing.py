@@ -260,7 +260,7 @@ class LabelColumn:
     @cached_property
     def _joined(self) -> dict[int, set[str]]:
         """By cell, the known values that a second separator joins within one of its values."""
-        joined = defaultdict(set)
+        joined: dict[int, set[str]] = defaultdict(set)
         for place, values in enumerate(self.values):
             for value in filter(_LIST_MARKS.search, values):
                 parts = set(map(token, _LIST_MARKS.split(value))) - {""}

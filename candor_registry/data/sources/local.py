@@ -14,6 +14,7 @@ from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.pixels import UndecodableError
 
+MISSING = "is missing"
 SETTLED_SECONDS = 3
 """File clocks tick as slowly as every 2 s, so a younger file could still change unseen."""
 
@@ -107,7 +108,7 @@ class LocalFolder:
             if path.is_dir():
                 raise UndecodableError("is a folder, but a row must name one image file")
             if not path.is_file():
-                raise UndecodableError("is missing")
+                raise UndecodableError(MISSING)
             if path.stat().st_size > limits.IMAGE_BYTES:
                 raise UndecodableError(f"is over {limits.IMAGE_BYTES >> 30} GB, the limit")
             with path.open("rb") as file:

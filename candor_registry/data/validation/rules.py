@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from candor_registry.data.images.image_files import READABLE, ImageFile
+from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile
 from candor_registry.data.labels.columns import LEAKS, Columns
 from candor_registry.data.labels.parsing import LABELS, FindingLabels, Meaning
 from candor_registry.data.labels.problems import blank_cells, unreadable_cells
 from candor_registry.data.settings import NONE, DataSettings
 from candor_registry.data.sources.listing import PATIENT_HEADER, Ids, Listing
+from candor_registry.data.sources.local import MISSING
 from candor_registry.data.tables.table import Table
 from candor_registry.data.validation.checks import Check
 from candor_registry.errors import excerpt, format_list, pluralise, quote
@@ -132,9 +133,11 @@ def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
             f"{excerpt(files[row].name, 200)} (row {table.rows[row]}) {files[row].state}"
             for row in sorted(first_rows.values())
         ]
+        start = f"Paths start from {folder.resolve()}; change that with --images or data.images. "
+        is_misplaced = any(files[row].state.startswith((MISSING, AMBIGUOUS)) for row in rows)
         return (
             f"{pluralise(len(listed), 'image')} cannot be used: {format_list(listed, 20)}. "
-            f"Paths start from {folder}; change that with --images or data.images. "
+            f"{start if is_misplaced else ''}"
             "To go on without missing or damaged images, set `skip: bad_image` under data."
         )
 

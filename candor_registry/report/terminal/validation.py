@@ -76,7 +76,8 @@ def _print_accounting(console: Console, accounting: Accounting) -> None:
     if unused := [column.name for column in accounting.columns if not column.roles]:
         lines.append(f"Columns that are not used: {format_list(unused, 40)}.")
     for reason, files in accounting.unread.files.items():
-        lines.append(f"Files left out ({reason.replace('_', ' ')}): {format_list(files, 3)}.")
+        count, why = pluralise(len(files), "file"), reason.replace("_", " ")
+        lines.append(f"{count} left out ({why}): {format_list(files, 3)}.")
     say(console, "\n".join(["", *lines, ""]))
 
 

@@ -150,6 +150,7 @@ def test_odd_names_stay_text_and_doubts_are_printed(cli, study):
     assert list(config.findings) == ["a: b # c", "null", "ALL"]
     assert config.data.labels == Path("sub/../labels.csv")
     assert "Check: The images are not under" in printed
+    assert "under .." not in printed
     assert "Check: No patient id" in printed
 
 

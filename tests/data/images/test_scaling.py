@@ -34,6 +34,8 @@ WINDOWED = {
     "float colour": lambda: imagecodecs.tiff_encode(
         np.dstack([HU] * 3).astype(np.float32), photometric="rgb"
     ),
+    "double BigTIFF": lambda: imagecodecs.tiff_encode(HU.astype(np.float64), bigtiff=True),
+    "signed JPEG 2000": lambda: imagecodecs.jpeg2k_encode(HU),
     "array": lambda: HU.astype(np.float32),
     "signed DICOM": lambda: as_bytes(dicom(HU)),
     "after the rescale": lambda: as_bytes(
@@ -49,6 +51,31 @@ WINDOWED = {
 @pytest.mark.parametrize("form", WINDOWED)
 def test_a_window_gives_one_picture_from_many_forms(form):
     np.testing.assert_array_equal(grey(WINDOWED[form](), WINDOW), GREY)
+
+
+@pytest.mark.parametrize("encode", [imagecodecs.tiff_encode, imagecodecs.jpeg2k_encode])
+def test_signed_8_bit_values_need_a_window(encode):
+    content = encode((GREY - 128).view(np.int8))
+
+    with pytest.raises(UndecodableError, match=r"data\.window"):
+        grey(content)
+
+    np.testing.assert_array_equal(grey(content, Decoding(window=(-128, 127))), GREY)
+
+
+def as_ppm(values):
+    return b"P6 32 32 65535\n" + values.astype(">u2").tobytes()
+
+
+@pytest.mark.parametrize("encode", [as_ppm, imagecodecs.jpeg2k_encode])
+def test_12_bits_in_16_bit_colour_lose_their_contrast_until_bits_is_set(encode):
+    colour = np.dstack([GREY] * 3)
+    dark, full = (encode(np.rint(colour * (top / 255)).astype(np.uint16)) for top in (4095, 65535))
+
+    assert [examine(each, Decoding(), WHOLE).flat for each in (dark, full)] == [True, False]
+    np.testing.assert_array_equal(grey(dark, Decoding(bits=12)), GREY)
+    np.testing.assert_array_equal(grey(full), grey(full, FIRST_RELEASE))
+    assert examine(dark, Decoding(bits=12), WHOLE).corrected
 
 
 def test_values_that_are_not_finite_are_refused():
