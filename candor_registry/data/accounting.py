@@ -3,11 +3,8 @@
 `init`, `validate` and `evaluate` all report from one `Accounting`.
 """
 
-import re
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import PurePosixPath
 from typing import Literal
 
 import numpy as np
@@ -16,16 +13,16 @@ import pandas as pd
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.columns import Columns
 from candor_registry.data.labels.discovery import could_be_finding, has_other_role
-from candor_registry.data.labels.parsing import LABELS, FindingLabels, LabelColumn
+from candor_registry.data.labels.label_column import LabelColumn
+from candor_registry.data.labels.parsing import LABELS, FindingLabels
 from candor_registry.data.labels.patients import repeated_ids
 from candor_registry.data.labels.problems import coding_advice
 from candor_registry.data.labels.values import token
 from candor_registry.data.settings import DataSettings
-from candor_registry.data.tables.table import Table, name_rows
-from candor_registry.data.tables.unread import MASKS, NOT_IMAGES, Unread
-from candor_registry.errors import excerpt, format_list, pluralise, quote
+from candor_registry.data.tables.table import Table
+from candor_registry.data.tables.unread import Unread
+from candor_registry.errors import excerpt
 from candor_registry.metric.inputs import Floats, Integers
-from candor_registry.notices import Notice
 
 Role = Literal["finding", "path", "patient", "site", "reader", "where", "join"]
 WhyUnused = Literal[
@@ -79,102 +76,8 @@ class Accounting:
     findings: dict[str, FindingCounts]
     unread: Unread
 
-    def notices(self) -> list[Notice]:
-        """Return a notice for each omission that could matter. They hold no path and no id."""
-        return [*self._on_rows(), *self._on_files(), *self._on_columns(), *self._on_labels()]
-
     def unused(self, reason: WhyUnused) -> list[ColumnUse]:
         return [column for column in self.columns if column.unused == reason]
-
-    def _on_rows(self) -> Iterator[Notice]:
-        for setting, rows in self.rows_left_out.items():
-            which = "" if setting == "where" else f": {name_rows(rows)}"
-            text = f"`{setting}` leaves out {pluralise(len(rows), 'row')}{which}."
-            yield Notice("rows_left_out", text, setting, count=len(rows))
-        if count := self.unread.joined_rows:
-            text = f"`join` leaves out {pluralise(count, 'row')} that the label file does not name."
-            yield Notice("rows_left_out", text, "join", count=count)
-
-    def _on_files(self) -> Iterator[Notice]:
-        listed = "`validate --json` lists them"
-        if masks := self.unread.files.get(MASKS):
-            text = f"Masks in the class folders are left out: {pluralise(len(masks), 'file')}."
-            yield Notice("files_left_out", f"{text} {listed}.", MASKS, count=len(masks))
-        if others := self.unread.files.get(NOT_IMAGES):
-            kinds = [
-                f"{n:,} with {kind}" for kind, n in Counter(map(_suffix, others)).most_common()
-            ]
-            text = f"Files that are not images are left out: {format_list(kinds)}."
-            yield Notice("files_left_out", f"{text} {listed}.", NOT_IMAGES, count=len(others))
-
-    def _on_columns(self) -> Iterator[Notice]:
-        if places := list(self.unread.unnamed_columns):
-            which = format_list([f"column {place}" for place in places])
-            text = f"Unnamed columns are ignored: {which}. Give a header to any that is needed."
-            yield Notice("columns_unnamed", text, columns=places)
-        if skipped := self.unused("could_be_finding"):
-            named = [quote(c.name) + (f" (set {c.advice})" if c.advice else "") for c in skipped]
-            text = (
-                "These columns could be findings, and are passed over: "
-                f"{format_list(named, 50)}. To score one, give its `values` under `findings`."
-            )
-            yield Notice("columns_skipped", text, columns=[each.name for each in skipped])
-        for column in self.unused("could_be_site"):
-            text = (
-                f"Column {quote(column.name)} looks like a site or view but is not used, so an "
-                "encoder can pass by telling its values apart. Add it with --site or data.site."
-            )
-            yield Notice("site_unused", text, column.name)
-        for column in self.unused("repeated_id"):
-            text = (
-                f"Each patient has one image, but column {quote(column.name)} holds an id that "
-                "several share. If those are of one patient, set data.patient to it."
-            )
-            yield Notice("repeated_id_unused", text, column.name)
-
-    def _on_labels(self) -> Iterator[Notice]:
-        found = self.findings.items()
-        if unknown := {name: each.unknown_cases for name, each in found if each.unknown_cases}:
-            text = (
-                f"Images with an unknown label do not count for that finding: {_counts(unknown)}."
-            )
-            yield Notice("labels_unknown", text, counts=unknown)
-        if partial := {name: each.partial_rows for name, each in found if each.partial_rows}:
-            text = (
-                "Some rows have a finding's value as a part of their cell, and are not positive: "
-                f"{_counts(partial)}. `validate` shows how the cells are read."
-            )
-            yield Notice("partial_matches", text, counts=partial)
-        for column in dict.fromkeys(each.column for _, each in found if each.is_one_hot):
-            text = (
-                f"The lists in column {quote(column)} are read as a 1 or 0 for each class, so a "
-                "finding's `values` are places in them, counted from 0."
-            )
-            yield Notice("one_hot_lists", text, column)
-        for name, each in found:
-            if each.similar:
-                text = (
-                    f"Column {quote(each.column)} also holds {format_list(each.similar)}, which is "
-                    f"not positive for {excerpt(name)}. If it means the same, add it to `values`."
-                )
-                yield Notice("similar_values", text, name, similar=each.similar)
-            if each.absent:
-                text = (
-                    f"Column {quote(each.column)} never holds {format_list(each.absent)}. "
-                    f"Check the values of {excerpt(name)}."
-                )
-                yield Notice("values_absent", text, name, absent=each.absent)
-
-
-def _counts(by_finding: Mapping[str, int]) -> str:
-    largest = Counter(by_finding).most_common()
-    return format_list([f"{count:,} for {excerpt(name)}" for name, count in largest])
-
-
-def _suffix(file: str) -> str:
-    """Return a file's suffix, unless it could be the end of an id."""
-    suffix = PurePosixPath(file).suffix.lower()
-    return suffix if re.fullmatch(r"\.[a-z]{1,5}\d?", suffix) else "no usual suffix"
 
 
 def account_for(

@@ -19,6 +19,7 @@ from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.columns import Columns, find_columns
 from candor_registry.data.labels.merge import merge_labels
 from candor_registry.data.labels.parsing import FindingLabels, read_findings
+from candor_registry.data.omissions import omission_notices
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
 from candor_registry.data.sources.unlisted import unlisted_images
@@ -167,7 +168,7 @@ def _assemble(
     patient_ids = listing.patient.values[kept] if listing.patient else None
     patients = np.arange(len(kept)) if patient_ids is None else _codes([patient_ids], len(kept))
     sites = _codes([site.values[kept] for site in listing.sites], len(kept))
-    notes = accounting.notices()
+    notes = omission_notices(accounting)
     case_images: list[tuple[ImageFile, ...]] | None = None
     fingerprint, label_digests = None, dict.fromkeys(labels, "")
     if listing.files:

@@ -37,9 +37,7 @@ _SAMPLED_VALUES = 65_536
 class PixelFacts(NamedTuple):
     """What is known of an image's pixels. It names no patient, so it can be cached."""
 
-    digests: list[
-        list[str]
-    ]  # by stage of `SHARES` so far: of the picture, then of the stored values
+    digests: list[list[str]]  # by stage so far: of the picture, then of the stored values
     scale: Scale
     transform: str
     flat: bool  # whether decoding took its contrast

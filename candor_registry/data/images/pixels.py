@@ -20,7 +20,7 @@ ScaleSource = Literal[
 """Where a scale comes from. docs/images.md describes each."""
 
 UNSTATED: tuple[ScaleSource, ...] = ("depth", "range", "none")
-"""Neither the header nor the config gives these, so they are read off the image's own pixels."""
+"""The scales that are read off an image's own pixels, since no header or setting gives one."""
 
 
 class UndecodableError(Exception):

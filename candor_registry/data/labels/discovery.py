@@ -9,7 +9,7 @@ import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.labels import headers
-from candor_registry.data.labels.parsing import LabelColumn
+from candor_registry.data.labels.label_column import LabelColumn
 from candor_registry.data.labels.values import (
     NO,
     UNCERTAIN,

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from candor_registry._utils.yaml_file import as_yaml
-from candor_registry.data.labels.parsing import FindingLabels, LabelColumn, Meaning
+from candor_registry.data.labels.label_column import LabelColumn
+from candor_registry.data.labels.parsing import FindingLabels, Meaning
 from candor_registry.data.labels.values import is_missing_mark, is_quoted_list, token, values_in
 from candor_registry.data.tables.table import Table
 from candor_registry.errors import excerpt, format_list, quote

@@ -8,7 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from candor_registry._utils.yaml_file import as_yaml
-from candor_registry.data.autoconfig.inference import InferredConfig
+from candor_registry.data.autoconfig.draft import InferredConfig
 from candor_registry.errors import excerpt, format_list, pluralise
 from candor_registry.report.terminal.console import say
 
@@ -53,7 +53,7 @@ def _data_lines(found: InferredConfig, folder: Path) -> Iterator[tuple[str, str]
 
 
 def config_text(found: InferredConfig, folder: Path) -> str:
-    """``folder`` is where the config will lie."""
+    """Return the text of a candor.yaml that will lie in ``folder``."""
     layout = f" The layout: {found.layout}." if found.layout else ""
     lines = [f"# Written by `candor-registry init`.{layout}"]
     lines += ["# model: my-encoder  # name one to log to MLflow and to promote", "data:"]

@@ -1,0 +1,57 @@
+"""The config that `init` proposes, and the table that it is being inferred from."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from candor_registry.data.labels import headers
+from candor_registry.data.settings import DataSettings, FindingSource
+from candor_registry.data.sources.local import FileIndex
+from candor_registry.data.tables.table import Table
+
+_SAMPLE = 40
+
+
+@dataclass
+class InferredConfig:
+    """The config that is proposed for a label file."""
+
+    rows: int
+    layout: str | None
+    data: dict[str, Any]  # the config's `data` section
+    findings: dict[str, FindingSource] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # what the user must check or settle
+
+
+class Draft:
+    """A config that is being inferred. Each step adds to ``data``, and may ``warn`` the user."""
+
+    def __init__(self, table: Table, config: InferredConfig) -> None:
+        self.table, self.config, self.data = table, config, config.data
+        self.warn = config.doubts.append
+
+    @property
+    def folder(self) -> Path:
+        if self.table.path_column:
+            return self.table.folder
+        return Path(self.data.get("images", self.table.folder))
+
+    @property
+    def settings(self) -> DataSettings:
+        return DataSettings.model_validate(self.data)
+
+    @cached_property
+    def index(self) -> FileIndex:
+        return FileIndex(self.folder)
+
+    def columns_for(self, role: re.Pattern[str]) -> list[str]:
+        return [name for name in self.usable_columns() if headers.reads_as(role, name)]
+
+    def usable_columns(self) -> list[str]:
+        return [name for name in self.table.columns if len(self.table.matching(name)) == 1]
+
+    def sample(self, column: str) -> list[str]:
+        cells = self.table.cells[column]
+        return [cell for cell in cells.iloc[:: max(1, len(cells) // _SAMPLE)].unique() if cell]
