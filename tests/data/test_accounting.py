@@ -188,6 +188,30 @@ def test_masks_in_class_folders_are_left_out_and_named(mask):
     assert "case" not in " ".join(dataset.notes)
 
 
+@pytest.mark.parametrize(
+    ("scan", "other", "is_mask"),
+    [
+        ("image_{}.png", "seg_{}.jpg", True),
+        ("{}_scan.png", "{}_manual.gif", True),
+        ("{}.jpg", "{}.png", True),
+        ("scans/{}.png", "outlines/{}.png", True),
+        ("{}_left.png", "{}_right.png", False),
+    ],
+)
+def test_a_mask_may_share_only_its_number_with_its_scan(scan, other, is_mask):
+    for number in range(4):
+        pixels = np.random.default_rng(number).integers(0, 255, (8, 8), dtype=np.uint8)
+        for form, each in ((scan, pixels), (other, pixels > 99 if is_mask else ~pixels)):
+            file = Path("set", "ab"[number % 2], form.format(number))
+            file.parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(each).save(file)
+
+    left_out = load("all", False, labels="set", patient="none").accounting.unread.files
+
+    masks = sorted(f"{'ab'[number % 2]}/{other.format(number)}" for number in range(4))
+    assert left_out == ({"masks": masks} if is_mask else {})
+
+
 def test_a_second_scan_is_no_mask_and_a_folder_of_masks_is_no_class():
     write_classes("{}_mask")
     shutil.copy("set/benign/case (1).png", "set/benign/case (1)_lateral.png")

@@ -28,8 +28,8 @@ def find_patient(draft: Draft) -> None:
     in_headers = not filled and path and not in_paths and _headers_name_patients(draft, path)
     shared = [] if is_tying or in_paths or in_headers else _shared_ids(draft, path)
     if whole := [str(each.column) for each in shared if not each.pattern]:
-        filled = whole
-        draft.warn(f"Images share the ids in {format_list(whole)}, so those stand for patients.")
+        filled = _keeping_groups_whole(draft, whole)
+        draft.warn(f"Images share the ids in {format_list(filled)}, so those stand for patients.")
     if filled:
         # An id that joins too many images costs power; one that joins too few leaks.
         draft.data["patient"] = min(filled, key=lambda name: _distinct_count(draft, name))
@@ -58,6 +58,17 @@ def _shared_ids(draft: Draft, path: str | None) -> list[IdSource]:
     found = discover_findings(draft.table, draft.settings)
     taken = {draft.data.get("reader"), *(each.column or name for name, each in found.items())}
     return repeated_ids(draft.table, path, taken)
+
+
+def _keeping_groups_whole(draft: Draft, columns: list[str]) -> list[str]:
+    """Return the ids that keep each lesion, study or slide together, as a patient's id would."""
+    groups = [name for name in columns if headers.reads_as(headers.GROUP, name)]
+    if not groups:
+        return columns
+    smallest, cells = max(groups, key=lambda name: _distinct_count(draft, name)), draft.table.cells
+    cells = cells[cells[smallest] != ""]
+    keys = cells[smallest].to_numpy()
+    return [name for name in columns if cells[name].groupby(keys).nunique().max() == 1]
 
 
 def _distinct_count(draft: Draft, column: str) -> float:

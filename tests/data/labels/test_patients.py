@@ -99,3 +99,13 @@ def test_a_patient_column_without_repeats_is_doubted_beside_an_id_with_them(cli)
 
     assert notices(dataset)["repeated_id_unused"].subject == "lesion_id"
     assert "patient: lesion_id" in cli("init", "labels.csv").out
+
+
+@pytest.mark.parametrize(
+    ("other", "chosen"),
+    [([row % 6 for row in ROWS], "lesion_id"), ([row // 4 for row in ROWS], "owner_id")],
+)
+def test_init_takes_no_id_that_parts_a_lesion(cli, other, chosen):
+    load_table({"owner_id": other, "lesion_id": [row // 2 for row in ROWS], **LABELS}, ["H"])
+
+    assert f"patient: {chosen}" in cli("init", "labels.csv").out
