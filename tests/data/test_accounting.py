@@ -49,6 +49,14 @@ def test_all_names_what_it_passes_over_where_that_could_be_a_finding():
     assert load(["Mass"], False, patient="none").notes == []
 
 
+@pytest.mark.parametrize("form", ["[0.{}, 0.5]", '{{"Edema": {}, "Mass": 1}}'])
+def test_scores_for_each_class_are_passed_over_and_named(form):
+    dataset = load_table({"H": RARE, "labels": [form.format(each) for each in RARE]}, "all")
+
+    assert list(dataset.labels) == ["H"]
+    assert notices(dataset)["columns_skipped"].values == {"columns": ["labels"]}
+
+
 @pytest.mark.parametrize("odd", ["NA", "?", "pending review"])
 def test_a_column_with_many_odd_cells_is_not_dropped(cli, odd):
     hernia, fracture = np.where(ROWS > 28, odd, RARE), np.where(RARE, "Y", "N")

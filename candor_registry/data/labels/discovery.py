@@ -86,9 +86,21 @@ def _is_free_text(column: LabelColumn) -> bool:
     return median(lengths or [0]) > _NAME_LENGTH or any(BINARY in cell for cell in column.cells)
 
 
+def _holds_scores(column: LabelColumn) -> bool:
+    """Tell whether most cells give each class a number or a flag, as [0.9, 0.1] and {"a": 1} do."""
+
+    def has_scores(cell: str, values: list[str]) -> bool:
+        if cell.startswith("{"):
+            return ":" in cell and nested_values(cell) is None
+        return is_list(cell) and any(0 < as_number(value) < 1 for value in values)
+
+    cells = column.cells[:_SAMPLE_ROWS]
+    return sum(map(has_scores, cells, column.values)) > len(cells) / 2
+
+
 def _is_class_column(column: LabelColumn) -> bool:
     if headers.reads_as(headers.CLASS, column.name):
-        return not _is_free_text(column)
+        return not _is_free_text(column) and not _holds_scores(column)
     return any("choices" in cell and nested_values(cell) for cell in column.cells[:_SAMPLE_ROWS])
 
 
