@@ -80,10 +80,9 @@ def _records_without_facts(
 
 def _lapsed_waivers(version: V, lookup: RegistryLookup[V]) -> frozenset[str]:
     """Return the tags of its inherited waivers that the version they were issued on has lost."""
-    lapsed = set()
-    for key, waiver in version.readable_waivers().items():
-        if not version.was_issued(waiver):
-            issuers = (each for each in lookup.holders_of(key, waiver) if each.was_issued(waiver))
-            if not any(waiver in each.readable_waivers().values() for each in issuers):
-                lapsed.add(key)
-    return frozenset(lapsed)
+    return frozenset(
+        key
+        for key, waiver in version.readable_waivers().items()
+        if not version.was_issued(waiver)
+        and not any(each.upholds(waiver) for each in lookup.holders_of(key, waiver))
+    )

@@ -72,8 +72,8 @@ class StoredVersion:
     tags: Mapping[str, str]
     _: KW_ONLY
     name: VersionName | None = None
-    copied_at: datetime | None = None
-    """When it was made, if it is a copy of another version."""
+    created_at: datetime | None = None
+    is_copy: bool = False
 
     # `with_relatives` fills in the rest. Nothing in it is verified yet.
     facts: tuple[StoredFact, ...] = ()
@@ -132,10 +132,20 @@ class StoredVersion:
 
     def was_issued(self, waiver: Waiver) -> bool:
         """Return whether the waiver was issued on this version, and not inherited from another."""
-        if waiver.issued_on:
-            return waiver.issued_on == self.name
-        # Format 1 names no version, but a copy cannot have inherited what was issued after it.
-        return self.copied_at is None or self.copied_at < waiver.issued_at
+        predates_it = self.created_at is not None and self.created_at < waiver.issued_at
+        if waiver.issued_on is None:
+            # Format 1 names no version, but a copy cannot have inherited what was issued after it.
+            return predates_it or not self.is_copy
+        # After a rename, only the number is left to go by. A copy may have its original's number.
+        has_number = self.name is not None and self.name.number == waiver.issued_on.number
+        return waiver.issued_on == self.name or (has_number and predates_it and not self.is_copy)
+
+    def upholds(self, waiver: Waiver) -> bool:
+        """Return whether the waiver was issued here, and still stands or has been extended."""
+        return self.was_issued(waiver) and any(
+            self.was_issued(own) and own.includes(waiver)
+            for own in self.readable_waivers().values()
+        )
 
     def waivers(self, trust: Trust) -> tuple[list[Waiver], list[Notice]]:
         """Return the waivers that can be used, and a notice for each other one."""

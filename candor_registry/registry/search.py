@@ -46,10 +46,10 @@ def like_pattern(text: str) -> str:
 
 def origin_of(found: ModelVersion) -> dict[str, Any]:
     """Return the fields of a `StoredVersion` that tell its own waivers from inherited ones."""
-    created = datetime.fromtimestamp(found.creation_timestamp / 1000, UTC)
     return {
         "name": VersionName(model=found.name, number=str(found.version)),
-        "copied_at": created if is_copy(str(found.source)) else None,
+        "created_at": datetime.fromtimestamp(found.creation_timestamp / 1000, UTC),
+        "is_copy": is_copy(str(found.source)),
     }
 
 

@@ -43,12 +43,12 @@ def copied_from(source: str) -> tuple[str, str | None] | None:
 
 
 def _stored(row: Any, version_tags: dict[str, str]) -> StoredVersion:
-    created = datetime.fromtimestamp(row.creation_time / 1000, UTC)
     return StoredVersion(
         row.storage_location or row.source,
         version_tags,
         name=VersionName(model=row.name, number=str(row.version)),
-        copied_at=created if is_copy(row.source) else None,
+        created_at=datetime.fromtimestamp(row.creation_time / 1000, UTC),
+        is_copy=is_copy(row.source),
     )
 
 

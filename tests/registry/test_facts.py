@@ -228,6 +228,28 @@ def test_a_copy_loses_the_waiver_that_its_original_loses(
     assert mlflow.verdict("prod", 1) == "pass"
 
 
+def test_a_waiver_outlasts_a_rename_and_an_extension(cli, encoders, stock):
+    def waive(model, until):
+        cli("waive", f"models:/{model}/1", "--finding", "Red", "--reason", "ok", "--until", until)
+
+    cli("evaluate", encoders.blind, expect=1)
+    waive("m", "2998-01-01")
+    copy_to_production(cli)
+    original = stock.client.get_model_version("m", "1")
+    cli("register", "--model", "by-hand", "--from", "m")
+    stock.client.create_model_version("by-hand", original.source, tags=original.tags)
+    stock.client.rename_registered_model("m", "renamed")
+
+    def verdicts():
+        return [stock.verdict(model, 1) for model in ("renamed", "prod", "by-hand")]
+
+    assert verdicts() == ["pass"] * 3
+    waive("renamed", "2999-01-01")
+    assert verdicts() == ["pass"] * 3
+    waive("renamed", "2997-01-01")
+    assert verdicts() == ["pass", "blocked", "blocked"]
+
+
 def test_facts_are_signed_and_signed_again(cli, study, encoders, stock, monkeypatch):
     for name, role in (("admin", "admin"), ("old", "score"), ("new", "score")):
         cli("keygen", "--out", name, "--role", role)

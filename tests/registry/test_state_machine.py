@@ -40,7 +40,7 @@ class Version:
     is_good: bool = True
     has_overlap: bool = False
     waivers: dict = field(default_factory=dict)
-    """By subject: the version that the waiver was issued on, and a mark of that issue."""
+    """By subject: the version that the waiver was issued on."""
 
     @property
     def uri(self):
@@ -57,10 +57,8 @@ class Rules:
         self.overlap, self.newest = {}, {}
 
     def is_waived(self, version, subject):
-        waiver = version.waivers.get(subject)
-        return (
-            bool(waiver) and waiver[0] in self.versions and waiver[0].waivers.get(subject) == waiver
-        )
+        issuer = version.waivers.get(subject)
+        return issuer in self.versions and issuer.waivers.get(subject) is issuer
 
     def passes(self, version, model=None):
         gate, newest = self.gates[model or version.model], self.newest[version.encoder]
@@ -167,7 +165,7 @@ class Team(RuleBasedStateMachine):
         with open_registry() as registry:
             findings = [] if subject == "all" else [subject]
             waive(registry, registry.resolve(version.uri), findings, "agreed", date.max)
-        version.waivers[subject] = version, object()
+        version.waivers[subject] = version
 
     @precondition(lambda team: any(version.waivers for version in team.rules.versions))
     @rule(index=any_version)

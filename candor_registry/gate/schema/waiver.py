@@ -47,6 +47,11 @@ class Waiver(Document):
             fields["schema"] = 2
         return fields
 
+    def includes(self, other: "Waiver") -> bool:
+        """Return whether it waives the same thing as the other, for at least as long."""
+        is_alike = (self.finding, self.files) == (other.finding, other.files)
+        return is_alike and self.until >= other.until
+
     def covers(self, scope: Scope) -> bool:
         return self.finding is None or Scope(self.finding) == scope
 
