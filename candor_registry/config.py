@@ -138,12 +138,12 @@ class Config(Settings):
         """Return the config for a run of these candidates. It remembers the `absent_lists`."""
         config = self.model_copy(update={"candidates": candidates})
         entries = (*self._absent, *self.candidates)
-        config._absent = tuple(e for e in entries if e.training_list and e not in candidates)
+        config._absent = tuple(e for e in entries if e.training_patients and e not in candidates)
         return config
 
     @property
     def absent_lists(self) -> tuple[Candidate, ...]:
-        """The file's entries that list training patients, and are not among the ``candidates``."""
+        """The file's entries that have `training_patients`, and are not among the ``candidates``."""
         return self._absent
 
 

@@ -92,12 +92,29 @@ def resolve_candidates(
     lists = [
         TrainingList(entry.candidate.training_list, entry.known_as)
         for entry in entries
-        if entry.source and entry.candidate.training_list
+        if entry.source and entry.candidate.training_patients
     ]
     failed = [entry.candidate for entry in entries if entry.failure]
     if len(failed) < len(entries):
-        lists += lists_of_absent([*config.absent_lists, *failed], session)
+        # Weights are slow to read, and only a version needs another entry's declaration.
+        has_versions = any(entry.existing for entry in entries)
+        absent = [e for e in (*config.absent_lists, *failed) if e.training_list or has_versions]
+        lists += lists_of_absent(absent, session)
+    entries = [_with_declaration(entry, lists, session) for entry in entries]
     return [attempt(lambda entry: _with_training(entry, lists, dataset), each) for each in entries]
+
+
+def _with_declaration(
+    entry: ResolvedCandidate, lists: Sequence[TrainingList], session: "RegistrySession | None"
+) -> ResolvedCandidate:
+    """Give a version the `training_patients: none` of its weights, or of its last scoring."""
+    if entry.candidate.training_patients or not (session and entry.existing):
+        return entry
+    is_declared = any(each.file is None and each.is_for(entry.known_as) for each in lists)
+    if not (is_declared or session.declares_no_training_patients(entry.existing)):
+        return entry
+    declared = entry.candidate.model_copy(update={"training_patients": "none"})
+    return replace(entry, candidate=declared)
 
 
 def _with_training(
@@ -127,10 +144,6 @@ def _resolve(
                 "--store-weights."
             )
         source = CheckpointSource(encoder)
-        # Or `register --rescore` would take the declaration away.
-        if not candidate.training_patients and session.declares_no_training_patients(existing):
-            declared = candidate.model_copy(update={"training_patients": "none"})
-            entry = replace(entry, candidate=declared)
     else:
         source = source_type(candidate).find(candidate)
     entry = replace(entry, source=source, existing=existing, weights_digest=source.weights_digest())

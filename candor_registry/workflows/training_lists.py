@@ -21,21 +21,25 @@ logger = logging.getLogger(__name__)
 class TrainingList:
     """A file of training patients, and the weights that were trained on them."""
 
-    file: Path
+    file: Path | None
+    """None where the config declares that there are none."""
     weights: Collection[str | None] = ()
     """What they are known as: their digest and their revision."""
     repository: str | None = None
     """For an entry on the Hub, which is not fetched only to be compared."""
+
+    def is_for(self, weights: Collection[str]) -> bool:
+        return not set(weights).isdisjoint(self.weights)
 
 
 def lists_for(
     lists: Sequence[TrainingList], weights: Collection[str], source: EmbeddingSource
 ) -> list[Path]:
     """Return the files that list these weights' patients, or else those of their repository."""
-    if same := [each.file for each in lists if not set(weights).isdisjoint(each.weights)]:
+    if same := [each.file for each in lists if each.file and each.is_for(weights)]:
         return same
     on_hub = source.encoder.name.casefold() if source.encoder and source.encoder.on_hub else None
-    return [each.file for each in lists if on_hub and each.repository == on_hub]
+    return [each.file for each in lists if each.file and on_hub and each.repository == on_hub]
 
 
 def lists_of_absent(
@@ -45,8 +49,8 @@ def lists_of_absent(
     lists = []
     for entry in entries:
         try:
-            if entry.training_list:
-                lists.append(_absent_list(entry.training_list, entry, session))
+            if entry.training_patients:
+                lists.append(_absent_list(entry, session))
         except (CandorError, OSError) as error:
             logger.warning(
                 "The training_patients of %s apply to no candidate, as its weights cannot be "
@@ -57,7 +61,8 @@ def lists_of_absent(
     return lists
 
 
-def _absent_list(file: Path, entry: Candidate, session: "RegistrySession | None") -> TrainingList:
+def _absent_list(entry: Candidate, session: "RegistrySession | None") -> TrainingList:
+    file = entry.training_list
     if entry.kind == "version":
         if session is None:
             raise CandorError("No model is named.")

@@ -298,6 +298,30 @@ def test_rescoring_keeps_a_declaration_and_mends_a_record_from_before_caveats(
     assert "training_unchecked" in cli("gate", "models:/m/2", expect=1).out
 
 
+def test_rescoring_lifts_a_block_once_the_config_says_what_was_missing(
+    cli, study, encoders, client
+):
+    def rescore(patients, **sections):
+        entry = {"encoder": str(encoders.sharp), "training_patients": patients}
+        study.configure(candidates=[entry] if patients else [], **sections)
+        cli("register", "--rescore")
+
+    cli("evaluate", encoders.sharp)
+    rescore(None, gate={"deny": ["training_unchecked"]})
+    cli("gate", "models:/m/1", expect=1)
+    rescore("none")
+    cli("gate", "models:/m/1")
+
+    Path("train.txt").write_text("secret900\n")
+    rescore("train.txt")
+    cli("evaluate")
+    study.grow(4)
+    rescore(None)
+    cli("gate", "models:/m/1", expect=1)
+    rescore("train.txt")
+    cli("gate", "models:/m/1")
+
+
 def useless_encoders(seed, count):
     """Write labels and files of random vectors, and return the files' names."""
     rng, row = np.random.default_rng(seed), np.arange(120)

@@ -2,6 +2,7 @@
 
 import logging
 
+from candor_registry.gate.caveats import RECORDED
 from candor_registry.gate.decision import decide
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
@@ -14,9 +15,10 @@ logger = logging.getLogger(__name__)
 
 
 def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust: Trust) -> bool:
-    """Return whether the version's scores do not count, though it is promoted or used to pass."""
+    """Return whether new scores could unblock a version that is promoted or used to pass."""
     decision = judge(policy, version, trust)
-    if decision.block_reason is None:
+    # A caveat in the record stays there after its cause is gone, until the version is scored again.
+    if not (decision.block_reason or any(each.code in RECORDED for each in decision.denied)):
         return False
     # Unverified, so that records from before the keys count too.
     record = version.record(Trust())
@@ -53,4 +55,7 @@ def _passes_on_its_own_data(version: Version, policy: Policy, record: Record) ->
             },
         }
     )
+    if record.training and not record.training.overlap:
+        # An earlier `--rescore` may have lacked the list, which leaves a check on other data.
+        record = record.model_copy(update={"training": None})
     return decide(as_scored, record, version.waivers(Trust())[0], location=version.location).passed
