@@ -7,11 +7,15 @@ AccountingCode = Literal[
     "files_left_out", "columns_unnamed", "repeated_id_unused", "labels_unknown", "values_absent",
     "partial_matches", "similar_values", "one_hot_lists", "labels_only",
 ]  # fmt: skip
-PolicyCode = Literal["none_rare", "no_patients", "policy_set", "no_policy", "counts_only"]
+PolicyCode = Literal[
+    "none_rare", "no_patients", "policy_set", "no_policy", "counts_only", "tries_not_stored"
+]
 WaiverCode = Literal[
     "waived", "waiver_void", "waiver_expired", "waiver_unreadable", "waiver_lapsed"
 ]
-VerdictCode = Literal["training_clear", "probably_logits", "signatures_unchecked", "unfinished"]
+VerdictCode = Literal[
+    "training_clear", "overlap_replaced", "probably_logits", "signatures_unchecked", "unfinished"
+]
 PromotionCode = Literal["not_promotable", "promotion_refused", "target_unguarded"]
 LoggingCode = Literal[
     "no_model", "dry_run", "run_only", "no_source_run", "shared_run", "no_run", "diagnosis_logged"

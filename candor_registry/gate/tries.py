@@ -10,9 +10,16 @@ from collections.abc import Iterable, Mapping
 from candor_registry.gate.schema import facts
 from candor_registry.gate.schema.record import Record, Tries
 from candor_registry.identity import EncoderIdentity
+from candor_registry.notices import Notice
 
 PENDING = "pending"
 """The value of a try that counts already, and has no number yet."""
+
+TRIES_NOT_STORED = Notice(
+    "tries_not_stored",
+    "max_tries counts only this run's candidates, since only a model with a policy keeps its "
+    "tries. To count them across runs, first use `candor-registry register --model NAME`.",
+)
 
 
 def try_number(value: str | None) -> int | None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from PIL.Image import Image
 
-from candor_registry._utils.best_effort import best_effort
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
@@ -17,20 +16,19 @@ from candor_registry.gate.caveats import declares_no_training_patients
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
-from candor_registry.gate.schema.facts import TrainingFact
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.gate.tries import TryCounter
 from candor_registry.identity import EncoderIdentity
 from candor_registry.notices import Notice
-from candor_registry.registry.client import Registry, Version, open_registry
-from candor_registry.registry.facts import store_tries
+from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
+from candor_registry.registry.tries import read_tries, store_tries
 from candor_registry.registry.versions.conflicts import ConflictMonitor
-from candor_registry.registry.versions.history import TrainingHistory, with_history
+from candor_registry.registry.versions.history import replaced_overlap, store_training, with_history
 from candor_registry.registry.versions.lookup import (
     VerifiedVersion,
     find_existing,
@@ -41,7 +39,6 @@ from candor_registry.registry.versions.lookup import (
 from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import promote_best
 from candor_registry.registry.versions.publish import Publisher
-from candor_registry.registry.versions.record_updates import tried_twice
 from candor_registry.results import CandidateResult, Promotion
 from candor_registry.scoring import Scored
 
@@ -108,18 +105,10 @@ class RegistrySession:
 
     def read_tries(self, counter: TryCounter) -> None:
         """Give the counter the model's tries, with the versions from before tries were counted."""
-        if self._model is None:
-            return
-        counter.read(self._model.tags)
-        with self._translate_errors():
-            stored = len(counter.numbers)
-            for found in self._registry.search_versions(self._name):
-                record = last_record(found.tags)
-                if record and record.data == counter.data and not record.tries:
-                    counter.count(record.identity)
-            # At once, so that these writes never hold up a block.
-            if len(counter.numbers) > stored and self.policy and not self._dry_run:
-                store_tries(self._registry, self._name, counter)
+        if self._model:
+            store = self.policy is not None and not self._dry_run
+            with self._translate_errors():
+                read_tries(self._registry, self._model, counter, store=store)
 
     def watch(
         self, identity: EncoderIdentity, data: str | None, existing: VerifiedVersion | None
@@ -149,44 +138,33 @@ class RegistrySession:
     ) -> tuple[CandidateResult, Decision]:
         """Store the scores, on a version if there is a ``source``, and judge what is stored."""
         registry, record = self._registry, scored.record
-        with registry.connection.translate_errors():
+        with self._translate_errors():
             self._check_policy_still_holds()
             if source and not existing:
                 existing = find_existing(registry, self._name, source, dataset, store_weights)
             version = existing.version if existing else None
+            notes = replaced_overlap(registry, self._name, record)
             if self._dry_run:
                 record = with_history(registry, self._name, record, version)
                 decision = preview_decision(policy, record, existing, registry.trust)
                 number = version.number if version else None
-                return CandidateResult.of(decision, self._name, number), decision
+                result = CandidateResult.of(decision, self._name, number)
+                return replace(result, notes=[*result.notes, *notes]), decision
             # Only now, so that a run with nothing to register leaves nothing behind.
             if source and self.policy is None:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
             if self.policy:
-                self._store_training(record, version, needs_key=source is not None)
+                # The training check comes first, as an overlap blocks most widely.
+                store_training(
+                    registry, self._signer, self._name, record, version, needs_key=bool(source)
+                )
                 store_tries(registry, self._name, counter)
                 scored = replace(scored, record=counter.numbered(record))
             publisher = Publisher(
                 registry, self._signer, self._name, policy, dataset, self._monitor, store_weights
             )
-            return publisher.publish(scored, source, existing)
-
-    def _store_training(self, record: Record, version: Version | None, *, needs_key: bool) -> None:
-        """Store the training check. It is the first write, as an overlap blocks most widely."""
-        if record.data is None:
-            return
-
-        def store() -> None:
-            TrainingHistory.read(self._registry, self._name, record, version).store(self._signer)
-
-        if needs_key:
-            tried_twice(self._registry, store)
-        elif record.training:
-            # A module or a file of embeddings needs no key, and without one leaves no fact.
-            with best_effort("store the training check"), self._translate_errors():
-                self._signer.check(TrainingFact.kind, self._registry.trust)
-                store()
+            return publisher.publish(scored, source, existing, notes)
 
     def log_report(self, run_id: str, page: str) -> None:
         with self._translate_errors():

@@ -19,7 +19,7 @@ from candor_registry.errors import BlockedError, DataError
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.tries import TryCounter
+from candor_registry.gate.tries import TRIES_NOT_STORED, TryCounter
 from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
@@ -267,6 +267,8 @@ def overall_result(
     options, session, dataset = evaluation.options, evaluation.session, evaluation.dataset
     notes = [*policy_notices(evaluation.policy), *dataset.notes, *notes]
     notes += session.policy_notices(dataset) if session else []
+    if evaluation.policy.rule.max_tries and not (session and session.policy):
+        notes.append(TRIES_NOT_STORED)
     if any(candidate.error for candidate in candidates):
         return Result("error", candidates, notes=notes)
     require = options.require or ("any" if options.promote else "all")

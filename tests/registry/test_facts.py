@@ -92,6 +92,16 @@ def test_the_strictest_list_for_the_same_weights_counts(cli, study, encoders, st
     assert "overlap.txt" in cli("evaluate", encoders.sharp, expect=2).err
 
 
+def test_a_list_that_clears_an_overlap_says_so(cli, study, encoders, stock):
+    study.configure(candidates=[listing(encoders.sharp, overlap=True)])
+    cli("evaluate", expect=1)
+    study.configure(model="other", candidates=[listing(encoders.sharp, overlap=False)])
+
+    for flags in (["--dry-run"], []):
+        assert cli("evaluate", *flags).notice("overlap_replaced").values == {"overlap": 1}
+    assert "overlap_replaced" not in [each.code for each in cli("evaluate").notices]
+
+
 def test_the_overlap_of_a_module_blocks_its_saved_weights(cli, encoders, stock):
     from torchvision.transforms.functional import to_tensor
 
@@ -122,6 +132,7 @@ def test_a_copy_stays_blocked_whatever_becomes_of_its_original(cli, study, encod
             finished = cli("evaluate", "models:/m/2", expect=1)
 
     assert finished.notice("blocked_but_promoted").subject == "models:/prod/1"
+    assert mlflow.stock.get_model_version("prod", "1").tags[tags.VERDICT] == "blocked"
     assert mlflow.verdict("prod", 1) == "blocked"
     mlflow.client.delete_model_version("m", "2")
     assert mlflow.verdict("prod", 1) == "blocked"

@@ -10,7 +10,7 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.tries import TryCounter
 from candor_registry.identity import EncoderIdentity
 from candor_registry.registry.client import open_registry
-from candor_registry.registry.facts import store_tries
+from candor_registry.registry.tries import store_tries
 from tests.faults.support import writes_through
 from tests.registry.test_facts import as_released, copy_to_production
 
@@ -37,6 +37,17 @@ def test_the_budget_holds_within_a_run_without_a_model(cli, study):
     files.insert(0, shutil.copy(files[0], "renamed.npy"))
 
     assert verdicts(cli("evaluate", *files, "--json", "-", expect=1)) == [*["pass"] * 3, "blocked"]
+
+
+@pytest.mark.parametrize("model", [None, "m"])
+def test_a_budget_that_no_policy_keeps_says_so(cli, study, client, model):
+    study.configure(model=model, gate={"max_tries": 2})
+    file = good_vectors(study, 1)
+
+    assert cli("evaluate", file).notice("tries_not_stored")
+    cli("register", "--model", "m")
+    codes = [each.code for each in cli("evaluate", file, "--model", "m").notices]
+    assert "tries_not_stored" not in codes
 
 
 def test_the_budget_holds_across_runs(cli, study, encoders, mlflow):

@@ -1,8 +1,10 @@
 """What new scores take over from earlier runs, so that omitting a training list hides nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 
+from candor_registry._utils.best_effort import best_effort
+from candor_registry.errors import pluralise
 from candor_registry.gate.facts import StoredFact, facts_in, newest_training, open_readable
 from candor_registry.gate.schema import facts, tags
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
@@ -10,8 +12,9 @@ from candor_registry.gate.schema.facts import TrainingFact
 from candor_registry.gate.schema.record import FORMAT_2_START, Record, Tries
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import unreadable_fact
+from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
-from candor_registry.registry.facts import write_fact
+from candor_registry.registry.facts import tried_twice, write_fact
 from candor_registry.registry.versions.lookup import last_record
 
 
@@ -23,6 +26,47 @@ def with_history(registry: Registry, model: str, record: Record, version: Versio
     name = record.name or (earlier.name if earlier else None)
     update = {"training": check.check if check else None, "name": name}
     return record.model_copy(update={**update, "tries": _tries(record, version, registry.trust)})
+
+
+def replaced_overlap(registry: Registry, model: str, record: Record) -> list[Notice]:
+    """Return a notice if the record's list is clean, but the last one for its weights was not."""
+    if record.training is None or record.training.overlap:
+        return []
+    unlisted = record.model_copy(update={"training": None})
+    history = replace(TrainingHistory.read(registry, model, record, None), record=unlisted)
+    before = history.in_force()
+    if not (before and before.overlap and before.data == record.data):
+        return []
+    text = (
+        f"The last training list for these weights held {pluralise(before.overlap, 'patient')} "
+        "of this data, and this one, which replaces it, holds none. Make sure that it is complete."
+    )
+    return [Notice("overlap_replaced", text, record.encoder, overlap=before.overlap)]
+
+
+def store_training(
+    registry: Registry,
+    signer: Signer,
+    model: str,
+    record: Record,
+    version: Version | None,
+    *,
+    needs_key: bool,
+) -> None:
+    """Store the record's training check, or an overlap that it inherits, as a fact."""
+    if record.data is None:
+        return
+
+    def store() -> None:
+        TrainingHistory.read(registry, model, record, version).store(signer)
+
+    if needs_key:
+        tried_twice(registry, store)
+    elif record.training:
+        # A module or a file of embeddings needs no key, and without one leaves no fact.
+        with best_effort("store the training check"), registry.connection.translate_errors():
+            signer.check(TrainingFact.kind, registry.trust)
+            store()
 
 
 def _tries(record: Record, version: Version | None, trust: Trust) -> Tries | None:

@@ -1,11 +1,13 @@
 """Log a scored candidate: its run and, for an encoder, its version."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from mlflow.entities import LoggedModelOutput, Run
 
+from candor_registry._utils.best_effort import best_effort
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.corrections import model_decoding
 from candor_registry.encoders.source import EncoderSource
@@ -18,6 +20,7 @@ from candor_registry.gate.schema.record import Files, Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.facts import tried_twice
 from candor_registry.registry.tracking import runs
 from candor_registry.registry.versions.affected import affected_versions, share_blocks
 from candor_registry.registry.versions.conflicts import ConflictMonitor
@@ -35,7 +38,6 @@ from candor_registry.registry.versions.record_updates import (
     overruled,
     record_text,
     store_scores,
-    tried_twice,
 )
 from candor_registry.results import CandidateResult
 from candor_registry.scoring import Scored
@@ -54,9 +56,16 @@ class Publisher:
     store_weights: bool = False
 
     def publish(
-        self, scored: Scored, source: EncoderSource | None, existing: VerifiedVersion | None
+        self,
+        scored: Scored,
+        source: EncoderSource | None,
+        existing: VerifiedVersion | None,
+        notices: Sequence[Notice],
     ) -> tuple[CandidateResult, Decision]:
-        """Update the existing version, or create one, or else log only a run."""
+        """Update the existing version, or create one, or else log only a run.
+
+        The ``notices`` are added to the result, and so logged with it.
+        """
         client, record, version = self.registry.client, scored.record, None
         if source:
             store = partial(store_scores, self.monitor, self.signer, self.policy, record, existing)
@@ -83,22 +92,30 @@ class Publisher:
                 decision = self._judge_stored(version, decision)
             number = version.number if version else None
             result = CandidateResult.of(decision, self.model, number, run.info.run_id)
-            result = replace(result, notes=[*result.notes, *self._notices(source, version, run)])
+            added = [*notices, *self._notices(source, version, run)]
+            result = replace(result, notes=[*result.notes, *added])
             notes = [*policy_notices(self.policy), *self.dataset.notes, *scored.notes]
             runs.log_result(client, run, result, notes)
         return result, decision
 
     def _tell_relatives(self, record: Record, own: Version | None) -> None:
-        """Store a block on the models with copies, and show it on this model's other versions."""
+        """Store a block on the models with copies, and show the verdict on all other versions."""
         registry = self.registry
         affected = [found for found, _ in affected_versions(registry, record)]
         if any(found.name != self.model for found in affected):
             share_blocks(registry, self.model, record)
         for found in affected:
-            is_other = found.name == self.model and not (own and own.number == str(found.version))
-            if is_other and tags.VERDICT in found.tags:
+            is_own = own and (found.name, str(found.version)) == (own.model, own.number)
+            if is_own or tags.VERDICT not in found.tags:
+                continue
+            # The account may not be allowed to edit another model.
+            with (
+                best_effort(f"show the verdict on {found.name} version {found.version}"),
+                registry.connection.translate_errors(),
+            ):
                 version = registry.located(found, ())
-                if (stored := registry.judge(version)).verdict != found.tags[tags.VERDICT]:
+                stored = registry.judge(version)
+                if stored.policy and stored.verdict != found.tags[tags.VERDICT]:
                     refresh_display_tags(registry, version, stored)
 
     def _judge_stored(self, version: Version, decision: Decision) -> Decision:

@@ -1,25 +1,21 @@
 """Store new scores: as a fact first, so that a block holds at once, and then on their version."""
 
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import timedelta
-from typing import TypeVar
 
-from candor_registry.errors import CandorError, InputError
+from candor_registry.errors import InputError
 from candor_registry.gate.decision import BlockReason, Decision
 from candor_registry.gate.messages import reasons
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
-from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.client import Version
 from candor_registry.registry.facts import write_fact
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.history import with_history
 from candor_registry.registry.versions.lookup import VerifiedVersion, last_record, preview_decision
-
-T = TypeVar("T")
 
 
 def record_text(signer: Signer, record: Record) -> str:
@@ -37,13 +33,6 @@ def overruled(decision: Decision, block: Decision) -> Decision:
     """Turn a pass into a block, because of what another run stored. The scores stay, to show."""
     reason = f"It passes here, but not by what another run stored meanwhile. {reasons(block)[0]}"
     return replace(decision, block_reason=BlockReason("superseded", reason))
-
-
-def tried_twice(registry: Registry, write: Callable[[], T]) -> T:
-    """Make a write that a block depends on, and make it again if it fails or loses a race."""
-    with suppress(CandorError), registry.connection.translate_errors():
-        return write()
-    return write()
 
 
 def store_scores(
