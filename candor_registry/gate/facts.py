@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 
 from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.gate.schema import facts, tags
@@ -48,6 +49,12 @@ def facts_in(
         and key.startswith((f"{facts.SCORES}.", f"{facts.TRAINING}."))
         and key == facts.main_tag(key)
     ]
+
+
+@lru_cache(maxsize=256)
+def open_record(trust: Trust, text: str) -> Record:
+    """Verify and read a record once, since each verdict reads all the related records again."""
+    return trust.open(Record, text)
 
 
 def open_readable(stored: Iterable[StoredFact], trust: Trust) -> list[Fact]:

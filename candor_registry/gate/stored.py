@@ -1,30 +1,22 @@
 """Read the policy, record and waivers from a registry's tags, and judge the version."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
-from functools import lru_cache, partial
-from itertools import groupby
-from operator import attrgetter
+from functools import partial
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.gate.decision import BlockReason, Decision, decide
-from candor_registry.gate.facts import StoredFact, newest_training, open_readable
-from candor_registry.gate.messages import reasons
+from candor_registry.gate.facts import StoredFact, newest_training, open_readable, open_record
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import Document
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.signing.trust import Trust
+from candor_registry.gate.superseded import superseded, unreadable_fact, unreadable_record
 from candor_registry.notices import Notice
-
-
-@lru_cache(maxsize=256)
-def _open_record(trust: Trust, text: str) -> Record:
-    """Verify and read a record once, since each verdict reads all the related records again."""
-    return trust.open(Record, text)
 
 
 def check_not_newer(document: type[Document], text: str | None) -> None:
@@ -93,7 +85,7 @@ class StoredVersion:
         others = [each for each in open_readable(self.facts, trust) if isinstance(each, Record)]
         for text in self.related_records:
             with suppress(BadDocumentError):
-                others.append(_open_record(trust, text))
+                others.append(open_record(trust, text))
         return [
             other
             for other in others
@@ -105,7 +97,7 @@ class StoredVersion:
         if tags.RECORD not in self.tags:
             return BlockReason("unscored", "It has not been scored.")
         try:
-            return _open_record(trust, self.tags[tags.RECORD])
+            return open_record(trust, self.tags[tags.RECORD])
         except NewerFormatError as error:
             return BlockReason("newer_format", str(error))
         except BadDocumentError as error:
@@ -114,7 +106,8 @@ class StoredVersion:
     def waiver(self, key: str, trust: Trust) -> Waiver:
         """Return the waiver in this tag. Raise `BadDocumentError` if it cannot be used."""
         waiver = trust.open(Waiver, self.tags[key])
-        # Or a lost name would waive the whole version. Some databases match keys without case.
+        # A waiver that lost its finding's name would otherwise waive the whole version.
+        # Some databases match keys without case.
         if tags.waiver_tag(waiver.finding).casefold() != key.casefold():
             raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
         return waiver
@@ -213,77 +206,9 @@ def judge(
     if decision.passed:
         block = (
             unreadable_fact(version.facts)
-            or _unreadable_relative(version)
-            or _superseded(decision.record, version.other_records(trust), decide_on)
+            or unreadable_record(version.related_records)
+            or superseded(decision.record, version.other_records(trust), decide_on)
         )
         if block:
             decision = replace(decision, results={}, block_reason=block)
     return replace(decision, notes=(*notes, *decision.notes))
-
-
-def unreadable_fact(facts: Iterable[StoredFact]) -> BlockReason | None:
-    """Block where a fact cannot be read, since it may hold failing scores or an overlap."""
-    for fact in facts:
-        reason = f"The tag {fact.key} of {fact.model} holds a fact that may block it."
-        try:
-            fact.open(Trust())
-        except NewerFormatError as error:
-            return BlockReason("newer_format", f"{reason} {error}")
-        except BadDocumentError as error:
-            needs = "" if fact.document is Record else ", with its `training_patients`"
-            repair = f"Evaluating the encoder on {fact.model}{needs} writes that tag again."
-            return BlockReason("superseded", f"{reason} {error} {repair}")
-    return None
-
-
-def _unreadable_relative(version: StoredVersion) -> BlockReason | None:
-    """Block where a related record cannot be read, since it may hold failing scores."""
-    reason = "A related version has a record that may block this one."
-    try:
-        for text in version.related_records:
-            _open_record(Trust(), text)
-    except NewerFormatError as error:
-        return BlockReason("newer_format", f"{reason} {error}")
-    except BadDocumentError as error:
-        repair = "`candor-registry compare --model` names that version: evaluate it again first."
-        return BlockReason("superseded", f"{reason} {error} {repair}")
-    return None
-
-
-def _superseded(
-    own: Record | None, others: list[Record], decide_on: Callable[[Record], Decision]
-) -> BlockReason | None:
-    """Block where another record of its encoder does, so that an old pass does not live on."""
-    if own is None:
-        return None
-
-    def decision_by(other: Record) -> Decision:
-        return decide_on(own.with_scores_of(other))
-
-    def has_overlap(other: Record) -> bool:
-        return decision_by(other).has_overlap
-
-    def bears_on_own(other: Record) -> bool:
-        # Scores on other data, or with other settings, say nothing about this record's.
-        comparable = other.settings == own.settings and not decision_by(other).block_reason
-        return comparable or has_overlap(other)
-
-    # A run that was given no training patients does not clear an overlap, even a later run.
-    checked = [each for each in others if each.training and each.data == own.data]
-    overlaps = [] if own.training else list(filter(has_overlap, _newest(checked)))
-    newer = [each for each in others if each.scored_at > own.scored_at]
-    for other in (*overlaps, *_newest(newer, bears_on_own)):
-        if why := reasons(decision_by(other)):
-            which = "a newer" if other in newer else "a"
-            reason = f"Its encoder has {which} record that blocks it. {why[0]}"
-            return BlockReason("superseded", reason)
-    return None
-
-
-def _newest(records: list[Record], counts: Callable[[Record], bool] = bool) -> list[Record]:
-    """Return the newest record that counts, or several if concurrent runs gave them one time."""
-    time = attrgetter("scored_at")
-    for _, tied in groupby(sorted(records, key=time, reverse=True), time):
-        if found := list(filter(counts, tied)):
-            return found
-    return []

@@ -11,7 +11,7 @@ from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatE
 from candor_registry.gate.schema.facts import TrainingFact
 from candor_registry.gate.schema.record import FORMAT_2_START, Record, Tries
 from candor_registry.gate.signing.trust import Signer, Trust
-from candor_registry.gate.stored import unreadable_fact
+from candor_registry.gate.superseded import unreadable_fact
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.facts import tried_twice, write_fact
