@@ -143,7 +143,7 @@ class Config(Settings):
 
     @property
     def absent_lists(self) -> tuple[Candidate, ...]:
-        """The file's entries that have `training_patients`, and are not among the ``candidates``."""
+        """The file's entries with `training_patients` that are not among the ``candidates``."""
         return self._absent
 
 

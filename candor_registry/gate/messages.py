@@ -146,8 +146,10 @@ def _steps_to_be_judged(
         return ["A version keeps its decoding. Evaluate its encoder again, for a new version."]
     if decision.record and decision.record.training:
         return ["Evaluate it again, with its `training_patients` in candor.yaml."]
-    uri = shlex.quote(f"models:/{model}/{version}") if version else "ENCODER"
-    return [f"Score it on the policy's data with `candor-registry evaluate {uri}`."]
+    # With --model, since candor.yaml may name another: the one that a copy came from.
+    named = [f"models:/{model}/{version}" if version else "ENCODER"]
+    arguments = shlex.join([*named, "--model", model] if model else named)
+    return [f"Score it on the policy's data with `candor-registry evaluate {arguments}`."]
 
 
 def _steps_for_findings(decision: Decision) -> list[str]:

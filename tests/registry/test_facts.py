@@ -141,6 +141,18 @@ def test_a_copy_stays_blocked_whatever_becomes_of_its_original(cli, study, encod
     cli("audit", expect=1)
 
 
+def test_the_advice_for_a_blocked_copy_works_beside_the_originals_config(cli, encoders, stock):
+    cli("evaluate", encoders.sharp)
+    copy_to_production(cli)
+    with scoring_at_chance():
+        cli("evaluate", encoders.sharp, expect=1)
+
+    (blocked,) = cli("gate", "models:/prod/1", "--json", "-", expect=1).json["candidates"]
+    cli(*blocked["next_steps"][0].split("`")[1].split()[1:])
+
+    assert stock.verdict("prod", 1) == "pass"
+
+
 def test_a_block_that_cannot_reach_a_copys_model_raises_an_alarm(cli, encoders, stock):
     cli("evaluate", encoders.sharp)
     copy_to_production(cli)
