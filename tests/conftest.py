@@ -18,12 +18,14 @@ from dataclasses import dataclass
 from functools import cache
 
 import pytest
+from PIL import Image
 from sqlalchemy import Engine, event
 
 from candor_registry.cli.main import run
 from candor_registry.cli.output import Output
 from candor_registry.data import dataset
 from candor_registry.notices import Notice
+from candor_registry.report import plots
 from tests import samples
 
 gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
@@ -84,6 +86,13 @@ def equal_checks_run_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(dataset, "run_checks", run_new_checks)
         yield
+
+
+@pytest.fixture(autouse=True)
+def blank_plots(request, monkeypatch):
+    """Drawing is a tenth of a small evaluation, so only the reports' and the slow tests draw."""
+    if "report" not in request.path.parts[-3:] and not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(plots, "forest", lambda *_: Image.new("RGB", (8, 8)))
 
 
 @pytest.fixture(scope="session", autouse=True)

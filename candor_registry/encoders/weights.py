@@ -58,9 +58,9 @@ def _combined(tensors: Iterable[str]) -> str:
 
 
 def _weights_files(source: EncoderSource) -> list[Path]:
-    """Return no file for a pyfunc model, whose code may take its weights from any of them."""
-    if source.library == "pytorch":
-        return [each for each in source.folder.glob("data/*") if each.suffix in (".pth", ".pt2")]
+    """Return the files with weights. A pyfunc model has none: its code may read any file."""
+    if pattern := source.backend.saved_weights:
+        return sorted(source.folder.glob(pattern))
     return [source.folder / name for name in source.files if not name.endswith((".json", ".py"))]
 
 

@@ -1,9 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
-from PIL import Image
 
-from candor_registry.report import plots
 from candor_registry.workflows import evaluate
 from tests.faults.support import with_record
 
@@ -27,4 +25,3 @@ def repeated_work_done_once(monkeypatch):
 
     monkeypatch.setattr(evaluate, "load_dataset", load_once)
     monkeypatch.setattr(evaluate, "score_source", score_once)
-    monkeypatch.setattr(plots, "forest", lambda *_: Image.new("RGB", (8, 8)))

@@ -4,12 +4,15 @@ import json
 from itertools import product
 from pathlib import Path
 
+import pytest
 from mlflow.exceptions import MlflowException
 
 from candor_registry.cli.main import run
 from candor_registry.registry.client import open_registry
 from candor_registry.registry.versions.integrity import judge_with_files
 from tests.faults.support import Snapshot, champion, trained_on_the_data, verdicts, writes_through
+
+pytestmark = pytest.mark.slow  # each test evaluates about a hundred times
 
 COMMAND = ["evaluate", "--promote", "champion", "--json", "result.json"]
 FAULTS = ("failure", "lost reply", "kill")

@@ -31,6 +31,8 @@ class Backend:
     """The key that tells its config from another library's of the same name."""
     weights: tuple[str, ...] = _HUB_WEIGHTS
     """The names that its weights' file can have, in order of preference."""
+    saved_weights: str | None = None
+    """The pattern of the weights' files in an MLflow model, if it has no checkpoint."""
     extra: str | None = None
     """The extra of candor-registry that installs it, if it is optional."""
     can_reinitialise: bool = False
@@ -85,6 +87,7 @@ BACKENDS = {
     "pytorch": Backend(
         "candor_registry.encoders.backends.pytorch_models",
         distribution="torchvision",
+        saved_weights="data/*.pt[h2]",
         required_settings=("image_size", "mean", "std"),
         refused_settings=("timm_args", "trust_remote_code"),
         hint="check that its requirements are installed, and its image_size, mean and std",
