@@ -23,12 +23,13 @@ if TYPE_CHECKING:
 
 # Where `torch.save` and `torch.export.save` put each tensor's bytes in their zip archives.
 _TENSOR_IN_ARCHIVE = re.compile(r".*/data/(\d+|weights/weight_\d+|constants/tensor_\d+)")
+_CACHE_FORMAT = 1
 _EMPTY = hashlib.sha256().hexdigest()
 
 
 def saved_weights_digest(source: EncoderSource) -> str:
     """Return the digest of a saved encoder's weights, or its revision if they cannot be found."""
-    key = digest_of([source.copy_digest or source.revision, source.files])[:32]
+    key = digest_of([_CACHE_FORMAT, source.copy_digest or source.revision, source.files])[:32]
     cached = cache_folder() / "weights" / f"{key}.txt"
     with suppress(OSError, UnicodeError):
         if re.fullmatch("[0-9a-f]{32}", known := cached.read_text(encoding="ascii")):
