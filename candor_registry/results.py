@@ -10,7 +10,8 @@ from typing import Any, Literal, Self
 from candor_registry.encoders.settings import display_name
 from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED, as_candor_error
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.decision import Decision, FindingResult
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.gate.messages import decision_notices, next_steps, reasons
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.notices import Notice

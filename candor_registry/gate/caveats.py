@@ -14,7 +14,8 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.notices import CaveatCode, DataCaveatCode, Notice
 
 if TYPE_CHECKING:
-    from candor_registry.gate.decision import Decision, FindingResult
+    from candor_registry.gate.decision import Decision
+    from candor_registry.gate.finding_rule import FindingResult
 
 RECORDED: tuple[CaveatCode, ...] = (
     "site_unused",

@@ -9,82 +9,13 @@ from typing import Literal
 
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.caveats import Caveat, find_caveats, unknown_caveats
+from candor_registry.gate.finding_rule import FindingResult, apply_rule, is_under_limit
 from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import FindingRecord, Record
+from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
-from candor_registry.metric.bounds import METRIC_VERSION, bounds, positive_patients_needed
+from candor_registry.metric.bounds import METRIC_VERSION
 from candor_registry.notices import Notice
-
-Status = Literal["supported", "unproven", "failed", "too_few"]
-
-# Comparisons with a limit allow this much for rounding, toward blocking.
-_ROUNDING = 1e-9
-
-
-def _exceeds(rate: float, limit: float | None) -> bool:
-    return limit is not None and not rate < limit - _ROUNDING
-
-
-def _share_left_out(counted: int, left_out: int) -> float:
-    return left_out / max(counted + left_out, 1)
-
-
-def _number(stored: float | None) -> float:
-    return math.nan if stored is None else stored
-
-
-def _bounds(scored: FindingRecord, confidence: float) -> tuple[float, float]:
-    patients = scored.positive_patients, scored.negative_patients
-    return bounds(_number(scored.score), _number(scored.se), *patients, confidence)
-
-
-@dataclass(frozen=True)
-class FindingResult:
-    """One finding's score, from 0 (perfect) over 1/2 (chance), and its status under the rule.
-
-    ``lower`` and ``upper`` are one-sided bounds, and an undefined number is NaN. The counts cover
-    the sites that count, and ``prevalence`` all labelled images. ``status`` is the first of these:
-
-    - ``too_few``: either label has under ``min_patients`` patients, or over ``max_left_out`` of the
-      positives lie in sites that do not count.
-    - ``failed``: the score reaches ``max_score``, or the positive rate ``max_positive_rate``.
-    - ``unproven``: the upper bound reaches ``max_score``.
-    - ``supported``: the only status with which a ``gated`` finding passes unless ``waived``.
-    """
-
-    score: float
-    lower: float
-    upper: float
-    positive_rate: float
-    negative_rate: float
-    positives: int
-    negatives: int
-    positive_patients: int
-    negative_patients: int
-    prevalence: float
-    sites_left_out: int
-    positives_left_out: int
-    max_score: float
-    gated: bool
-    status: Status
-    waived: bool
-    max_positive_rate: float | None = None
-    positive_patients_needed: int | None = None
-    """For an unproven finding, a rough estimate of the total that would prove it."""
-
-    @property
-    def exceeds_positive_rate(self) -> bool:
-        return _exceeds(self.positive_rate, self.max_positive_rate)
-
-    @property
-    def share_left_out(self) -> float:
-        """The share of the positive images that lie in sites that do not count."""
-        return _share_left_out(self.positives, self.positives_left_out)
-
-    @property
-    def blocks(self) -> bool:
-        return self.gated and self.status != "supported" and not self.waived
 
 
 @dataclass(frozen=True)
@@ -178,8 +109,8 @@ class Decision:
     def is_supported_at(self, scope: Scope, confidence: float) -> bool:
         """Return whether a result's upper bound is under its limit at another confidence too."""
         assert self.record is not None
-        upper = _bounds(self.record.by_scope()[scope], confidence)[1]
-        return not _exceeds(upper, self.results[scope].max_score)
+        scored, limit = self.record.by_scope()[scope], self.results[scope].max_score
+        return is_under_limit(scored, confidence, limit)
 
     @property
     def passed(self) -> bool:
@@ -246,7 +177,7 @@ def decide(
         scores = usable.by_scope()
         for scope in policy.scopes:
             waived = any(waiver.covers(scope) for waiver in in_force)
-            results[scope] = _apply_rule(policy, scope, scores[scope], waived)
+            results[scope] = apply_rule(policy, scope, scores[scope], waived)
     stored = usable.tries if usable else None
     tried = max(tries or 1, *((stored.number, stored.total) if stored else (1,)))
     return Decision(policy, usable, results, block_reason, tuple(in_force), tuple(notes), tried)
@@ -307,42 +238,3 @@ def _record_block(policy: Policy, record: Record) -> BlockReason | None:
             "unchecked", "Its training patients were compared with other data than the policy's."
         )
     return None
-
-
-def _apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool) -> FindingResult:
-    name, limit = scope.finding, policy.max_score(scope.finding)
-    score, se, positive_rate, negative_rate = map(
-        _number, (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
-    )
-    rule, left_out = policy.rule, _share_left_out(scored.positives, scored.positives_left_out)
-    patients = scored.positive_patients, scored.negative_patients
-    lower, upper = _bounds(scored, rule.bound_confidence)
-    status: Status
-    if min(patients) < rule.min_patients or rule.leaves_out_too_many(left_out):
-        status = "too_few"
-    elif _exceeds(positive_rate, policy.max_positive_rate(name)):
-        status = "failed"
-    elif upper < limit - _ROUNDING:
-        status = "supported"
-    elif score < limit - _ROUNDING:
-        status = "unproven"
-    else:
-        status = "failed"
-    needed = None
-    if status == "unproven":
-        needed = positive_patients_needed(score, se, *patients, rule.bound_confidence, limit)
-    return FindingResult(
-        score=score,
-        lower=lower,
-        upper=upper,
-        positive_rate=positive_rate,
-        negative_rate=negative_rate,
-        **scored.model_dump(exclude={"labels", "score", "se", "positive_rate", "negative_rate"}),
-        prevalence=policy.findings[name].prevalence,
-        max_score=limit,
-        gated=policy.findings[name].gated,
-        status=status,
-        waived=waived and status != "supported",
-        max_positive_rate=policy.max_positive_rate(name),
-        positive_patients_needed=needed,
-    )

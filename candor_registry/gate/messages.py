@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.caveats import NO_PATIENTS, sites_sentence, ungated_weak, waiver_notices
-from candor_registry.gate.decision import BlockReason, Decision, FindingResult
+from candor_registry.gate.decision import BlockReason, Decision
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.gate.schema.policy import Policy, Rule
 from candor_registry.gate.schema.record import Record
 from candor_registry.notices import CaveatCode, Notice

@@ -220,6 +220,9 @@ class Registry:
             if model.aliases_of(each) or each.current_stage in PROMOTED_STAGES or each is found[-1]
         ]
 
+    def set_version_tag(self, model: str, number: str, key: str, value: str) -> None:
+        self.client.set_model_version_tag(model, number, key, value)
+
     def judge(self, version: Version) -> Decision:
         """Judge a version under the policy that its model has at this moment."""
         return judge(self.model(version.model), version, self.trust)

@@ -10,7 +10,7 @@ from typing import Any
 from PIL import Image
 
 from candor_registry.errors import printable
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.report.evidence import Evidence
 from candor_registry.report.scales import CHANCE, Axis, shade
 from candor_registry.report.wording import number

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from candor_registry.errors import pluralise
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.gate.messages import is_beyond_more_patients, is_quoted
 from candor_registry.notices import Notice
 from candor_registry.results import CandidateResult, Promotion, Result

@@ -102,5 +102,5 @@ def _resign_tag(
         return Resigned(what, "unverified", f"The {kind.kind} is for other files.")
     if skipped := _reason_to_skip(registry, signer, what, kind.kind, text):
         return skipped
-    registry.client.set_model_version_tag(model.name, number, key, signer.dump(document))
+    registry.set_version_tag(model.name, number, key, signer.dump(document))
     return Resigned(what, "signed")

@@ -54,7 +54,7 @@ def waive(
             issued_at=now,
             issued_on=version.name,
         )
-        registry.client.set_model_version_tag(
+        registry.set_version_tag(
             version.model, version.number, tags.waiver_tag(subject), signer.dump(waiver)
         )
     version = registry.version(version.model, version.number)

@@ -8,7 +8,7 @@ from xml.etree import ElementTree as Xml
 
 from candor_registry.errors import printable
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.report.wording import (
     number,
     own_caveats,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from candor_registry.errors import printable
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.report import wording
 from candor_registry.results import CandidateResult, Result
 

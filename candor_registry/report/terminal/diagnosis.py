@@ -9,7 +9,7 @@ from candor_registry.diagnostics.results import DiagnosedCandidate, DiagnosisRes
 from candor_registry.diagnostics.suite import Diagnosis
 from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import format_list
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.report.wording import number
 

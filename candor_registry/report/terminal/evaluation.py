@@ -8,7 +8,7 @@ from rich.text import Text
 from candor_registry.encoders.settings import display_name
 from candor_registry.errors import pluralise
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.decision import FindingResult
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.report import wording
 from candor_registry.report.terminal.console import plain, print_table, say
 from candor_registry.results import CandidateResult, Result
