@@ -121,7 +121,12 @@ class Config(Settings):
         """Lay a mapping over this config. Findings and candidates in both keep their settings."""
         given = self.parse(flags, "The command line")
         update = given.given()
-        update["data"] = self.data.model_copy(update=given.data.given())
+        data = given.data.given()
+        if "subgroups" in data:  # added to the file's, which keep their bins
+            named = set(map(str.casefold, self.data.subgroups))
+            added = {k: v for k, v in data["subgroups"].items() if k.casefold() not in named}
+            data["subgroups"] = self.data.subgroups | added
+        update["data"] = self.data.model_copy(update=data)
         update["gate"] = self.gate.model_copy(update=given.gate.given())
         if ALL_FINDINGS in given.findings:
             update["findings"] = given.findings | self.findings

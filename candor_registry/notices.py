@@ -14,8 +14,9 @@ WaiverCode = Literal[
     "waived", "waiver_void", "waiver_expired", "waiver_unreadable", "waiver_lapsed"
 ]
 VerdictCode = Literal[
-    "training_clear", "overlap_replaced", "probably_logits", "signatures_unchecked", "unfinished"
-]
+    "training_clear", "overlap_replaced", "probably_logits", "signatures_unchecked", "unfinished",
+    "subgroups_unjudged",
+]  # fmt: skip
 PromotionCode = Literal["not_promotable", "promotion_refused", "target_unguarded"]
 LoggingCode = Literal[
     "no_model", "dry_run", "run_only", "no_source_run", "shared_run", "no_run", "diagnosis_logged"
@@ -29,7 +30,7 @@ AlarmCode = Literal["blocked_but_promoted", "old_pass_stored", "would_block", "b
 DataCaveatCode = Literal["no_patients", "site_unused", "columns_skipped", "sites_left_out"]
 CaveatCode = Literal[
     DataCaveatCode, "ungated_weak", "near_copies", "training_unchecked", "many_tries",
-    "precomputed", "waived",
+    "weak_subgroup", "precomputed", "waived",
 ]  # fmt: skip
 """What a verdict did not check, or what weakens it. `gate.deny` takes these."""
 

@@ -121,7 +121,9 @@ class CandidateResult:
             blocking=decision.blocking,
             findings=dict(decision.findings),
             waivers=[
-                waiver.model_dump(mode="json", include={"finding", "reason", "until"})
+                waiver.model_dump(
+                    mode="json", include={"finding", "subgroup", "reason", "until", "by"}
+                )
                 for waiver in decision.waivers
             ],
             reasons=reasons(decision),

@@ -1,6 +1,8 @@
 """Score one candidate: from its vectors to the record that the gate judges."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,13 @@ from candor_registry.data.images.near_copies import near_copy_notes
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.source import EmbeddingSource
 from candor_registry.encoders.settings import Candidate
-from candor_registry.gate.builders import build_record
-from candor_registry.gate.schema.record import Record, TrainingCheck
+from candor_registry.gate.builders import build_attribute_record, build_record
+from candor_registry.gate.schema.record import AttributeRecord, Record, TrainingCheck
 from candor_registry.metric.backends.counts import Float32Pass
 from candor_registry.metric.discordance import discordances, work_of
-from candor_registry.metric.inputs import Floats, as_embeddings
+from candor_registry.metric.inputs import Floats, Integers, as_embeddings
 from candor_registry.metric.score import aggregate_score
+from candor_registry.metric.subgroups import subgroup_scores
 from candor_registry.notices import Notice
 
 # Under this much work, the CPU is done before torch has loaded and started a GPU.
@@ -48,7 +51,9 @@ def score_source(
     encoder, identity = source.identify()
     labels, groups = np.array(list(dataset.labels.values())), (dataset.patients, dataset.sites)
     checked = as_embeddings(embedded.vectors, dataset.name_image)
-    per_case = discordances(checked, labels, *groups, _gpu_pass(embedder.device, dataset))
+    gpu_pass = _gpu_pass(embedder.device, dataset)
+    within = partial(discordances, checked, labels, dataset.patients, float32_pass=gpu_pass)
+    per_case = within(dataset.sites)
     discordance = dict(zip(dataset.labels, per_case, strict=True))
     notes = near_copy_notes(encoder, embedded.vectors, dataset)
     is_own = candidate.kind == "module" or bool(source.encoder and not source.encoder.on_hub)
@@ -73,8 +78,30 @@ def score_source(
         licence=source.encoder.licence if source.encoder else None,
         parameters=embedded.parameters,
         caveats=recorded_caveats.caveat_texts(seen) | sites,
+        subgroups=_score_subgroups(dataset, labels, per_case, within),
     )
     return Scored(record, embedded.vectors, discordance, notes)
+
+
+def _score_subgroups(
+    dataset: Dataset, labels: Floats, discordance: Floats, within: Callable[[Integers], Floats]
+) -> dict[str, AttributeRecord]:
+    """Score every finding in each subgroup of each attribute."""
+    records, is_labelled = {}, ~np.isnan(labels)
+    for name, attribute in dataset.subgroups.items():
+        codes, values = attribute.codes, attribute.names
+        scores = subgroup_scores(
+            discordance, labels, dataset.patients, dataset.sites, codes, within
+        )
+        labelled = {
+            value: is_labelled[:, codes == code].sum(axis=1).tolist()
+            for code, value in enumerate(values)
+        }
+        by_value = dict(zip(values, scores, strict=True))
+        records[name] = build_attribute_record(
+            attribute.digest, list(dataset.labels), by_value, labelled
+        )
+    return records
 
 
 def _gpu_pass(device: str, dataset: Dataset) -> Float32Pass | None:

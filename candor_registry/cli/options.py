@@ -44,6 +44,14 @@ _DATA_OPTIONS = (
     click.option("--path", metavar="COLUMN", help="The column of image paths."),
     click.option("--patient", metavar="COLUMN", help="The column of patient ids, or `none`."),
     click.option("--site", metavar="COLUMN", multiple=True, help="A site or view. Repeatable."),
+    click.option("--case", metavar="COLUMN", help="Rows with one value here are one case."),
+    click.option(
+        "--subgroup",
+        "subgroups",
+        metavar="COLUMN",
+        multiple=True,
+        help="Also score each of its values alone. Repeatable.",
+    ),
     click.option(
         "--finding", metavar="NAME", multiple=True, help="A finding, or `all`. Repeatable."
     ),

@@ -24,7 +24,7 @@ from candor_registry.data.tables.unread import Unread
 from candor_registry.errors import excerpt
 from candor_registry.metric.inputs import Floats, Integers
 
-Role = Literal["finding", "path", "patient", "site", "reader", "where", "join"]
+Role = Literal["finding", "path", "patient", "site", "subgroup", "reader", "where", "join"]
 WhyUnused = Literal[
     "not_named", "other_header", "not_labels", "could_be_finding", "could_be_site", "repeated_id"
 ]
@@ -140,6 +140,7 @@ def _column_uses(
         "path": {columns.path},
         "patient": {patient},
         "site": {source.column for source in columns.site},
+        "subgroup": {source.column for source in columns.subgroups.values()},
         "reader": {columns.reader},
         "where": {column for name in settings.where for column in table.matching(name)},
         "join": {column for join in settings.join for column in table.matching(join.on)},
@@ -156,7 +157,7 @@ def _column_uses(
         name = str(header)
         why: WhyUnused | None = None
         used = tuple(role for role, names in roles.items() if name in names)
-        if set(used) <= {"where", "join"}:
+        if set(used) <= {"where", "join", "subgroup"}:
             if headers.reads_as(headers.LIKE_A_SITE, name) and _varies_within(cells, sites):
                 why = "could_be_site"
             elif name in shared_ids:

@@ -1,7 +1,7 @@
 """Load a label file and its images as a `Dataset`: the checked cases that are scored."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.accounting import Accounting, account_for
-from candor_registry.data.fingerprint import fingerprint_cases
+from candor_registry.data.fingerprint import digest_subgroups, fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
 from candor_registry.data.images.data_set_scale import check_scale
 from candor_registry.data.images.image_files import ImageFile
@@ -23,6 +23,7 @@ from candor_registry.data.omissions import omission_notices
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
 from candor_registry.data.sources.unlisted import unlisted_images
+from candor_registry.data.subgroups import Attribute, read_subgroups
 from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table, normalise_text
@@ -64,6 +65,12 @@ class Dataset:
     left_out: Mapping[str, Integers]  # the rows that are not scored, by the setting that says so
     accounting: Accounting  # what became of each row, column and file
     notes: list[Notice]  # on what is left out, and on copies; they hold no path and no id
+    table: Table  # the rows that are scored, with all their cells. Never log these.
+    case_of_row: Integers  # the case that each of those rows belongs to
+    case_digests: list[str] | None  # what identifies each case's images; None without images
+    subgroups: dict[str, Attribute] = field(default_factory=dict)
+    test_sets: Mapping[str, "Dataset"] = field(default_factory=dict)
+    """By name, the sets whose cases it holds in turn. Empty unless the config lists sets."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,20 +132,21 @@ def load_dataset(
         raise DataError(bulleted(f"{table.file} cannot be used:", problems))
 
     labels = {name: each.as_floats() for name, each in read.items()}
-    kept = np.arange(len(listing.table))
+    case_of_row = np.arange(len(listing.table))
     if settings.merge and listing.cases is not None:
         reader = columns.reader
         readers = per_value(listing.table.cells[reader], normalise_text) if reader else None
         labels = merge_labels(labels, listing.cases, readers, settings.merge)
-        kept = kept[~pd.Index(listing.cases).duplicated()]
+        case_of_row = pd.factorize(listing.cases, use_na_sentinel=False)[0]
+    cases = int(case_of_row.max()) + 1
     accounting = account_for(
-        listing.table, columns, settings, read, labels, cases=len(kept), from_all=from_all
+        listing.table, columns, settings, read, labels, cases=cases, from_all=from_all
     )
     if decode_all and listing.files and columns.path and not table.path_column:
         unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
         accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
     checks = summarise_checks(results)
-    return _assemble(listing, kept, labels, settings, checks, accounting, needs_images)
+    return _assemble(listing, case_of_row, labels, settings, checks, accounting, needs_images)
 
 
 def _check(
@@ -157,20 +165,22 @@ def _check(
 
 def _assemble(
     listing: Listing,
-    kept: Integers,
+    case_of_row: Integers,
     labels: dict[str, Floats],
     settings: DataSettings,
     checks: dict[str, Any],
     accounting: Accounting,
     needs_images: bool,
 ) -> Dataset:
+    kept = np.unique(case_of_row, return_index=True)[1]
     table, rows = listing.table, listing.table.rows[kept]
     patient_ids = listing.patient.values[kept] if listing.patient else None
     patients = np.arange(len(kept)) if patient_ids is None else _codes([patient_ids], len(kept))
     sites = _codes([site.values[kept] for site in listing.sites], len(kept))
     notes = omission_notices(accounting)
     case_images: list[tuple[ImageFile, ...]] | None = None
-    fingerprint, label_digests = None, dict.fromkeys(labels, "")
+    fingerprint, digests, label_digests = None, None, dict.fromkeys(labels, "")
+    subgroups = read_subgroups(listing, settings.subgroups, settings.unknown, case_of_row, patients)
     if listing.files:
         files = [listing.files[position] for position in kept]
         patients, copy_notes = join_exact_copies(files, patients, labels, rows)
@@ -180,6 +190,10 @@ def _assemble(
             case_images = [(file,) for file in files]
             digests = [file.digest for file in files]
             fingerprint, label_digests = fingerprint_cases(digests, patients, sites, labels)
+            subgroups = {
+                name: replace(each, digest=digest_subgroups(digests, each.values))
+                for name, each in subgroups.items()
+            }
     left_out = {setting: len(dropped) for setting, dropped in table.left_out.items()}
     return Dataset(
         file=table.file,
@@ -200,6 +214,10 @@ def _assemble(
         left_out=table.left_out,
         accounting=accounting,
         notes=notes,
+        table=table,
+        case_of_row=case_of_row,
+        case_digests=digests,
+        subgroups=subgroups,
     )
 
 

@@ -23,6 +23,11 @@ def fingerprint_cases(
     }
 
 
+def digest_subgroups(digests: Sequence[str], subgroups: Sequence[str]) -> str:
+    """Return a digest of which case is in which subgroup, given each case's digest."""
+    return _digest(f"{case} {name}" for case, name in zip(digests, subgroups, strict=True))
+
+
 def _digest(items: Iterable[str]) -> str:
     digest = hashlib.sha256()
     for item in sorted(items):

@@ -80,6 +80,39 @@ class IdSource(Settings):
         return f"part of {place}" if self.pattern else place
 
 
+class SubgroupSource(IdSource):
+    """Where an attribute's values are. With ``bins``, numbers are grouped between these edges."""
+
+    bins: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+
+    @field_validator("bins")
+    @classmethod
+    def _ascending(cls, edges: tuple[float, ...]) -> tuple[float, ...]:
+        if list(edges) != sorted(set(edges)):
+            raise ValueError("give the edges once each, in rising order, such as [40, 65]")
+        return edges
+
+
+def _subgroups_by_name(given: Any) -> Any:
+    """Take a list of columns too, each under its own name, and check the attributes' names."""
+    entries = as_list(given)
+    if not isinstance(entries, tuple):
+        return given
+    by_name: dict[str, Any] = {}
+    for entry in entries:
+        for key, source in entry.items() if isinstance(entry, Mapping) else [(entry, None)]:
+            name = str(key).strip()
+            if name.casefold() == "data_set":
+                raise ValueError("`data_set` stands for the test sets, so choose another name")
+            if "=" in name or not name.isprintable() or len(name) > 60:
+                raise ValueError(f"name {quote(name)} in at most 60 characters, without =")
+            if name.casefold() in map(str.casefold, by_name):
+                raise ValueError(f"{name} is named twice")
+            names_place = not isinstance(source, Mapping) or source.keys() & {"column", "dicom"}
+            by_name[name] = source if source and names_place else {"column": name, **(source or {})}
+    return by_name
+
+
 class Join(Settings):
     """Another table, whose columns are added to the label file's where the column ``on`` agrees."""
 
@@ -128,6 +161,10 @@ class DataSettings(Settings):
     path: Text | None = None
     patient: IdSource | None = None
     site: Annotated[tuple[IdSource, ...], BeforeValidator(as_list)] = ()
+    case: Text | None = None
+    subgroups: Annotated[dict[Text, SubgroupSource], BeforeValidator(_subgroups_by_name)] = Field(
+        default_factory=dict
+    )
     uncertain: Literal["ignore", "positive", "negative"] = "ignore"
     blank: Literal["ignore", "negative"] | None = None
     unknown: Annotated[tuple[Text, ...], BeforeValidator(_as_cell_texts)] = ()
@@ -174,8 +211,9 @@ class DataSettings(Settings):
 
     @property
     def headers(self) -> list[str]:
-        """The DICOM headers that name patients or sites."""
-        return [source.dicom for source in (self.patient, *self.site) if source and source.dicom]
+        """The DICOM headers that name patients, sites or subgroups."""
+        sources = (self.patient, *self.site, *self.subgroups.values())
+        return [source.dicom for source in sources if source and source.dicom]
 
     def relative_to(self, folder: Path) -> "DataSettings":
         """Return a copy whose relative paths start from ``folder``."""
@@ -196,6 +234,7 @@ class DataSettings(Settings):
         described = {
             "patient": self.patient or NONE,
             "site": ", ".join(map(str, self.site)),
+            "case": self.case,
             "uncertain": self.uncertain,
             "blank": self.blank,
             "unknown": ", ".join(self.unknown),

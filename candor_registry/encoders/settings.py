@@ -11,6 +11,7 @@ from candor_registry._utils.settings import Day, Settings, Text, as_list
 Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]
 Precision = Literal["float32", "float16", "bfloat16"]
+Aggregate = Literal["mean", "max"]
 
 CandidateKind = Literal["checkpoint", "version", "precomputed", "module"]
 
@@ -27,6 +28,7 @@ class EncoderSettings(Settings):
     mean: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     std: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     precision: Precision = "float32"
+    aggregate: Aggregate = "mean"
     timm_args: dict[str, JsonValue] = Field(default_factory=dict)
     trust_remote_code: bool = False
 
@@ -66,6 +68,10 @@ class Candidate(EncoderSettings):
     """For display only."""
     training_patients: Literal["none"] | Path | None = None
     """A file of their ids, or "none" to declare that it was trained on no patient of the data."""
+    key: Text | None = None
+    """For a file of vectors: the label table's column that holds the ids to match them by."""
+    of: Text | None = None
+    """For a file of vectors: the registered version that computed them."""
     released: Day | None = None
     objective: Text | None = None
     """This and `released` are for `diagnose` alone."""

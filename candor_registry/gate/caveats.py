@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, get_args
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.subgroups import DATA_SET
 from candor_registry.notices import CaveatCode, DataCaveatCode, Notice
 
 if TYPE_CHECKING:
     from candor_registry.gate.decision import Decision
-    from candor_registry.gate.finding_rule import FindingResult
+    from candor_registry.gate.finding_rule import FindingResult, JudgedScore
 
 RECORDED: tuple[CaveatCode, ...] = (
     "site_unused",
@@ -28,6 +29,7 @@ RECORDED: tuple[CaveatCode, ...] = (
 
 NO_PATIENTS = Notice("no_patients", "Patient leakage unchecked: no patient column is named.")
 _FINDINGS_SPELT_OUT = 2
+_SUBGROUPS_SPELT_OUT = 4
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,9 @@ def find_caveats(decision: "Decision") -> tuple[Caveat, ...]:
     if record and decision.results:
         found += _recorded(record)
         found += _sites_left_out(policy, record, decision.findings)
+        found += _test_sets_unjudged(decision.findings)
         found += _many_tries(decision)
+        found += _weak_subgroups(decision.findings)
     if weak := ungated_weak(decision):
         found.append(Caveat("ungated_weak", str(weak)))
     if _needs_waiver(decision):
@@ -103,7 +107,7 @@ def _recorded(record: Record) -> Iterator[Caveat]:
             yield Caveat(code, texts[code])
 
 
-def sites_sentence(name: str, finding: "FindingResult", record: Record) -> str:
+def sites_sentence(name: str, finding: "JudgedScore", record: Record) -> str:
     """Say how many of a finding's positives were left out, and in which sites."""
     where = (record.caveats or {}).get(sites_key(name))
     positives = pluralise(finding.positives + finding.positives_left_out, "positive image")
@@ -135,25 +139,42 @@ def _sites_left_out(
         yield Caveat("sites_left_out", " ".join(sentences))
 
 
+def _test_sets_unjudged(findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]:
+    """Yield a caveat for each test set that is too small to judge a gated finding in."""
+    unjudged: dict[str, list[str]] = {}
+    for name, finding in findings.items():
+        for test_set, result in finding.subgroups.get(DATA_SET, {}).items():
+            if finding.gated and result.status == "too_few":
+                unjudged.setdefault(test_set, []).append(name)
+    for test_set, names in unjudged.items():
+        text = f"Test set {test_set} has too few patients to judge {format_list(names)} there."
+        yield Caveat("sites_left_out", text)
+
+
+def _weak_subgroups(findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]:
+    """Name the subgroups in which a gated finding fails, unless it blocks on all cases anyway."""
+    weak = {
+        f"{name} in {subgroup} ({result.score:.3f})": result.score
+        for name, finding in findings.items()
+        for subgroup, result in finding.by_subgroup.items()
+        if finding.gated and not finding.blocks and result.status == "failed"
+    }
+    if weak:
+        worst_first = format_list(sorted(weak, key=lambda each: -weak[each]), _SUBGROUPS_SPELT_OUT)
+        yield Caveat("weak_subgroup", f"A gated finding fails in a subgroup: {worst_first}.")
+
+
 def _many_tries(decision: "Decision") -> Iterator[Caveat]:
     assert decision.policy is not None
     rule = decision.policy.rule
     # With `max_tries`, the bounds already allow for every try that can pass.
     if rule.max_tries or decision.tries < 2 or decision.blocking:
         return
-    confidence = rule.confidence_for(decision.tries)
-    lucky = [
-        scope.finding
-        for scope, result in decision.results.items()
-        if result.gated
-        and result.status == "supported"
-        and not decision.is_supported_at(scope, confidence)
-    ]
-    if lucky:
+    if lucky := decision.unproven_at(rule.confidence_for(decision.tries)):
         yield Caveat(
             "many_tries",
             f"This pass may be luck: {decision.tries:,} encoders were tried on this data, and "
-            f"allowing for that, {format_list(list(dict.fromkeys(lucky)))} would be unproven.",
+            f"allowing for that, {format_list(list(map(str, lucky)))} would be unproven.",
         )
 
 
@@ -177,7 +198,8 @@ def waiver_notices(decision: "Decision") -> list[Notice]:
     return [
         Notice(
             "waived",
-            f"Waived until {waiver.until}: {waiver.subject} ({waiver.reason}).",
+            f"Waived until {waiver.until}{f' by {waiver.by}' if waiver.by else ''}: "
+            f"{waiver.subject} ({waiver.reason}).",
             waiver.finding,
             until=waiver.until,
         )

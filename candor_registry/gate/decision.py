@@ -9,10 +9,17 @@ from typing import Literal
 
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.caveats import Caveat, find_caveats, unknown_caveats
-from candor_registry.gate.finding_rule import FindingResult, apply_rule, is_under_limit
+from candor_registry.gate.finding_rule import (
+    FindingResult,
+    JudgedScore,
+    SubgroupResult,
+    apply_rule,
+    is_under_limit,
+)
 from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.subgroups import split_subgroup
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.metric.bounds import METRIC_VERSION
 from candor_registry.notices import Notice
@@ -41,14 +48,15 @@ class Decision:
     """A version's verdict, with all that it rests on.
 
     It passes when there is a ``policy``, no finding is `blocking`, no caveat is `denied`, and it
-    is not `over_budget`. ``results`` has an entry for each scope of the policy, unless a
-    ``block_reason`` says why the ``record`` cannot be judged. ``waivers`` are those in force, and
-    ``notes`` name the others. ``tries`` counts the encoders tried on this data so far.
+    is not `over_budget`. ``results`` has an entry for each of the policy's findings, on all cases
+    and in each subgroup, unless a ``block_reason`` says why the ``record`` cannot be judged.
+    ``waivers`` are those in force, and ``notes`` name the others. ``tries`` counts the encoders
+    tried on this data so far.
     """
 
     policy: Policy | None
     record: Record | None = None
-    results: Mapping[Scope, FindingResult] = field(default_factory=dict)
+    results: Mapping[Scope, JudgedScore] = field(default_factory=dict)
     block_reason: BlockReason | None = None
     waivers: tuple[Waiver, ...] = ()
     notes: tuple[Notice, ...] = ()
@@ -56,11 +64,20 @@ class Decision:
 
     @cached_property
     def findings(self) -> Mapping[str, FindingResult]:
-        """Each finding's result on all rows."""
-        return {key.finding: each for key, each in self.results.items() if key.subgroup is None}
+        """Each finding's result on all cases, with those in its subgroups."""
+        findings = {}
+        for (name, subgroup), result in self.results.items():
+            if isinstance(result, FindingResult):
+                findings[name] = replace(result, subgroups={})
+            else:
+                assert subgroup is not None
+                assert isinstance(result, SubgroupResult)
+                attribute, value = split_subgroup(subgroup)
+                findings[name].subgroups.setdefault(attribute, {})[value] = result
+        return findings
 
     @property
-    def blocking_results(self) -> dict[Scope, FindingResult]:
+    def blocking_results(self) -> dict[Scope, JudgedScore]:
         return {scope: result for scope, result in self.results.items() if result.blocks}
 
     @property
@@ -79,7 +96,7 @@ class Decision:
 
     @property
     def wholly_waived(self) -> bool:
-        return any(waiver.finding is None for waiver in self.waivers)
+        return any(waiver.is_for_whole_version for waiver in self.waivers)
 
     @cached_property
     def without_waivers(self) -> "Decision":
@@ -106,11 +123,17 @@ class Decision:
         tries = self.record.tries if self.record and self.results else None
         return bool(budget and tries and tries.number > budget and not self.wholly_waived)
 
-    def is_supported_at(self, scope: Scope, confidence: float) -> bool:
-        """Return whether a result's upper bound is under its limit at another confidence too."""
+    def unproven_at(self, confidence: float) -> list[Scope]:
+        """Return the results that must be supported and are, but not at this confidence."""
         assert self.record is not None
-        scored, limit = self.record.by_scope()[scope], self.results[scope].max_score
-        return is_under_limit(scored, confidence, limit)
+        scores = self.record.by_scope()
+        return [
+            scope
+            for scope, result in self.results.items()
+            if result.status == "supported"
+            and replace(result, status="unproven").blocks
+            and not is_under_limit(scores[scope], confidence, result.max_score)
+        ]
 
     @property
     def passed(self) -> bool:
@@ -175,7 +198,8 @@ def decide(
     results = {}
     if usable and not block_reason:
         scores = usable.by_scope()
-        for scope in policy.scopes:
+        reported = [scope for scope in scores if scope.finding in policy.findings]
+        for scope in dict.fromkeys([*map(Scope, policy.findings), *reported]):
             waived = any(waiver.covers(scope) for waiver in in_force)
             results[scope] = apply_rule(policy, scope, scores[scope], waived)
     stored = usable.tries if usable else None
@@ -201,8 +225,13 @@ def _staleness(policy: Policy, record: Record) -> str | None:
         return f"It was scored before {why}."
     if record.data != policy.data.fingerprint:
         return "It was scored on other data than the policy's."
+    for name, fixed in policy.data.subgroups.items():
+        if (scored := (record.subgroups or {}).get(name)) is None:
+            return f"It has no scores in the subgroups by {name}."
+        if scored.digest != fixed.digest:
+            return f"It was scored on other subgroups by {name} than the policy's."
     scores = record.by_scope()
-    if missing := [scope.finding for scope in policy.scopes if scope not in scores]:
+    if missing := [str(scope) for scope in policy.scopes if scope not in scores]:
         return f"It has no score for {format_list(missing)}."
     relabelled = [
         name

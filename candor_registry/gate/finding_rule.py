@@ -1,12 +1,13 @@
 """The rule for one finding: from its stored score to its bounds and its status."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import FindingRecord
+from candor_registry.gate.schema.record import FindingRecord, SubgroupRecord
+from candor_registry.gate.schema.subgroups import SubgroupRule, subgroup_name
 from candor_registry.metric.bounds import bounds, positive_patients_needed
 
 Status = Literal["supported", "unproven", "failed", "too_few"]
@@ -33,8 +34,8 @@ def _bounds(scored: FindingRecord, confidence: float) -> tuple[float, float]:
 
 
 @dataclass(frozen=True)
-class FindingResult:
-    """One finding's score, from 0 (perfect) over 1/2 (chance), and its status under the rule.
+class JudgedScore:
+    """A score, from 0 (perfect) over 1/2 (chance), and its status under the rule.
 
     ``lower`` and ``upper`` are one-sided bounds, and an undefined number is NaN. The counts cover
     the sites that count, and ``prevalence`` all labelled images. ``status`` is the first of these:
@@ -80,9 +81,63 @@ class FindingResult:
         return self.gated and self.status != "supported" and not self.waived
 
 
-def apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool) -> FindingResult:
+@dataclass(frozen=True)
+class SubgroupResult(JudgedScore):
+    """A finding's score on one subgroup's cases alone, and the ``rule`` for that subgroup."""
+
+    rule: SubgroupRule = "report"
+
+    @property
+    def blocks(self) -> bool:
+        return super().blocks and (self.rule == "all_supported" or self.status == "failed")
+
+
+@dataclass(frozen=True)
+class FindingResult(JudgedScore):
+    """One finding's score on all cases, with the fields of `JudgedScore`.
+
+    ``subgroups`` holds its results by attribute, such as "sex", and then by value. `blocks` is
+    about the score on all cases alone, and a subgroup can block where that does not.
+    """
+
+    subgroups: dict[str, dict[str, SubgroupResult]] = field(default_factory=dict)
+
+    @property
+    def by_subgroup(self) -> dict[str, SubgroupResult]:
+        """Its ``subgroups`` under names such as ``sex=F``."""
+        return {
+            subgroup_name(attribute, value): result
+            for attribute, results in self.subgroups.items()
+            for value, result in results.items()
+        }
+
+
+def apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool) -> JudgedScore:
     """Work out a stored score's bounds and status under the policy."""
-    name, limit = scope.finding, policy.max_score(scope.finding)
+    fields, finding = _judged(policy, scope.finding, scored), policy.findings[scope.finding]
+    if scope.subgroup is None:
+        waived = waived and fields["status"] != "supported"
+        return FindingResult(
+            **fields, prevalence=finding.prevalence, gated=finding.gated, waived=waived
+        )
+    assert isinstance(scored, SubgroupRecord)
+    rule, positives = (
+        policy.subgroup_rule(scope.subgroup),
+        scored.positives + scored.positives_left_out,
+    )
+    result = SubgroupResult(
+        **fields,
+        prevalence=positives / scored.labelled if scored.labelled else math.nan,
+        gated=finding.gated and rule != "report",
+        waived=False,
+        rule=rule,
+    )
+    return replace(result, waived=waived and result.blocks)
+
+
+def _judged(policy: Policy, name: str, scored: FindingRecord) -> dict[str, Any]:
+    """Return the fields of a `JudgedScore` that follow from the score and the finding's limits."""
+    limit = policy.max_score(name)
     score, se, positive_rate, negative_rate = map(
         _number, (scored.score, scored.se, scored.positive_rate, scored.negative_rate)
     )
@@ -103,21 +158,18 @@ def apply_rule(policy: Policy, scope: Scope, scored: FindingRecord, waived: bool
     needed = None
     if status == "unproven":
         needed = positive_patients_needed(score, se, *patients, rule.bound_confidence, limit)
-    return FindingResult(
-        score=score,
-        lower=lower,
-        upper=upper,
-        positive_rate=positive_rate,
-        negative_rate=negative_rate,
-        **scored.model_dump(exclude={"labels", "score", "se", "positive_rate", "negative_rate"}),
-        prevalence=policy.findings[name].prevalence,
-        max_score=limit,
-        gated=policy.findings[name].gated,
-        status=status,
-        waived=waived and status != "supported",
-        max_positive_rate=policy.max_positive_rate(name),
-        positive_patients_needed=needed,
-    )
+    return {
+        **scored.model_dump(exclude={"labels", "se", "labelled"}),
+        "score": score,
+        "lower": lower,
+        "upper": upper,
+        "positive_rate": positive_rate,
+        "negative_rate": negative_rate,
+        "max_score": limit,
+        "status": status,
+        "max_positive_rate": policy.max_positive_rate(name),
+        "positive_patients_needed": needed,
+    }
 
 
 def is_under_limit(scored: FindingRecord, confidence: float, limit: float) -> bool:

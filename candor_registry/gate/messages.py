@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.caveats import NO_PATIENTS, sites_sentence, ungated_weak, waiver_notices
 from candor_registry.gate.decision import BlockReason, Decision
-from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.finding_rule import JudgedScore
+from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.policy import Policy, Rule
 from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.subgroups import DATA_SET, split_subgroup
 from candor_registry.notices import CaveatCode, Notice
 
 REFUSAL_MARK = "CANDOR gate: "
@@ -31,22 +33,23 @@ _REMEDIES: dict[CaveatCode, str] = {
         "their ids, or `none`."
     ),
     "many_tries": "Confirm it on new data, or on more patients.",
+    "weak_subgroup": "Try another encoder, or label more patients in those subgroups.",
     "precomputed": "Evaluate the encoder itself, in place of its vectors.",
 }
 
 
-def _limit(finding: FindingResult) -> str:
+def _limit(finding: JudgedScore) -> str:
     return "chance (0.5)" if finding.max_score == 0.5 else f"the limit ({finding.max_score:g})"
 
 
-def _lost_too_many(finding: FindingResult, rule: Rule) -> bool:
+def _lost_too_many(finding: JudgedScore, rule: Rule) -> bool:
     """Return whether small sites are why it is `too_few`, and not a lack of positives overall."""
     enough = finding.positives + finding.positives_left_out >= rule.min_patients
     has_other_sites = finding.positives > 0 or finding.sites_left_out > 1
     return enough and has_other_sites and rule.leaves_out_too_many(finding.share_left_out)
 
 
-def _finding_reason(name: str, finding: FindingResult, rule: Rule, record: Record) -> str:
+def _finding_reason(name: str, finding: JudgedScore, rule: Rule, record: Record) -> str:
     if _lost_too_many(finding, rule):
         return (
             f"{sites_sentence(name, finding, record)} That is {finding.share_left_out:.0%}, and "
@@ -86,8 +89,8 @@ def reasons(decision: Decision) -> list[str]:
     if decision.block_reason or policy is None or record is None:
         return [decision.block_reason.reason, *denials] if decision.block_reason else []
     found = [
-        _finding_reason(scope.finding, result, policy.rule, record)
-        for scope, result in decision.blocking_results.items()
+        _finding_reason(str(scope), result, policy.rule, record)
+        for scope, result in _causes(decision).items()
     ]
     if decision.over_budget and record.tries:
         found.append(
@@ -97,11 +100,21 @@ def reasons(decision: Decision) -> list[str]:
     return [*found, *denials]
 
 
+def _causes(decision: Decision) -> dict[Scope, JudgedScore]:
+    """Return the blocking results, without the subgroups of a finding that blocks as a whole."""
+    blocking = decision.blocking_results
+    return {
+        scope: result
+        for scope, result in blocking.items()
+        if scope.subgroup is None or Scope(scope.finding) not in blocking
+    }
+
+
 def _waivers_are_denied(decision: Decision) -> bool:
     return any(caveat.code == "waived" for caveat in decision.denied)
 
 
-def is_beyond_more_patients(finding: FindingResult) -> bool:
+def is_beyond_more_patients(finding: JudgedScore) -> bool:
     """Return whether an unproven finding is so near its limit that labelling more is bad advice.
 
     The estimate takes today's score as the true one. Where it is huge, the gap that it would
@@ -155,12 +168,12 @@ def _steps_to_be_judged(
 
 def _steps_for_findings(decision: Decision) -> list[str]:
     assert decision.policy is not None
-    rule, blocking = decision.policy.rule, decision.blocking_results.items()
+    rule, blocking = decision.policy.rule, _causes(decision).items()
 
-    def those(test: Callable[[FindingResult], object]) -> str:
-        return format_list([scope.finding for scope, result in blocking if test(result)], 4)
+    def those(test: Callable[[JudgedScore], object]) -> str:
+        return format_list([str(scope) for scope, result in blocking if test(result)], 4)
 
-    def is_thin(result: FindingResult) -> bool:
+    def is_thin(result: JudgedScore) -> bool:
         is_open = result.status in ("too_few", "unproven")
         return is_open and not (is_beyond_more_patients(result) or _lost_too_many(result, rule))
 
@@ -172,7 +185,7 @@ def _steps_for_findings(decision: Decision) -> list[str]:
     if thin := those(is_thin):
         steps.append(f"Label more patients for {thin}.")
     estimates = [
-        f"{needed:,} for {scope.finding} (now {result.positive_patients:,})"
+        f"{needed:,} for {scope} (now {result.positive_patients:,})"
         for scope, result in blocking
         if (needed := result.positive_patients_needed) and is_thin(result)
     ]
@@ -200,12 +213,28 @@ def decision_notices(decision: Decision) -> list[Notice]:
     notices, record = waiver_notices(decision), decision.record
     if weak := ungated_weak(decision):
         notices.append(weak)
+    notices += _unjudged_subgroups(decision)
     if record and record.training and not decision.block_reason:
         text = "None of its training patients is in the evaluation data."
         notices.append(Notice("training_clear", text))
     if record and decision.results and (logits := (record.caveats or {}).get("probably_logits")):
         notices.append(Notice("probably_logits", logits))
     return [*notices, *decision.notes]
+
+
+def _unjudged_subgroups(decision: Decision) -> list[Notice]:
+    """Return a notice of where `none_failed` had too few patients to fail anything."""
+    unjudged = [
+        str(scope)
+        for scope, result in decision.results.items()
+        if scope.subgroup
+        and split_subgroup(scope.subgroup)[0] != DATA_SET  # these have a caveat
+        and result.gated
+        and result.status == "too_few"
+        and not (result.blocks or result.waived)
+    ]
+    text = f"Too few patients to judge, which `none_failed` allows: {format_list(unjudged, 4)}."
+    return [Notice("subgroups_unjudged", text, scopes=unjudged)] if unjudged else []
 
 
 def is_quoted(sentence: str, lines: Iterable[str]) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from candor_registry.gate.schema.policy import REREAD, Policy, PolicyData, PolicyFinding
+from candor_registry.gate.schema.subgroups import rule_for
 
 
 def changes(old: Policy, new: Policy) -> list[str]:
@@ -18,13 +19,29 @@ def changes(old: Policy, new: Policy) -> list[str]:
         findings += [f"finding {name}: {change}" for change in found]
     reading = _changed(old.data.settings, new.data.settings, "data.") if data or findings else []
     reading = [line for line in reading if not line.startswith(f"data.{REREAD}:")]
-    rule = _changed(old.rule.model_dump(), new.rule.model_dump(), "gate.")
-    return [*reading, *data, *sorted(findings), *rule]
+    before, after = (each.rule.model_dump(exclude={"subgroups"}) for each in (old, new))
+    rule = _changed(before, after, "gate.")
+    subgroups = _subgroup_changes(old, new, same_images)
+    return [*reading, *data, *sorted(findings), *subgroups, *rule]
 
 
 def no_longer_gated(old: Policy, new: Policy) -> list[str]:
     """List the findings that ``old`` gates, and that ``new`` lacks or does not gate."""
     return [name for name in old.gated if name not in new.gated]
+
+
+def _subgroup_changes(old: Policy, new: Policy, same_images: bool) -> Iterator[str]:
+    rules = [
+        {name: rule_for(name, each.rule.subgroups) for name in each.data.subgroups}
+        for each in (old, new)
+    ]
+    yield from _changed(rules[0], rules[1], "gate.subgroups.")
+    for name, before in old.data.subgroups.items():
+        if after := new.data.subgroups.get(name):
+            sizes = _changed(dict(before.sizes), dict(after.sizes), f"cases in {name}=")
+            yield from sizes
+            if same_images and not sizes and before.digest != after.digest:
+                yield f"other cases are in the subgroups by {name}"
 
 
 def _shown(value: object) -> str:

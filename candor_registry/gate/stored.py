@@ -108,7 +108,7 @@ class StoredVersion:
         waiver = trust.open(Waiver, self.tags[key])
         # A waiver that lost its finding's name would otherwise waive the whole version.
         # Some databases match keys without case.
-        if tags.waiver_tag(waiver.finding).casefold() != key.casefold():
+        if tags.waiver_tag(waiver.finding, waiver.subgroup).casefold() != key.casefold():
             raise BadDocumentError(f"The waiver is for {waiver.subject[:60]}, but its tag is not.")
         return waiver
 

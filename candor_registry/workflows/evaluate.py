@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from candor_registry._utils.environment import switch_off_telemetry
 from candor_registry.comparison.residual_sketch import pairing_of
 from candor_registry.config import Config, Device
-from candor_registry.data.dataset import Dataset, load_dataset
+from candor_registry.data.dataset import Dataset
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.executors.engines import Engine, open_cluster
 from candor_registry.embedding.source import EmbeddingSource, source_type
@@ -25,6 +25,7 @@ from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
 from candor_registry.workflows.image_changes import check_no_image_is_damaged
+from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import (
     check_matches,
     check_record_fits,
@@ -141,13 +142,7 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
             )
         stored = session.policy if session else None
         named, config = list(config.findings), complete_config(config, stored)
-        dataset = load_dataset(
-            config.data,
-            config.findings,
-            needs_images=needs_images(config),
-            from_all=config.findings_are_from_all,
-            track=options.track,
-        )
+        dataset = load_data(config, needs_images=needs_images(config), track=options.track)
         policy = draft_policy(config, dataset, stored)
         if stored:
             check_no_image_is_damaged(stored, policy, dataset, options.track)

@@ -16,7 +16,8 @@ from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, no_longer_gated
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy, PolicyData
-from candor_registry.gate.schema.record import FindingRecord
+from candor_registry.gate.schema.record import FindingRecord, SubgroupScore
+from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
 from candor_registry.workflows.image_changes import reread_note
 
@@ -76,7 +77,12 @@ def complete_config(config: Config, previous: Policy | None) -> Config:
         if given.keys() & {"column", "values"}:  # with `negative`, these make one definition
             given |= {key: getattr(settings, key) for key in FindingSource.model_fields}
         findings[known or name] = inherited[known].model_copy(update=given) if known else settings
-    rule = previous.rule.model_copy(update=config.gate.given())
+    given = config.gate.given()
+    if isinstance(stored := previous.rule.subgroups, dict) and isinstance(
+        given.get("subgroups"), dict
+    ):
+        given["subgroups"] = stored | given["subgroups"]  # only `report` ends an attribute's gate
+    rule = previous.rule.model_copy(update=given)
     return config.model_copy(update={"findings": findings or inherited, "gate": rule})
 
 
@@ -91,6 +97,10 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         settings=dataset.settings.described()
         | (_FROM_ALL if skips_columns else {})
         | reread_note(dataset, previous),
+        subgroups={
+            name: PolicyAttribute(digest=each.digest, sizes=tuple(each.sizes.items()))
+            for name, each in dataset.subgroups.items()
+        },
     )
     return build_policy(
         config.findings,
@@ -167,3 +177,20 @@ def check_record_fits(policy: Policy, previous: Policy | None, dataset: Dataset)
             f"{policy.model} cannot have them all. Name at most about "
             f"{len(scores) * room // length:,} under `findings`, or run without a model."
         )
+    pairs = len(scores) * sum(len(each.names) for each in dataset.subgroups.values())
+    if pairs and (most := _subgroup_scores_that_fit(dataset, length)) < pairs:
+        raise InputError(
+            f"{len(scores):,} findings in {pairs // len(scores):,} subgroups make {pairs:,} "
+            f"scores, and about {max(most, 0):,} fit in one MLflow tag. Use fewer findings or "
+            "subgroups, or run without a model."
+        )
+
+
+def _subgroup_scores_that_fit(dataset: Dataset, used: int) -> int:
+    """Return how many scores of subgroups a record has room for, on every database."""
+    names = [[*dataset.labels, *each.names] for each in dataset.subgroups.values()]
+    room = (
+        tags.MYSQL_TAG_BYTES - _RECORD_OVERHEAD - used - len(json.dumps(names)) - 100 * len(names)
+    )
+    widest = [round(1 / 3, 12)] * 4 + [len(dataset)] * (len(SubgroupScore._fields) - 4)
+    return room // (len(json.dumps(widest, separators=(",", ":"))) + 1)

@@ -59,6 +59,11 @@ class ImageFile:
     facts: PixelFacts | None = field(default=None, repr=False, compare=False)
     """None if it could not be decoded."""
 
+    @property
+    def parts(self) -> tuple["ImageFile", ...]:
+        """The flat images that an encoder sees of it."""
+        return (self,)
+
     def former_digest(self, bits: int | None) -> str:
         """Return the digest that the first release gave it, with this ``data.bits``."""
         return _with_decoding(self.content_digest, Decoding(self.decoding.frame, bits))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
@@ -28,6 +28,7 @@ class Columns:
     site: tuple[IdSource, ...]
     reader: str | None
     findings: dict[str, str]
+    subgroups: dict[str, IdSource] = field(default_factory=dict)
 
 
 def path_columns(table: Table) -> list[str]:
@@ -175,8 +176,12 @@ def find_columns(
     sites = tuple(finder.source(source, "the site") for source in settings.site)
     reader = finder.named(reader, "the reader") if reader else None
     labels = finder.findings(findings)
-    patient = finder.patient(path, {reader, *labels.values(), *(each.column for each in sites)})
-    columns = Columns(path, patient, sites, reader, labels)
+    subgroups = {
+        name: finder.source(source, f"subgroup {name}")
+        for name, source in settings.subgroups.items()
+    }
+    taken = {reader, *labels.values(), *(each.column for each in (*sites, *subgroups.values()))}
+    columns = Columns(path, finder.patient(path, taken), sites, reader, labels, subgroups)
     for name in settings.where:
         finder.named(name, "data.where")
     if finder.problems:

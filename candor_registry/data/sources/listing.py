@@ -28,10 +28,11 @@ _PATTERN_SECONDS_PER_ROW = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """Each row's patient or site, and where that was read from."""
+    """Each row's patient, site or subgroup, and where that was read from."""
 
     source: IdSource
-    values: NDArray[Any]  # normalised; "" where there is none, None where the image is unreadable
+    values: NDArray[Any]
+    """Empty where there is none, and None where the image is unreadable. Ids are normalised."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class Listing:
     files: list[ImageFile] | None
     patient: Ids | None
     sites: tuple[Ids, ...]
+    subgroups: dict[str, Ids]
     bad_images: tuple[ImageFile, ...] = ()  # of the rows that `skip: bad_image` dropped
 
     def without(self, dropped: NDArray[np.bool_], reason: Skip) -> "Listing":
@@ -63,13 +65,14 @@ class Listing:
             files=self.files and [self.files[position] for position in kept],
             patient=self.patient and cut(self.patient),
             sites=tuple(map(cut, self.sites)),
+            subgroups={name: cut(ids) for name, ids in self.subgroups.items()},
         )
 
 
-def _id_reader(pattern: str | None) -> Callable[[str], str]:
+def _id_reader(pattern: str | None, spell: Callable[[str], str]) -> Callable[[str], str]:
     """Return the function that takes an id from a text. A pattern has a time limit for all rows."""
     if not pattern:
-        return normalise_text
+        return spell
     shown = f"The pattern '{excerpt(pattern, 200)}'"
     try:
         compiled = regex.compile(pattern, regex.VERSION0)  # the syntax of `re`, with a timeout
@@ -88,13 +91,18 @@ def _id_reader(pattern: str | None) -> Callable[[str], str]:
                 f"{shown} takes too long to match. A repeat within a repeat, such as (\\w+_?)+, "
                 "tries every way to split the text. Write it with one repeat, such as \\w+."
             ) from None
-        return normalise_text(match[compiled.groups] or "") if match else ""
+        return spell(match[compiled.groups] or "") if match else ""
 
     return part
 
 
-def _ids(source: IdSource, table: Table, files: list[ImageFile] | None) -> Ids:
-    part = _id_reader(source.pattern)
+def _ids(
+    source: IdSource,
+    table: Table,
+    files: list[ImageFile] | None,
+    spell: Callable[[str], str] = normalise_text,
+) -> Ids:
+    part = _id_reader(source.pattern, spell)
     if source.column:
         return Ids(source, per_value(table.cells[source.column], part))
     values = [
@@ -132,7 +140,8 @@ def list_rows(
         cases = per_value(table.cells[columns.path], lambda n: as_written(n) if n else None)
     patient = _ids(columns.patient, table, files) if columns.patient else None
     sites = tuple(_ids(source, table, files) for source in columns.site)
-    return _skipped(Listing(table, folder, cases, files, patient, sites), settings)
+    subgroups = {name: _ids(each, table, files, str) for name, each in columns.subgroups.items()}
+    return _skipped(Listing(table, folder, cases, files, patient, sites, subgroups), settings)
 
 
 def _skipped(listing: Listing, settings: DataSettings) -> Listing:

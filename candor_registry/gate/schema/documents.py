@@ -22,6 +22,9 @@ class Scope(NamedTuple):
     finding: str
     subgroup: str | None = None
 
+    def __str__(self) -> str:
+        return self.finding if self.subgroup is None else f"{self.finding} in {self.subgroup}"
+
 
 class StrictModel(BaseModel):
     """Plain, immutable data. An unknown field might tighten the gate, so it is refused."""

@@ -9,6 +9,13 @@ from candor_registry._utils.settings import Settings, Texts, as_list
 from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.errors import did_you_mean
 from candor_registry.gate.schema.documents import POLICY_SCHEMA, Count, Document, Scope, StrictModel
+from candor_registry.gate.schema.subgroups import (
+    PolicyAttribute,
+    SubgroupRule,
+    rule_for,
+    split_subgroup,
+    subgroup_name,
+)
 from candor_registry.notices import CaveatCode
 
 # Above 1/2, an encoder that knows nothing would pass.
@@ -19,7 +26,14 @@ REREAD = "reread"
 """In `PolicyData.settings`: an earlier fingerprint of the same files, a space, and what changed."""
 _LIMITS = {"max_score", "confidence", "min_patients", "admit"}
 # The rule's keys that came with format 3, each with the value that an older policy means.
-_BEFORE_FORMAT_3: dict[str, Any] = {"max_left_out": None, "max_tries": None, "deny": ()}
+_BEFORE_FORMAT_3: dict[str, Any] = {
+    "max_left_out": None,
+    "max_tries": None,
+    "deny": (),
+    "subgroups": {},
+    "max_regression": None,
+    "accept_embeddings": False,
+}
 
 
 def _caveat_codes(given: Any) -> Any:
@@ -31,6 +45,16 @@ def _caveat_codes(given: Any) -> Any:
         hint = did_you_mean(code, known) or f" The caveats are: {', '.join(known)}."
         raise ValueError(f"{code[:60]!r} is not a caveat.{hint}")
     return tuple(code for code in known if code in codes)
+
+
+def _subgroup_rules(given: Any) -> Any:
+    """Name a wrong word once, and not once for each form that the key can take."""
+    known = get_args(SubgroupRule)
+    for word in given.values() if isinstance(given, dict) else [given]:
+        if word not in known:
+            hint = did_you_mean(str(word), known) or f" Use one of: {', '.join(known)}."
+            raise ValueError(f"{str(word)[:60]!r} is not a rule for subgroups.{hint}")
+    return given
 
 
 class Rule(Settings):
@@ -45,6 +69,9 @@ class Rule(Settings):
         max_left_out: The share of a finding's positives that may lie in sites that do not count.
         max_tries: If set, so many encoders may be tried on one data set, each at a stricter level.
         deny: The caveats that block.
+        subgroups: What a gated finding must show in subgroups: one rule, or one per attribute.
+        max_regression: If set, how much worse than an alias's holder its successor may score.
+        accept_embeddings: Whether a file of vectors may give a version its record.
         free_aliases: The aliases that a blocked version may hold.
         admit: With "passing", the server does not let a blocked version be created.
     """
@@ -57,6 +84,11 @@ class Rule(Settings):
     max_left_out: Annotated[float, Field(ge=0, le=1)] | None = 0.5
     max_tries: Annotated[int, Field(ge=1, le=10**6, strict=True)] | None = None
     deny: Annotated[tuple[CaveatCode, ...], BeforeValidator(_caveat_codes)] = ()
+    subgroups: Annotated[
+        SubgroupRule | dict[str, SubgroupRule], BeforeValidator(_subgroup_rules)
+    ] = Field(default_factory=dict)
+    max_regression: Annotated[float, Field(ge=0, lt=1)] | None = None
+    accept_embeddings: bool = False
     free_aliases: Texts = ("candidate", "challenger")
     admit: Literal["any", "passing"] = "any"
 
@@ -113,6 +145,8 @@ class PolicyData(StrictModel):
     sites: Count
     settings: dict[str, str]
     """How the labels were read, to explain a difference."""
+    subgroups: dict[str, PolicyAttribute] = Field(default_factory=dict)
+    """The test sets, and the attributes that can block. Those only reported are not fixed."""
 
     def why_reread(self, fingerprint: str | None) -> str | None:
         """Return what changed, if that fingerprint is of the same files read another way."""
@@ -155,6 +189,9 @@ class Policy(Document):
         lost = sorted(limits - given)
         for finding in policy.findings.values():
             lost += sorted((limits & PolicyFinding.model_fields.keys()) - finding.model_fields_set)
+        rules = policy.rule.subgroups
+        if isinstance(rules, str) or rules.keys() != policy.data.subgroups.keys():
+            lost.append("subgroups")
         if fields["schema"] > policy.fields()["schema"]:
             lost.append("max_positive_rate" if fields["schema"] == 2 else "keys of format 3")
         if lost:
@@ -167,7 +204,19 @@ class Policy(Document):
 
     @property
     def scopes(self) -> list[Scope]:
-        return [Scope(name) for name in self.findings]
+        """All that a record must have a score for."""
+        subgroups = [
+            subgroup_name(attribute, value)
+            for attribute, fixed in self.data.subgroups.items()
+            for value, _ in fixed.sizes
+        ]
+        return [Scope(name, subgroup) for subgroup in (None, *subgroups) for name in self.findings]
+
+    def subgroup_rule(self, subgroup: str) -> SubgroupRule:
+        """Return the rule for a subgroup such as ``sex=F``."""
+        attribute = split_subgroup(subgroup)[0]
+        is_fixed = attribute in self.data.subgroups
+        return rule_for(attribute, self.rule.subgroups) if is_fixed else "report"
 
     @property
     def none_is_rare(self) -> bool:
@@ -182,6 +231,8 @@ class Policy(Document):
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that fits, which older servers can still obey."""
         fields = super().fields()
+        if not self.data.subgroups:
+            del fields["data"]["subgroups"]
         for finding in fields["findings"].values():
             if finding["negative"] is None:
                 del finding["negative"]

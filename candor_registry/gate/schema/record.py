@@ -1,19 +1,20 @@
 """The record: what was scored on which data, and everything that the gate decides from."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AwareDatetime, Field, JsonValue
+from pydantic import AwareDatetime, Field, JsonValue, model_validator
 
 from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.gate.schema.documents import Count, Document, Scope, StrictModel
+from candor_registry.gate.schema.subgroups import subgroup_name
 from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.bounds import METRIC_VERSION
 
 Rate = Annotated[float, Field(ge=0, le=1)]
 # Far enough from the calendar's end that a later record can always follow.
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
-_ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries")
+_ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries", "subgroups")
 FORMAT_2_START = '{"schema":2,'
 """How a stored record in format 2 starts. Each such record was stored as a fact first."""
 
@@ -43,6 +44,45 @@ class FindingRecord(StrictModel):
         if self.positive_rate is None or self.negative_rate is None:
             return False
         return abs(self.score - (self.positive_rate + self.negative_rate) / 2) < 1e-9
+
+
+class SubgroupScore(NamedTuple):
+    """A finding's score in one subgroup. It is stored as a list, so that hundreds fit in a tag."""
+
+    score: Rate | None
+    se: Annotated[float, Field(gt=0)] | None
+    positive_rate: Rate | None
+    negative_rate: Rate | None
+    positives: Count
+    negatives: Count
+    positive_patients: Count
+    negative_patients: Count
+    sites_left_out: Count
+    positives_left_out: Count
+    labelled: Count
+    """How many of the subgroup's cases have a label for the finding, in any site."""
+
+
+class SubgroupRecord(FindingRecord):
+    """A `SubgroupScore` in the form in which the gate reads any score."""
+
+    labelled: Count
+
+
+class AttributeRecord(StrictModel):
+    """The scores in all subgroups of one attribute."""
+
+    digest: str
+    """Of which case was in which subgroup."""
+    findings: tuple[str, ...]
+    scores: tuple[tuple[str, tuple[SubgroupScore, ...]], ...]
+    """Each subgroup's name, with a score for each of the ``findings`` in their order."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if any(len(scores) != len(self.findings) for _, scores in self.scores):
+            raise ValueError("a subgroup lacks a score")
+        return self
 
 
 class Files(StrictModel):
@@ -99,6 +139,7 @@ class Record(Document):
     caveats: dict[str, str] | None = None
     """The text of each caveat that only the evaluation could see, by code. None if unknown."""
     tries: Tries | None = None
+    subgroups: dict[str, AttributeRecord] | None = None
 
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that holds it."""
@@ -113,15 +154,23 @@ class Record(Document):
     @classmethod
     def from_fields(cls, fields: dict[str, Any]) -> Self:
         record = super().from_fields(fields)
-        for name, finding in record.findings.items():
-            if record.metric == METRIC_VERSION and not finding.adds_up:
+        for scope, scored in record.by_scope().items():
+            if record.metric == METRIC_VERSION and not scored.adds_up:
+                where = str(scope)[:60]
                 raise BadDocumentError(
-                    f"The record is damaged: its numbers for {name[:60]} contradict each other."
+                    f"The record is damaged: its numbers for {where} contradict each other."
                 )
         return record
 
     def by_scope(self) -> dict[Scope, FindingRecord]:
-        return {Scope(name): scored for name, scored in self.findings.items()}
+        """Return every score: first the findings' on all cases, then those in subgroups."""
+        scores = {Scope(name): scored for name, scored in self.findings.items()}
+        for attribute, stored in (self.subgroups or {}).items():
+            for value, row in stored.scores:
+                subgroup = subgroup_name(attribute, value)
+                for name, score in zip(stored.findings, row, strict=True):
+                    scores[Scope(name, subgroup)] = SubgroupRecord(labels="", **score._asdict())
+        return scores
 
     def is_for(self, location: str) -> bool:
         return self.files is not None and self.files.location == location
@@ -129,12 +178,19 @@ class Record(Document):
     def with_scores_of(self, other: "Record") -> "Record":
         """Return another record of the same encoder, as it would count in this one's place.
 
-        The files, tries and caveats stay this one's: another model counts other tries.
+        The files, tries and caveats stay this one's: another model counts other tries. So do the
+        subgroups that the other was not scored by, or its failing scores would count as stale.
         """
         is_checked = other.training is not None and other.training.data == other.data
         own = {"files": self.files, "tries": self.tries, "caveats": self.caveats}
         training = other.training if is_checked else self.training
-        return other.model_copy(update={**own, "training": training})
+        subgroups = dict(self.subgroups or {})
+        for name, theirs in (other.subgroups or {}).items():
+            if name in subgroups and theirs.digest == subgroups[name].digest:
+                subgroups[name] = theirs
+        return other.model_copy(
+            update={**own, "training": training, "subgroups": subgroups or None}
+        )
 
     @property
     def identity(self) -> EncoderIdentity:

@@ -21,6 +21,7 @@ ENCODER = "candor.encoder"
 
 MAX_RECORD_LENGTH = 100_000
 """The most characters that MLflow takes in a version's tag."""
+MYSQL_TAG_BYTES = 65_535
 
 # PostgreSQL holds 5,000 characters in a registered-model tag.
 _PART_LENGTH = 4800
@@ -45,7 +46,9 @@ def score_tag(finding: str) -> str:
     return f"{SCORE}.{finding_key(finding)}"
 
 
-def waiver_tag(finding: str | None) -> str:
+def waiver_tag(finding: str | None, subgroup: str | None = None) -> str:
+    if subgroup is not None:  # a finding's name holds no line break, so no key is used twice
+        finding = f"{finding or ''}\n{subgroup}"
     return WAIVER if finding is None else f"{WAIVER}.{finding_key(finding)}"
 
 

@@ -21,8 +21,9 @@ class VersionName(StrictModel):
 
 
 class Waiver(Document):
-    """Lets one ``finding`` of a version pass, or with None the whole version.
+    """Lets one ``finding`` of a version pass, or with None all of them.
 
+    With a ``subgroup`` it holds only there. With neither, it waives the whole version.
     It holds through the day ``until``, in UTC, and only for the ``files`` that it was issued for.
     On a copy, it holds only while the version that it was ``issued_on`` still has it.
     """
@@ -37,24 +38,35 @@ class Waiver(Document):
     issued_at: AwareDatetime
     issued_on: VersionName | None = None
     """None in format 1."""
+    subgroup: str | None = None
+    by: str | None = None
+    """Who approved it, in the issuer's own words."""
 
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that holds it."""
         fields = super().fields()
-        if self.issued_on is None:
-            del fields["issued_on"]
-        else:
-            fields["schema"] = 2
+        for name in ("issued_on", "subgroup", "by"):
+            if fields[name] is None:
+                del fields[name]
+            else:
+                fields["schema"] = 2
         return fields
 
     def includes(self, other: "Waiver") -> bool:
         """Return whether it waives the same thing as the other, for at least as long."""
-        is_alike = (self.finding, self.files) == (other.finding, other.files)
-        return is_alike and self.until >= other.until
+        is_alike = (self.finding, self.subgroup) == (other.finding, other.subgroup)
+        return is_alike and self.files == other.files and self.until >= other.until
 
     def covers(self, scope: Scope) -> bool:
-        return self.finding is None or Scope(self.finding) == scope
+        """Return whether it waives this result. A finding's waiver holds in its subgroups too."""
+        return self.finding in (None, scope.finding) and self.subgroup in (None, scope.subgroup)
+
+    @property
+    def is_for_whole_version(self) -> bool:
+        return self.finding is None and self.subgroup is None
 
     @property
     def subject(self) -> str:
-        return "the whole version" if self.finding is None else self.finding
+        if self.is_for_whole_version:
+            return "the whole version"
+        return str(Scope(self.finding or "every finding", self.subgroup))
