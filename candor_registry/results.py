@@ -171,6 +171,42 @@ class Promotion:
 
 
 @dataclass(frozen=True)
+class FindingChange:
+    """A candidate's score beside the holder's. A positive ``difference`` is worse.
+
+    ``lower`` and ``upper`` bound the difference, and are NaN where there is no paired test.
+    """
+
+    score: float
+    holder_score: float
+    difference: float
+    lower: float
+    upper: float
+    call: Literal["better", "worse", "cannot tell"]
+    gated: bool
+
+
+@dataclass(frozen=True)
+class HolderComparison:
+    """The best ``candidate`` against the version that held the alias when the run began."""
+
+    alias: str
+    holder: str
+    holder_encoder: str | None
+    candidate: str
+    findings: dict[str, FindingChange]
+    """Empty if the holder's scores do not count, as when they are out of date."""
+    untested: str | None
+    """Why there is no paired test, if there is none."""
+
+    @property
+    def worse(self) -> list[str]:
+        """The findings on which the candidate scores visibly higher, the worst first."""
+        gaps = {name: each.difference for name, each in self.findings.items()}
+        return sorted((name for name in gaps if gaps[name] >= 0.0005), key=lambda n: -gaps[n])
+
+
+@dataclass(frozen=True)
 class Result:
     """The outcome of `evaluate`.
 
@@ -180,6 +216,7 @@ class Result:
         promotion: What became of the alias, if one was asked for and the run passed.
         notes: Sentences to read the verdict with, such as which rows were left out.
         error: A failure of the run as a whole. A candidate's own failure is on that candidate.
+        comparison: The best candidate against the alias's holder, if the alias had one.
     """
 
     verdict: Verdict
@@ -187,6 +224,7 @@ class Result:
     promotion: Promotion | None = None
     notes: list[Notice] = field(default_factory=list)
     error: Failure | None = None
+    comparison: HolderComparison | None = None
 
     @property
     def exit_code(self) -> int:
@@ -211,6 +249,8 @@ class Result:
         fields, caveats = asdict(self), [asdict(each) for each in self.caveats]
         for candidate in fields["candidates"]:
             del candidate["data_caveats"]
+        if self.comparison:
+            fields["comparison"]["worse"] = self.comparison.worse
         return json_document({**fields, "alarms": self.alarms, "caveats": caveats})
 
 

@@ -9,6 +9,12 @@ from candor_registry._utils.stored_json import BadDocumentError, NewerFormatErro
 from candor_registry.errors import CandorError
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
+from candor_registry.gate.regression import (
+    find_regressions,
+    regression_reasons,
+    rollback_advice,
+    waived_findings,
+)
 from candor_registry.gate.schema import facts, tags
 from candor_registry.gate.schema.documents import SIGNATURE_FIELD
 from candor_registry.gate.schema.policy import Rule
@@ -104,6 +110,26 @@ class Guard:
         rule = self._rule(model)
         if not (rule and rule.is_free(alias)):
             self.check_promotion(model, version, number, f"become @{alias}")
+
+    def limits_regression(self, model: StoredModel) -> bool:
+        """Return whether `check_succession` could refuse, so that the holder is worth reading."""
+        rule = self._rule(model)
+        return rule is not None and rule.max_regression is not None
+
+    def check_succession(
+        self,
+        model: StoredModel,
+        successor: tuple[StoredVersion, str],
+        holder: tuple[StoredVersion, str],
+        alias: str,
+    ) -> None:
+        """Refuse a passing version that is too much worse than the holder. Each has its number."""
+        own, held = (judge(model, version, self.trust) for version, _ in (successor, holder))
+        if found := find_regressions(own.findings, waived_findings(own), held, alias):
+            refusal = f"{model.name} version {successor[1]} cannot become @{alias}."
+            advice = rollback_advice(found, held, f"models:/{model.name}/{successor[1]}")
+            why = regression_reasons(found, held, holder[1])
+            raise ForbiddenWriteError(" ".join([refusal, *why, *advice]))
 
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:
         """Refuse a copy that does not pass here, and any such version under `admit: passing`."""

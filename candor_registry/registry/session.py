@@ -11,7 +11,7 @@ from PIL.Image import Image
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
-from candor_registry.errors import CandorError, InputError
+from candor_registry.errors import BlockedError, CandorError, InputError
 from candor_registry.gate.caveats import declares_no_training_patients
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
@@ -39,6 +39,7 @@ from candor_registry.registry.versions.lookup import (
 from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import promote_best
 from candor_registry.registry.versions.publish import Publisher
+from candor_registry.registry.versions.succession import Succession, choose_successor
 from candor_registry.results import CandidateResult, Promotion
 from candor_registry.scoring import Scored
 
@@ -187,9 +188,19 @@ class RegistrySession:
         with self._translate_errors():
             keep_pairing(self._registry, result, decision.record)
 
-    def promote(self, alias: str, passing: Sequence[CandidateResult]) -> Promotion:
+    def choose_successor(self, alias: str, passing: Sequence[CandidateResult]) -> Succession:
         with self._translate_errors():
-            return promote_best(self._registry, self._name, alias, passing, dry_run=self._dry_run)
+            return choose_successor(self._registry, self._name, alias, passing)
+
+    def promote(self, alias: str, succession: Succession) -> Promotion:
+        """Carry out the succession, or raise `BlockedError` if it is refused."""
+        if succession.refusal:
+            raise BlockedError(succession.refusal)
+        if succession.kept_by:
+            return Promotion(alias, self._name, *succession.kept_by, "kept")
+        with self._translate_errors():
+            best = succession.best
+            return promote_best(self._registry, self._name, alias, best, dry_run=self._dry_run)
 
     def policy_notices(self, dataset: Dataset) -> list[Notice]:
         """Return a notice unless a stored policy was applied, and compared in full."""

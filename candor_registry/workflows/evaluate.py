@@ -68,7 +68,7 @@ def evaluate(
         require: Whether "all" candidates must pass, or "any" one. The default is "all", or "any"
             with ``promote``.
         promote: An alias to set on the passing candidate with the lowest mean score, unless the
-            alias's holder passes too and is as good.
+            alias's holder passes too and is as good, or ``gate.max_regression`` forbids it.
         dry_run: Judge by the model's stored policy, but write nothing to MLflow.
         require_policy: Fail if the model has no policy, instead of setting one from the config.
         store_weights: Copy a Hub encoder's weights into its version, so that it loads offline.
@@ -283,7 +283,9 @@ def promote_best(evaluation: Evaluation, result: Result, alias: str) -> Result:
     notice = Notice("not_promotable", text, alias)
     try:
         if promotable:
-            return replace(result, promotion=evaluation.session.promote(alias, promotable))
+            succession = evaluation.session.choose_successor(alias, promotable)
+            result = replace(result, comparison=succession.comparison)
+            return replace(result, promotion=evaluation.session.promote(alias, succession))
     except BlockedError as error:
         notice = Notice("promotion_refused", str(error), alias)
     except Exception as error:

@@ -10,7 +10,7 @@ from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version, open_registry
 from candor_registry.registry.errors import ServerRefusedError
-from candor_registry.registry.versions.promotion import copy_version, set_alias
+from candor_registry.registry.versions.promotion import copy_version, set_alias, why_regression
 from candor_registry.results import Promotion, Result
 from candor_registry.workflows.gate import gate_result
 
@@ -23,6 +23,8 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
         version = registry.resolve(uri)
         target = None if target == version.model else target
         result = _judge_for(registry, version, target)
+        if result.verdict == "pass":
+            result = _without_regression(registry, version, target, alias, result)
         if result.verdict != "pass":
             return result
         try:
@@ -37,6 +39,22 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
     return replace(
         result, promotion=Promotion(alias, holder.model, holder.number, encoder, "promoted")
     )
+
+
+def _without_regression(
+    registry: Registry, version: Version, target: str | None, alias: str, result: Result
+) -> Result:
+    """Block the result if the version is too much worse than the alias's holder."""
+    model = registry.find_model(target or version.model)
+    if model is None or alias not in model.aliases:
+        return result
+    there = with_relatives(version, target, registry.search()) if target else version
+    why = why_regression(registry, model, judge(model, there, registry.trust), alias, version.uri)
+    if why is None:
+        return result
+    reasons = [f"It passes, but cannot take @{alias}.", *why[0]]
+    refused = replace(result.candidates[0], verdict="blocked", reasons=reasons, next_steps=why[1])
+    return replace(result, verdict="blocked", candidates=[refused])
 
 
 def _judge_for(registry: Registry, version: Version, target: str | None) -> Result:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
+from itertools import product
 
-from candor_registry.errors import InputError, did_you_mean
+from candor_registry._utils.actor import current_actor
+from candor_registry.errors import InputError, did_you_mean, format_list
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Files, Record
@@ -17,13 +19,27 @@ from candor_registry.results import Result
 from candor_registry.workflows.gate import gate_result
 
 _MAX_REASON_LENGTH = 1000
+_MAX_NAME_LENGTH = 200
 
 
 def waive(
-    registry: Registry, version: Version, findings: Sequence[str], reason: str, until: date
+    registry: Registry,
+    version: Version,
+    findings: Sequence[str],
+    reason: str,
+    until: date,
+    *,
+    subgroups: Sequence[str] = (),
+    by: str | None = None,
 ) -> Result:
-    """Waive the findings, or the whole version if none is named, and return its new verdict."""
+    """Waive each finding in each subgroup, and return the version's new verdict.
+
+    Naming no finding means all of them, and so does naming no subgroup.
+    """
     now, reason = datetime.now(UTC), " ".join(reason.split())
+    by = " ".join((current_actor() if by is None else by).split())
+    if not (0 < len(by) <= _MAX_NAME_LENGTH and by.isprintable()):
+        raise InputError(f"--by must say who approves, in at most {_MAX_NAME_LENGTH} characters.")
     if not 0 < len(reason) <= _MAX_REASON_LENGTH:
         raise InputError(f"--reason must say why, in at most {_MAX_REASON_LENGTH:,} characters.")
     if until < now.date():
@@ -33,9 +49,11 @@ def waive(
     policy = registry.model(version.model).policy(registry.trust)
     if policy is None:
         raise InputError(f"{version.model} has no policy, so there is nothing to waive.")
-    subjects: list[str | None] = [_finding_in(policy, name) for name in findings] or [None]
+    named: list[str | None] = [_finding_in(policy, name) for name in findings] or [None]
+    within: list[str | None] = [_subgroup_in(policy, name) for name in subgroups] or [None]
+    subjects = list(product(named, within))
     for subject in subjects:
-        check_not_newer(Waiver, version.tags.get(tags.waiver_tag(subject)))
+        check_not_newer(Waiver, version.tags.get(tags.waiver_tag(*subject)))
 
     files = Files(location=version.location, digest=current_digest(version))
     record = version.record(registry.trust)
@@ -45,9 +63,11 @@ def waive(
             f"The files of {version.uri} changed after it was scored, so a waiver would be void. "
             "Restore them, or score the version again."
         )
-    for subject in subjects:
+    for finding, subgroup in subjects:
         waiver = Waiver(
-            finding=subject,
+            finding=finding,
+            subgroup=subgroup,
+            by=by,
             reason=reason,
             until=until,
             files=files,
@@ -55,12 +75,21 @@ def waive(
             issued_on=version.name,
         )
         registry.set_version_tag(
-            version.model, version.number, tags.waiver_tag(subject), signer.dump(waiver)
+            version.model, version.number, tags.waiver_tag(finding, subgroup), signer.dump(waiver)
         )
     version = registry.version(version.model, version.number)
     decision = registry.judge(version)
     refresh_display_tags(registry, version, decision)
     return gate_result(registry, version, decision)
+
+
+def _subgroup_in(policy: Policy, name: str) -> str:
+    fixed = list(dict.fromkeys(scope.subgroup for scope in policy.scopes if scope.subgroup))
+    for known in fixed:
+        if known.casefold() == "=".join(map(str.strip, name.split("=", 1))).casefold():
+            return known
+    hint = f"Its subgroups are {format_list(fixed, 20)}." if fixed else "No subgroup can block."
+    raise InputError(f"The policy gates no subgroup {name!r}. {hint}")
 
 
 def _finding_in(policy: Policy, name: str) -> str:

@@ -183,13 +183,17 @@ class GuardedStore(TransactionalStore):
     def set_registered_model_alias(self, name: str, alias: str, version: Any) -> None:
         with self._guarded(name) as model:
             # A free alias is not free where it replaces a guarded one that looks like it.
-            spellings = dict.fromkeys([alias, *self.stored_aliases(model.name, alias)])
+            holders = self.stored_aliases(model.name, alias)
             super().set_registered_model_alias(model.name, alias, version)
             if model.is_governed(self._guard.trust):
                 stored = self._version_to_judge(model.name, version)
                 with self._checking():
-                    for spelling in spellings:
+                    for spelling in dict.fromkeys([alias, *holders]):
                         self._guard.check_alias(model, *stored, spelling)
+                    if self._guard.limits_regression(model):
+                        for spelling, number in holders.items():
+                            holder = self._version_to_judge(model.name, number)
+                            self._guard.check_succession(model, stored, holder, spelling)
 
     def transition_model_version_stage(
         self, name: str, version: Any, stage: str, archive_existing_versions: bool

@@ -103,11 +103,11 @@ class TransactionalStore(SqlAlchemyStore):
         rows = self._rows(tag, tag.name == name, ~tag.key.startswith(f"{tags.FACT}."))
         return StoredModel(model.name, _tags_in(rows))
 
-    def stored_aliases(self, name: str, alias: str) -> list[str]:
-        """Return the model's aliases that the database takes to be this one, as they are spelt."""
+    def stored_aliases(self, name: str, alias: str) -> dict[str, int]:
+        """Return the holder of each alias that the database takes to be this one."""
         table = SqlRegisteredModelAlias
         rows = self._rows(table, table.name == name, table.alias == alias)
-        return [spelling for (spelling,) in rows.with_entities(table.alias)]
+        return dict(map(tuple, rows.with_entities(table.alias, table.version)))
 
     def model_names(self) -> list[str]:
         """Return the name of each model in the workspace. It needs no transaction."""

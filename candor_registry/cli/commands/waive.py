@@ -9,6 +9,12 @@ from candor_registry.errors import InputError
 @click.command()
 @click.argument("model_uri")
 @click.option("--finding", metavar="NAME", multiple=True, help="A finding to waive. Repeatable.")
+@click.option(
+    "--subgroup",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Waive only in this subgroup, such as sex=F. Repeatable.",
+)
 @click.option("--all", "whole", is_flag=True, help="Waive the whole version, stale or not.")
 @click.option("--reason", required=True, metavar="TEXT", help="Why. Every report shows it.")
 @click.option(
@@ -18,17 +24,25 @@ from candor_registry.errors import InputError
     metavar="YYYY-MM-DD",
     help="The last day on which the waiver holds, in UTC.",
 )
+@click.option("--by", metavar="NAME", help="Who approves. [default: the CI's actor, or your login]")
 def waive(
-    model_uri: str, finding: tuple[str, ...], whole: bool, reason: str, until: datetime
+    model_uri: str,
+    finding: tuple[str, ...],
+    subgroup: tuple[str, ...],
+    whole: bool,
+    reason: str,
+    until: datetime,
+    by: str | None,
 ) -> None:
     """Let a finding of one version through, until a date."""
-    if bool(finding) == whole:
-        raise InputError("Give either --finding NAME or --all.")
+    if bool(finding or subgroup) == whole:
+        raise InputError("Give either --finding NAME or --all. --subgroup goes without --all.")
     from candor_registry.registry.client import open_registry
     from candor_registry.workflows import waive as workflow
 
     with open_registry() as registry:
+        version = registry.resolve(model_uri)
         result = workflow.waive(
-            registry, registry.resolve(model_uri), finding, reason, until.date()
+            registry, version, finding, reason, until.date(), subgroups=subgroup, by=by
         )
     Output().report(result)

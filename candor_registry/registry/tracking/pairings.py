@@ -55,7 +55,7 @@ def _load(registry: Registry, version: Version, record: Record) -> Pairing:
     )
 
 
-def _comparison_entry(registry: Registry, model: Model, version: Version) -> ComparisonEntry | str:
+def comparison_entry(registry: Registry, model: Model, version: Version) -> ComparisonEntry | str:
     """Build a version's comparison entry, or return the reason why it is excluded."""
     decision, record = judge(model, version, registry.trust), version.record(registry.trust)
     if not isinstance(record, Record):
@@ -91,7 +91,7 @@ def version_entries(registry: Registry, name: str) -> list[ComparisonEntry | Not
     model = registry.model(name)
     found: list[ComparisonEntry | Notice] = []
     for version in registry.versions(model):
-        entry = _comparison_entry(registry, model, version)
+        entry = comparison_entry(registry, model, version)
         if isinstance(entry, str):
             found.append(Notice("not_compared", f"{version.uri} is left out. {entry}", version.uri))
         else:

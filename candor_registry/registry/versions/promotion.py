@@ -1,14 +1,19 @@
 """Set aliases and make copies, each only after the gate."""
 
-from collections.abc import Sequence
-
 from candor_registry.errors import BlockedError, CandorError
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import reasons
+from candor_registry.gate.regression import (
+    find_regressions,
+    regression_reasons,
+    rollback_advice,
+    waived_findings,
+)
+from candor_registry.gate.stored import judge
 from candor_registry.notices import Notice
-from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import ServerRefusedError
-from candor_registry.registry.versions.integrity import judge_with_files
-from candor_registry.results import CandidateResult, Promotion, ranking_score
+from candor_registry.results import CandidateResult, Promotion
 
 
 def trust_notes(registry: Registry) -> list[Notice]:
@@ -30,16 +35,9 @@ def copy_version(registry: Registry, version: Version, target: str) -> Version:
 
 
 def promote_best(
-    registry: Registry, model: str, alias: str, passing: Sequence[CandidateResult], *, dry_run: bool
+    registry: Registry, model: str, alias: str, best: CandidateResult, *, dry_run: bool
 ) -> Promotion:
-    """Promote the lowest mean score, unless the alias's holder passes too and is as good."""
-    best = min(passing, key=lambda each: ranking_score(each.findings))
-    stored = registry.find_model(model)
-    if stored and (number := stored.aliases.get(alias)):
-        held = judge_with_files(registry, stored, registry.version(model, number))
-        if held.passed and ranking_score(held.findings) <= ranking_score(best.findings):
-            encoder = held.record.encoder if held.record else None
-            return Promotion(alias, model, number, encoder, "kept")
+    """Set the alias on the version of the candidate that `choose_successor` chose."""
     number, encoder = best.version, best.encoder
     if dry_run or number is None:
         return Promotion(alias, model, number, encoder, "would_promote")
@@ -51,11 +49,27 @@ def promote_best(
             f"Nothing was promoted: version {number} no longer passes. "
             f"{' '.join(reasons(decision))} Run it again."
         )
+    if why := why_regression(registry, registry.model(model), decision, alias, version.uri):
+        raise BlockedError(f"Nothing was promoted. {' '.join(why[0] + why[1])}")
     try:
         set_alias(registry, version, alias)
     except ServerRefusedError as refusal:
         raise BlockedError(f"Nothing was promoted. {refusal}") from refusal
     return Promotion(alias, model, number, encoder, "promoted")
+
+
+def why_regression(
+    registry: Registry, model: Model, decision: Decision, alias: str, uri: str
+) -> tuple[list[str], list[str]] | None:
+    """Return the reasons and the next steps, if a passing version may not take the alias."""
+    has_limit = decision.policy is not None and decision.policy.rule.max_regression is not None
+    if not has_limit or (number := model.aliases.get(alias)) is None:
+        return None
+    holder = judge(model, registry.version(model.name, number), registry.trust)
+    found = find_regressions(decision.findings, waived_findings(decision), holder, alias)
+    if not found:
+        return None
+    return regression_reasons(found, holder, number), rollback_advice(found, holder, uri)
 
 
 def set_alias(registry: Registry, version: Version, alias: str) -> None:
