@@ -123,8 +123,8 @@ class Config(Settings):
         update = given.given()
         data = given.data.given()
         if "subgroups" in data:  # added to the file's, which keep their bins
-            named = set(map(str.casefold, self.data.subgroups))
-            added = {k: v for k, v in data["subgroups"].items() if k.casefold() not in named}
+            in_file = set(map(str.casefold, self.data.subgroups))
+            added = {k: v for k, v in data["subgroups"].items() if k.casefold() not in in_file}
             data["subgroups"] = self.data.subgroups | added
         update["data"] = self.data.model_copy(update=data)
         update["gate"] = self.gate.model_copy(update=given.gate.given())

@@ -152,12 +152,13 @@ def _test_sets_unjudged(findings: Mapping[str, "FindingResult"]) -> Iterator[Cav
 
 
 def _weak_subgroups(findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]:
-    """Name the subgroups in which a gated finding fails, unless it blocks on all cases anyway."""
+    """Name the subgroups in which a gated finding fails, unless it fails and blocks as a whole."""
     weak = {
         f"{name} in {subgroup} ({result.score:.3f})": result.score
         for name, finding in findings.items()
         for subgroup, result in finding.by_subgroup.items()
-        if finding.gated and not finding.blocks and result.status == "failed"
+        if finding.gated and result.status == "failed"
+        if not (finding.blocks and finding.status == "failed")
     }
     if weak:
         worst_first = format_list(sorted(weak, key=lambda each: -weak[each]), _SUBGROUPS_SPELT_OUT)

@@ -10,7 +10,9 @@ FILES = Files(location="s3://bucket/one", digest="d1")
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 
 
-def policy(findings=None, *, model="m", serial=1, fingerprint="data1", **rule):
+def policy(findings=None, *, model="m", serial=1, fingerprint="data1", values="FM", **rule):
+    """Each attribute in the rule's ``subgroups`` has a subgroup for each of the ``values``."""
+    attribute = {"digest": "g1", "sizes": [(value, 210) for value in values]}
     finding = {"gated_because": "rare", "labels": "l1", "positives": 20, "negatives": 400}
     return Policy(
         model=model,
@@ -21,6 +23,7 @@ def policy(findings=None, *, model="m", serial=1, fingerprint="data1", **rule):
             "patients": 420,
             "sites": 1,
             "settings": {},
+            "subgroups": dict.fromkeys(rule.get("subgroups", ()), attribute),
         },
         findings={name: finding | each for name, each in (findings or {"A": {}}).items()},
         rule=Rule(**{"max_left_out": None, **rule}),  # format 1, unless a test asks for more
@@ -55,6 +58,19 @@ def record(findings=None, **fields):
         "findings": {name: filled(each) for name, each in (findings or {"A": {}}).items()},
     }
     return Record(**(defaults | fields))
+
+
+def attribute(scores, findings=("A",), digest="g1"):
+    """Give each subgroup its score, or a score with its number of positive patients."""
+
+    def row(score, patients=10):
+        return (score, 0.04, score, score, patients, 200, patients, 200, 0, 0, 200 + patients)
+
+    rows = [
+        (value, [row(*each) if isinstance(each, tuple) else row(each)] * len(findings))
+        for value, each in scores.items()
+    ]
+    return {"digest": digest, "findings": findings, "scores": rows}
 
 
 def waiver(finding="A", **fields):

@@ -1,6 +1,5 @@
 import json
 import random
-from dataclasses import replace
 from datetime import date
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 from candor_registry.gate.decision import decide
 from candor_registry.gate.messages import decision_notices, reasons
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.record import Files
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
@@ -108,24 +106,6 @@ def test_waivers(given, passes, code):
     assert [(each.code, each.subject) for each in decision_notices(decision)] == [
         (code, given.finding)
     ]
-
-
-def test_a_result_in_a_subgroup_blocks_its_finding_but_is_not_its_score():
-    passing, failing = decided(policy(), record()), decided(policy(), record(FAILING))
-    subgroups = {Scope("A", name): failing.findings["A"] for name in ("sex=F", "age<40")}
-
-    decision = replace(passing, results={**passing.results, **subgroups})
-
-    assert (decision.passed, decision.blocking) == (False, ["A"])
-    assert decision.blocking_results == subgroups
-    assert decision.findings == passing.findings
-
-
-def test_a_findings_waiver_does_not_cover_its_subgroups():
-    scopes = [Scope("A"), Scope("A", "sex=F"), Scope("B")]
-
-    assert [waiver("A").covers(scope) for scope in scopes] == [True, False, False]
-    assert all(waiver(None).covers(scope) for scope in scopes)
 
 
 @pytest.mark.parametrize(
