@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from candor_registry import recorded_caveats
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.near_copies import near_copy_notes
+from candor_registry.embedding.aggregation import embed_cases
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.source import EmbeddingSource
 from candor_registry.encoders.settings import Candidate
@@ -47,7 +48,7 @@ def score_source(
     training: TrainingCheck | None = None,
 ) -> Scored:
     """Embed the data set, and score every finding. ``training`` goes in the record."""
-    embedded = source.embed(dataset, embedder)
+    embedded = embed_cases(source, dataset, embedder, candidate.aggregate)
     encoder, identity = source.identify()
     labels, groups = np.array(list(dataset.labels.values())), (dataset.patients, dataset.sites)
     checked = as_embeddings(embedded.vectors, dataset.name_image)

@@ -42,11 +42,9 @@ def _hashed(names: Iterable[str]) -> Keys:
 
 def _patient_keys(dataset: Dataset) -> Keys:
     """Return keys that order the patients alike in every run on this data. They are not stored."""
-    if dataset.images:
-        names = [image.digest for image in dataset.images]
-    else:
-        # With neither images nor ids, nothing but its place tells one row from another.
-        names = dataset.patient_ids or [str(row) for row in range(len(dataset))]
+    names = dataset.case_digests or dataset.patient_ids or dataset.case_ids
+    # With neither images nor ids, nothing but its place tells one row from another.
+    names = names or [str(row) for row in range(len(dataset))]
     keys = np.full(int(dataset.patients.max()) + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(keys, dataset.patients, _hashed(names))
     return keys

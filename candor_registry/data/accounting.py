@@ -24,7 +24,7 @@ from candor_registry.data.tables.unread import Unread
 from candor_registry.errors import excerpt
 from candor_registry.metric.inputs import Floats, Integers
 
-Role = Literal["finding", "path", "patient", "site", "subgroup", "reader", "where", "join"]
+Role = Literal["finding", "path", "case", "patient", "site", "subgroup", "reader", "where", "join"]
 WhyUnused = Literal[
     "not_named", "other_header", "not_labels", "could_be_finding", "could_be_site", "repeated_id"
 ]
@@ -75,6 +75,7 @@ class Accounting:
     columns: list[ColumnUse]
     findings: dict[str, FindingCounts]
     unread: Unread
+    unit: str = "image"  # what messages call a case
 
     def unused(self, reason: WhyUnused) -> list[ColumnUse]:
         return [column for column in self.columns if column.unused == reason]
@@ -108,6 +109,7 @@ def account_for(
             name: _finding_counts(each, labels.get(name), named) for name, each in read.items()
         },
         unread=table.unread,
+        unit="case" if columns.case else "image",
     )
 
 
@@ -138,6 +140,7 @@ def _column_uses(
     roles: dict[Role, set[str | None]] = {
         "finding": set(columns.findings.values()),
         "path": {columns.path},
+        "case": {columns.case},
         "patient": {patient},
         "site": {source.column for source in columns.site},
         "subgroup": {source.column for source in columns.subgroups.values()},
@@ -150,7 +153,9 @@ def _column_uses(
     is_whole = columns.patient and not columns.patient.pattern
     if patient and is_whole and table.cells[patient].nunique() == cases:
         taken = roles["finding"] | roles["site"] | roles["reader"] | roles["path"]
-        shared_ids = {each.column for each in repeated_ids(table, columns.path, taken)}
+        shared_ids = {
+            each.column for each in repeated_ids(table, columns.path, taken, columns.case)
+        }
     sites = [table.cells[each.column] for each in columns.site if each.column and not each.pattern]
 
     for header, cells in table.cells.items():

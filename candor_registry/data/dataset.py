@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +13,20 @@ from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.accounting import Accounting, account_for
-from candor_registry.data.fingerprint import digest_subgroups, fingerprint_cases
+from candor_registry.data.cases import Grouping, case_labels
+from candor_registry.data.fingerprint import case_digest, digest_subgroups, fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
 from candor_registry.data.images.data_set_scale import check_scale
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.columns import Columns, find_columns
-from candor_registry.data.labels.merge import merge_labels
 from candor_registry.data.labels.parsing import FindingLabels, read_findings
 from candor_registry.data.omissions import omission_notices
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
 from candor_registry.data.sources.unlisted import unlisted_images
 from candor_registry.data.subgroups import Attribute, read_subgroups
-from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.row_selection import filtered, open_table
-from candor_registry.data.tables.table import Table, normalise_text
+from candor_registry.data.tables.table import Table
 from candor_registry.data.tables.unread import NOT_LISTED
 from candor_registry.data.validation import rules
 from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
@@ -49,9 +49,10 @@ class Dataset:
 
     file: Path
     settings: DataSettings
-    rows: Integers  # as a spreadsheet numbers them; of merged rows, the first
+    rows: Integers  # as a spreadsheet numbers them; of a case's rows, the first
     file_rows: Integers  # all the label file's rows, scored or not
-    case_images: list[tuple[ImageFile, ...]] | None  # the images that make up each case
+    case_files: list[tuple[ImageFile, ...]] | None  # those that each case's rows name
+    case_ids: list[str] | None  # normalised; None without data.case. Never log these.
     image_folder: Path  # where their names start
     bad_images: tuple[ImageFile, ...]  # those that `skip: bad_image` leaves out
     patients: Integers  # codes from 0; patients who share an exact copy have the same
@@ -67,6 +68,7 @@ class Dataset:
     notes: list[Notice]  # on what is left out, and on copies; they hold no path and no id
     table: Table  # the rows that are scored, with all their cells. Never log these.
     case_of_row: Integers  # the case that each of those rows belongs to
+    repeats_image: NDArray[np.bool_]  # whether `merge` adds each such row to an earlier one
     case_digests: list[str] | None  # what identifies each case's images; None without images
     subgroups: dict[str, Attribute] = field(default_factory=dict)
     test_sets: Mapping[str, "Dataset"] = field(default_factory=dict)
@@ -76,14 +78,40 @@ class Dataset:
         return len(self.rows)
 
     @cached_property
+    def files(self) -> list[ImageFile] | None:
+        """The files of all cases in turn, for what is checked per file. A volume is one."""
+        return list(chain.from_iterable(self.case_files or ())) or None
+
+    @cached_property
+    def case_images(self) -> list[tuple[ImageFile, ...]] | None:
+        """The flat images that make up each case: its views or tiles, or its volumes' slices."""
+        return self.case_files and [
+            tuple(chain.from_iterable(file.parts for file in files)) for files in self.case_files
+        ]
+
+    @cached_property
+    def all_images(self) -> list[ImageFile]:
+        """The flat images of all cases in turn, which an encoder embeds. Empty without images."""
+        return list(chain.from_iterable(self.case_images or ()))
+
+    @cached_property
     def images(self) -> list[ImageFile] | None:
-        """The first image of each case, which stands for it in messages and reports."""
-        return None if self.case_images is None else [case[0] for case in self.case_images]
+        """The image that stands for each case in a report: its first, or a volume's middle."""
+        firsts = (files[0].parts for files in self.case_files or ())
+        return [parts[len(parts) // 2] for parts in firsts] or None
+
+    @property
+    def unit(self) -> str:
+        """What messages call one of its cases: "image", or "case" if one can hold several."""
+        return "case" if self.case_ids or len(self.all_images) > len(self) else "image"
 
     def name_image(self, case: int) -> str:
         """Return the words by which a message points to a case."""
         row = f"row {self.rows[case]}"
-        return f"{self.images[case].name} ({row})" if self.images else f"the image in {row}"
+        if self.case_ids:
+            return f"the case in {row}"
+        files = self.case_files
+        return f"{files[case][0].name} ({row})" if files else f"the image in {row}"
 
 
 def load_dataset(
@@ -114,7 +142,7 @@ def load_dataset(
     # Precomputed embeddings are scored on the same rows and patients as an encoder.
     reads_images = needs_images or "bad_image" in settings.skip or bool(settings.headers)
     table = whole_table = open_table(settings)
-    needs_path = reads_images or settings.merge is not None
+    needs_path = reads_images or (settings.merge is not None and not settings.case)
     columns = find_columns(table, settings, findings, needs_path=needs_path)
     table = filtered(table, settings)
     listing = list_rows(
@@ -131,14 +159,10 @@ def load_dataset(
             problems[_MAX_PROBLEMS:] = [f"And {len(problems) - _MAX_PROBLEMS:,} more."]
         raise DataError(bulleted(f"{table.file} cannot be used:", problems))
 
-    labels = {name: each.as_floats() for name, each in read.items()}
-    case_of_row = np.arange(len(listing.table))
-    if settings.merge and listing.cases is not None:
-        reader = columns.reader
-        readers = per_value(listing.table.cells[reader], normalise_text) if reader else None
-        labels = merge_labels(labels, listing.cases, readers, settings.merge)
-        case_of_row = pd.factorize(listing.cases, use_na_sentinel=False)[0]
-    cases = int(case_of_row.max()) + 1
+    grouping = Grouping.of(listing, settings)
+    by_row = {name: each.as_floats() for name, each in read.items()}
+    labels = case_labels(by_row, grouping, listing.table, columns.reader, settings)
+    cases = len(grouping.case_rows)
     accounting = account_for(
         listing.table, columns, settings, read, labels, cases=cases, from_all=from_all
     )
@@ -146,7 +170,7 @@ def load_dataset(
         unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
         accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
     checks = summarise_checks(results)
-    return _assemble(listing, case_of_row, labels, settings, checks, accounting, needs_images)
+    return _assemble(listing, grouping, labels, settings, checks, accounting, needs_images)
 
 
 def _check(
@@ -165,30 +189,32 @@ def _check(
 
 def _assemble(
     listing: Listing,
-    case_of_row: Integers,
+    grouping: Grouping,
     labels: dict[str, Floats],
     settings: DataSettings,
     checks: dict[str, Any],
     accounting: Accounting,
     needs_images: bool,
 ) -> Dataset:
-    kept = np.unique(case_of_row, return_index=True)[1]
+    kept, case_of_row = grouping.case_rows, grouping.case_of_row
     table, rows = listing.table, listing.table.rows[kept]
     patient_ids = listing.patient.values[kept] if listing.patient else None
     patients = np.arange(len(kept)) if patient_ids is None else _codes([patient_ids], len(kept))
     sites = _codes([site.values[kept] for site in listing.sites], len(kept))
     notes = omission_notices(accounting)
-    case_images: list[tuple[ImageFile, ...]] | None = None
+    case_files: list[tuple[ImageFile, ...]] | None = None
     fingerprint, digests, label_digests = None, None, dict.fromkeys(labels, "")
     subgroups = read_subgroups(listing, settings.subgroups, settings.unknown, case_of_row, patients)
     if listing.files:
-        files = [listing.files[position] for position in kept]
-        patients, copy_notes = join_exact_copies(files, patients, labels, rows)
+        files = [listing.files[position] for position in grouping.image_rows.tolist()]
+        patients, copy_notes = join_exact_copies(
+            files, grouping.case_of_image, patients, labels, rows
+        )
         notes += copy_notes
         if needs_images:
-            notes += check_scale(files, labels, rows, settings.decoding)
-            case_images = [(file,) for file in files]
-            digests = [file.digest for file in files]
+            notes += _scale_notices(files, grouping, labels, table, settings)
+            case_files = grouping.by_case(files)
+            digests = list(map(case_digest, grouping.by_case([file.digest for file in files])))
             fingerprint, label_digests = fingerprint_cases(digests, patients, sites, labels)
             subgroups = {
                 name: replace(each, digest=digest_subgroups(digests, each.values))
@@ -200,7 +226,8 @@ def _assemble(
         settings=settings,
         rows=rows,
         file_rows=table.file_rows,
-        case_images=case_images,
+        case_files=case_files,
+        case_ids=listing.case.values[kept].tolist() if listing.case else None,
         image_folder=listing.folder,
         bad_images=listing.bad_images,
         patients=patients,
@@ -216,9 +243,27 @@ def _assemble(
         notes=notes,
         table=table,
         case_of_row=case_of_row,
+        repeats_image=grouping.repeats_image,
         case_digests=digests,
         subgroups=subgroups,
     )
+
+
+def _scale_notices(
+    files: Sequence[ImageFile],
+    grouping: Grouping,
+    labels: Mapping[str, Floats],
+    table: Table,
+    settings: DataSettings,
+) -> list[Notice]:
+    """Check the files' scale. A case's label counts once, for a flat file if it has one."""
+    cases = grouping.case_of_image
+    has_contrast = np.array([not (file.facts and file.facts.flat) for file in files])
+    order = np.lexsort((has_contrast, cases))
+    counts = np.zeros(len(files), dtype=bool)
+    counts[order] = np.diff(cases[order], prepend=-1) > 0
+    by_file = {name: np.where(counts, values[cases], np.nan) for name, values in labels.items()}
+    return check_scale(files, by_file, table.rows[grouping.image_rows], settings.decoding)
 
 
 def _site_names(listing: Listing, positions: Integers) -> list[str]:

@@ -23,6 +23,13 @@ def fingerprint_cases(
     }
 
 
+def case_digest(digests: Sequence[str]) -> str:
+    """Return what identifies a case, given its files' digests. One file's is that file's own."""
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256(" ".join(["case", *sorted(digests)]).encode()).hexdigest()
+
+
 def digest_subgroups(digests: Sequence[str], subgroups: Sequence[str]) -> str:
     """Return a digest of which case is in which subgroup, given each case's digest."""
     return _digest(f"{case} {name}" for case, name in zip(digests, subgroups, strict=True))

@@ -59,8 +59,8 @@ def _on_columns(accounting: Accounting) -> Iterator[Notice]:
         yield Notice("site_unused", text, column.name)
     for column in accounting.unused("repeated_id"):
         text = (
-            f"Each patient has one image, but column {quote(column.name)} holds an id that "
-            "several share. If those are of one patient, set data.patient to it."
+            f"Each patient has one {accounting.unit}, but column {quote(column.name)} holds an "
+            "id that several share. If those are of one patient, set data.patient to it."
         )
         yield Notice("repeated_id_unused", text, column.name)
 
@@ -68,7 +68,8 @@ def _on_columns(accounting: Accounting) -> Iterator[Notice]:
 def _on_labels(accounting: Accounting) -> Iterator[Notice]:
     found = accounting.findings.items()
     if unknown := {name: each.unknown_cases for name, each in found if each.unknown_cases}:
-        text = f"Images with an unknown label do not count for that finding: {_counts(unknown)}."
+        units = f"{accounting.unit.capitalize()}s"
+        text = f"{units} with an unknown label do not count for that finding: {_counts(unknown)}."
         yield Notice("labels_unknown", text, counts=unknown)
     if partial := {name: each.partial_rows for name, each in found if each.partial_rows}:
         text = (

@@ -55,8 +55,8 @@ def near_copy_notes(encoder: str, vectors: NDArray[Any], dataset: Dataset) -> li
     differ = [name for name, labels in dataset.labels.items() if (labels[pairs].sum(1) == 1).any()]
     conflict = f" Some have conflicting labels for {format_list(differ)}." if differ else ""
     text = (
-        f"To {encoder}, {pluralise(len(pairs), 'pair')} of images from different patients may be "
-        f"near copies (rows {format_list(rows, 20)}).{conflict} Copies flatter a score: "
+        f"To {encoder}, {pluralise(len(pairs), 'pair')} of {dataset.unit}s from different patients "
+        f"may be near copies (rows {format_list(rows, 20)}).{conflict} Copies flatter a score: "
         "remove them, or give them one patient."
     )
     return [Notice("near_copies", text, encoder, pairs=len(pairs), findings=differ)]

@@ -1,4 +1,4 @@
-"""Find the columns that hold the paths, patients, sites and findings."""
+"""Find the columns that hold the paths, cases, patients, sites and findings."""
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
@@ -29,6 +29,7 @@ class Columns:
     reader: str | None
     findings: dict[str, str]
     subgroups: dict[str, IdSource] = field(default_factory=dict)
+    case: str | None = None
 
 
 def path_columns(table: Table) -> list[str]:
@@ -92,14 +93,18 @@ class _ColumnFinder:
             self.problems.append(f"{found}. Name the right one with --path or data.path.")
         return path
 
-    def patient(self, path: str | None, taken: Collection[str | None]) -> IdSource | None:
+    def patient(
+        self, path: str | None, case: str | None, taken: Collection[str | None]
+    ) -> IdSource | None:
         if self.settings.patient is not None:
             source = self.settings.patient_source
             return self.source(source, "the patient") if source else None
-        self.problems += self._unnamed_patients(path, taken)
+        self.problems += self._unnamed_patients(path, case, taken)
         return None
 
-    def _unnamed_patients(self, path: str | None, taken: Collection[str | None]) -> list[str]:
+    def _unnamed_patients(
+        self, path: str | None, case: str | None, taken: Collection[str | None]
+    ) -> list[str]:
         def by_column(name: str | None, looks: str) -> str:
             return (
                 f"Column {quote(name)} {looks}, {LEAKS} "
@@ -113,15 +118,17 @@ class _ColumnFinder:
             )
 
         table = self.table
-        if suspects := [name for name in table.columns if headers.reads_as(headers.PATIENT, name)]:
+        others = [name for name in table.columns if name != case]
+        if suspects := [name for name in others if headers.reads_as(headers.PATIENT, name)]:
             return [by_column(name, "looks like a patient id") for name in suspects]
         if path and len(table.matching(path)) == 1 and paths_name_patients(table, path):
             return [by_pattern(path, headers.PATIENT_IN_PATH)]
+        shared = f"holds an id that several {'case' if case else 'image'}s share, as a patient's do"
         return [
             by_pattern(each.column, each.pattern)
             if each.pattern
-            else by_column(each.column, "holds an id that several images share, as a patient's do")
-            for each in repeated_ids(table, path, taken)
+            else by_column(each.column, shared)
+            for each in repeated_ids(table, path, taken, case)
         ]
 
     def _possible_findings(self) -> dict[str, FindingSource]:
@@ -181,7 +188,9 @@ def find_columns(
         for name, source in settings.subgroups.items()
     }
     taken = {reader, *labels.values(), *(each.column for each in (*sites, *subgroups.values()))}
-    columns = Columns(path, finder.patient(path, taken), sites, reader, labels, subgroups)
+    case = finder.named(settings.case, "the case") if settings.case else None
+    patient = finder.patient(path, case, taken)
+    columns = Columns(path, patient, sites, reader, labels, subgroups, case)
     for name in settings.where:
         finder.named(name, "data.where")
     if finder.problems:

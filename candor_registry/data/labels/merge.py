@@ -1,4 +1,4 @@
-"""Merge the rows of a case, one per reader or box, into one label per finding."""
+"""Merge the rows of an image, one per reader or box, into one label per finding."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,19 +12,22 @@ from candor_registry.metric.inputs import Floats, Integers
 
 
 def merge_labels(
-    labels: Mapping[str, Floats], cases: NDArray[Any], readers: NDArray[Any] | None, rule: MergeRule
+    labels: Mapping[str, Floats],
+    images: NDArray[Any],
+    readers: NDArray[Any] | None,
+    rule: MergeRule,
 ) -> dict[str, Floats]:
-    """Return one label per case, in order of first row. Without ``readers``, each row is one."""
-    codes = pd.factorize(cases)[0]
+    """Return one label per image, in order of first row. Without ``readers``, each row is one."""
+    codes = pd.factorize(images)[0]
     who = np.arange(len(codes)) if readers is None else pd.factorize(readers)[0]
     votes, pairs = pd.factorize(codes * len(codes) + who)
     return {  # a reader votes for a finding with any of their rows
-        name: _decide(_decide(values, votes, "any"), pairs // len(codes), rule)
+        name: decide_labels(decide_labels(values, votes, "any"), pairs // len(codes), rule)
         for name, values in labels.items()
     }
 
 
-def _decide(labels: Floats, groups: Integers, rule: MergeRule) -> Floats:
+def decide_labels(labels: Floats, groups: Integers, rule: MergeRule) -> Floats:
     """Return each group's label. It is unknown in a tie, or if unknown labels could tip it."""
     total = np.bincount(groups)
     yes, no = (np.bincount(groups, labels == label) for label in (1, 0))

@@ -8,7 +8,8 @@ import pandas as pd
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.values import is_binary, is_missing_mark
 from candor_registry.data.settings import IdSource
-from candor_registry.data.tables.table import Table
+from candor_registry.data.tables.cells import per_value
+from candor_registry.data.tables.table import Table, normalise_text
 
 _SIDE = "left|right|od|os|l|r"
 # Each is a `pattern` that takes the part which several images' names share.
@@ -37,13 +38,43 @@ def paths_name_patients(table: Table, column: str) -> bool:
     return sum(bool(re.search(headers.PATIENT_IN_PATH, path)) for path in sample) > len(sample) / 2
 
 
-def repeated_ids(table: Table, path: str | None, taken: Collection[str | None]) -> list[IdSource]:
+def repeated_ids(
+    table: Table, path: str | None, taken: Collection[str | None], case: str | None = None
+) -> list[IdSource]:
     """Return the columns, or else the parts of names, that look like an id which images share.
 
     A lesion, study or slide belongs to one patient, so its id leaks as a patient's does.
-    ``taken`` are the columns that the config gives another role.
+    ``taken`` are the columns that the config gives another role. With the column of a ``case``,
+    only an id that several cases share counts.
     """
     cells = table.cells.loc[:, ~table.cells.columns.duplicated(keep=False)]
+    if case is not None and case in cells:
+        return _ids_across_cases(cells, path, taken, case)
+    return _shared_ids(cells, path, taken)
+
+
+def _ids_across_cases(
+    cells: pd.DataFrame, path: str | None, taken: Collection[str | None], case: str
+) -> list[IdSource]:
+    cases = per_value(cells[case], normalise_text)
+    firsts = cells[~pd.Index(cases).duplicated()]
+
+    def holds_for_whole_cases(source: IdSource) -> bool:  # which a tile's position does not
+        ids = cells[str(source.column)]
+        if source.pattern:
+            ids = ids.str.replace("\\", "/").str[-_NAME_LENGTH:].str.extract(source.pattern)[0]
+        return bool((ids.groupby(cases).nunique() <= 1).mean() > 0.5)
+
+    names = map(str, cells.columns)
+    varying = [name for name in names if not holds_for_whole_cases(IdSource(column=name))]
+    taken = {*taken, *varying} - {case, path}
+    found = _shared_ids(firsts, case, taken) or (_shared_ids(firsts, path, taken) if path else [])
+    return list(filter(holds_for_whole_cases, found))
+
+
+def _shared_ids(
+    cells: pd.DataFrame, path: str | None, taken: Collection[str | None]
+) -> list[IdSource]:
     if path in cells:
         cells = cells.drop_duplicates(path)  # an image's own rows repeat its ids, harmlessly
     free = [cells[name] for name in cells if name not in taken]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile, inspect_images
 from candor_registry.data.labels.columns import Columns
+from candor_registry.data.labels.values import is_missing_mark, token
 from candor_registry.data.settings import DataSettings, IdSource, Skip
 from candor_registry.data.sources.local import as_written
 from candor_registry.data.tables.cells import per_value
@@ -28,7 +29,7 @@ _PATTERN_SECONDS_PER_ROW = 1e-4
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """Each row's patient, site or subgroup, and where that was read from."""
+    """Each row's case, patient, site or subgroup, and where that was read from."""
 
     source: IdSource
     values: NDArray[Any]
@@ -41,18 +42,19 @@ class Listing:
 
     table: Table
     folder: Path
-    cases: NDArray[Any] | None  # equal for the rows of one case; None for a row without an image
+    images: NDArray[Any] | None  # equal for the rows of one image; None for a row without one
     files: list[ImageFile] | None
     patient: Ids | None
     sites: tuple[Ids, ...]
     subgroups: dict[str, Ids]
+    case: Ids | None
     bad_images: tuple[ImageFile, ...] = ()  # of the rows that `skip: bad_image` dropped
 
     def without(self, dropped: NDArray[np.bool_], reason: Skip) -> "Listing":
-        """Return the listing without the ``dropped`` rows and the other rows of their cases."""
-        if self.cases is not None:  # or a merge would lose some of an image's votes
-            named = pd.notna(self.cases)
-            dropped = dropped | pd.Index(self.cases).isin(self.cases[dropped & named])
+        """Return the listing without the ``dropped`` rows and the other rows of their images."""
+        if self.images is not None:  # or a merge would lose some of an image's votes
+            named = pd.notna(self.images)
+            dropped = dropped | pd.Index(self.images).isin(self.images[dropped & named])
         kept = np.flatnonzero(~dropped)
 
         def cut(ids: Ids) -> Ids:
@@ -61,8 +63,9 @@ class Listing:
         return replace(
             self,
             table=self.table.without(dropped, f"skip: {reason}"),
-            cases=None if self.cases is None else self.cases[kept],
+            images=None if self.images is None else self.images[kept],
             files=self.files and [self.files[position] for position in kept],
+            case=self.case and cut(self.case),
             patient=self.patient and cut(self.patient),
             sites=tuple(map(cut, self.sites)),
             subgroups={name: cut(ids) for name, ids in self.subgroups.items()},
@@ -123,7 +126,7 @@ def list_rows(
 ) -> Listing:
     """Find each row's image and ids, and apply ``data.skip``."""
     folder = table.folder if table.path_column else settings.images or table.folder
-    cases = files = None
+    images = files = None
     if columns.path and reads_images:
         files = inspect_images(
             table.cells[columns.path].tolist(),
@@ -135,13 +138,27 @@ def list_rows(
             decoding=settings.decoding,
             headers=[*settings.headers, PATIENT_HEADER],
         )
-        cases = np.array([str(file.path) if file.name else None for file in files], dtype=object)
+        images = np.array([str(file.path) if file.name else None for file in files], dtype=object)
     elif columns.path:
-        cases = per_value(table.cells[columns.path], lambda n: as_written(n) if n else None)
+        images = per_value(table.cells[columns.path], lambda n: as_written(n) if n else None)
     patient = _ids(columns.patient, table, files) if columns.patient else None
     sites = tuple(_ids(source, table, files) for source in columns.site)
     subgroups = {name: _ids(each, table, files, str) for name, each in columns.subgroups.items()}
-    return _skipped(Listing(table, folder, cases, files, patient, sites, subgroups), settings)
+    case = _case_ids(columns.case, table, settings) if columns.case else None
+    if case and images is None and settings.merge:  # such as a row for each slide and reader
+        images = np.where(case.values == "", np.array(None), case.values)
+    listing = Listing(table, folder, images, files, patient, sites, subgroups, case)
+    return _skipped(listing, settings)
+
+
+def _case_ids(column: str, table: Table, settings: DataSettings) -> Ids:
+    """Read each row's case. A mark such as NA names none, or it would join unrelated images."""
+    unknown = set(map(token, settings.unknown))
+
+    def spell(cell: str) -> str:
+        return "" if is_missing_mark(cell) or token(cell) in unknown else normalise_text(cell)
+
+    return _ids(IdSource(column=column), table, None, spell)
 
 
 def _skipped(listing: Listing, settings: DataSettings) -> Listing:

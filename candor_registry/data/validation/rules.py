@@ -22,18 +22,28 @@ from candor_registry.errors import excerpt, format_list, pluralise, quote
 
 _ROUNDED_NUMBER = r"^\d[.,]\d+e\+\d\d+$"
 _STRAY_MARKS = re.compile(r"""^['"]+|([.,]0*|['"]+)$""")
+_SEVERAL_IN_A_CASE = {
+    "patient": (
+        "Correct them. If case ids start again for each patient, set data.case to a column that "
+        "holds both ids."
+    ),
+    "site": (
+        "A case lies in one site. Correct them, keep one value with data.where, or set data.site "
+        "to a column that has one value for each case."
+    ),
+}
 
 
 def listing_checks(listing: Listing, columns: Columns, settings: DataSettings) -> Iterator[Check]:
-    """Yield the checks on each row's image, reader, patient and sites."""
+    """Yield the checks on each row's image, reader, case, patient and sites."""
     table = listing.table
     for column, role in ((columns.path, "image"), (columns.reader, "reader")):
         if column:
             yield _filled(table, column, role)
-    if listing.cases is not None and not settings.merge:
+    if listing.images is not None and not settings.merge:
         yield Check(
             "each image is listed once",
-            listing.cases,
+            listing.images,
             "unique",
             lambda rows: (
                 f"The same image is listed more than once, in {table.locate(rows, columns.path)}. "
@@ -45,11 +55,13 @@ def listing_checks(listing: Listing, columns: Columns, settings: DataSettings) -
         if settings.patient is None and any(file.headers for file in listing.files):
             yield _no_patient_in_headers(listing.files)
     named = [("patient", listing.patient), *(("site", site) for site in listing.sites)]
-    for role, ids in named:
+    for role, ids in [("case", listing.case), *named]:
         if ids:
             yield from _id_checks(table, ids, role)
-            if listing.cases is not None and settings.merge:
-                yield _one_per_image(table, listing.cases, ids, role)
+            if listing.images is not None and settings.merge:
+                yield _one_per_image(table, listing.images, ids, role)
+            if listing.case and role != "case":
+                yield _one_per_case(table, listing.case, ids, role)
 
 
 def _null_if_blank(values: NDArray[Any]) -> NDArray[Any]:
@@ -74,13 +86,14 @@ def _id_checks(table: Table, ids: Ids, role: str) -> Iterator[Check]:
         f"Column {quote(source.column)}" if source.column else f"The DICOM header {source.dicom}"
     )
     fix = f"Check the pattern '{source.pattern}'" if source.pattern else "Fill it in"
+    otherwise = "remove the row" if role == "case" else f"set `skip: no_{role}` under data"
     yield Check(
         f"{role} {source} is filled in",
         _null_if_blank(np.where(pd.isna(ids.values), "unread", ids.values)),
         "filled",
         lambda rows: (
             f"{place} names no {role} in {table.locate(rows, source.column)}. "
-            f"{fix}, or set `skip: no_{role}` under data."
+            f"{fix}, or {otherwise}."
         ),
     )
     yield Check(
@@ -123,6 +136,25 @@ def _one_per_image(table: Table, images: NDArray[Any], ids: Ids, role: str) -> C
             f"{table.locate(rows, ids.source.column)}. Correct them."
         ),
         [0, 1],
+    )
+
+
+def _one_per_case(table: Table, case: Ids, ids: Ids, role: str) -> Check:
+    cases = _null_if_blank(case.values)
+    values = pd.Series(_null_if_blank(ids.values), dtype=object)
+
+    def describe_failure(rows: list[int]) -> str:
+        mixed = cases[rows]
+        first = values.iloc[rows][mixed == mixed[0]].dropna().drop_duplicates().index.to_numpy()
+        return (
+            f"There are several values of {role} {ids.source} in "
+            f"{pluralise(len(set(mixed)), 'case')}: first in "
+            f"{table.locate(first, ids.source.column)}. {_SEVERAL_IN_A_CASE[role]}"
+        )
+
+    distinct = values.groupby(cases).transform("nunique").fillna(0).to_numpy()
+    return Check(
+        f"each case has one {role} {ids.source}", distinct, "in_set", describe_failure, [0, 1]
     )
 
 
