@@ -169,7 +169,7 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
     encoders = [entry.encoder for entry in entries if entry.encoder]
     any_scored, data_failure = False, None
     with open_cluster(options.engine, options.device) as cluster:
-        embedder = Embedder(dataset.images or (), options.device, options.track, encoders, cluster)
+        embedder = Embedder(dataset.all_images, options.device, options.track, encoders, cluster)
         for entry in entries:
             scored, failure = None, entry.failure or data_failure
             try:
