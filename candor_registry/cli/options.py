@@ -57,6 +57,40 @@ _DATA_OPTIONS = (
     ),
 )
 
+# The choices are spelt out, so that --help imports nothing. A test compares them with the config's.
+_SETTINGS_OPTIONS = (
+    click.option(
+        "--pooling",
+        type=click.Choice(["default", "cls", "mean", "cls+mean"]),
+        multiple=True,
+        help="Which output is the vector. Repeat this or the next four to try each combination.",
+    ),
+    click.option(
+        "--resize",
+        type=click.Choice(["native", "full", "pad"]),
+        multiple=True,
+        help="As the encoder does, or the whole image, squeezed or padded.",
+    ),
+    click.option(
+        "--image-size", type=int, metavar="PIXELS", multiple=True, help="The side of the input."
+    ),
+    click.option(
+        "--precision",
+        type=click.Choice(["float32", "float16", "bfloat16"]),
+        multiple=True,
+        help="What the encoder computes in.",
+    ),
+    click.option(
+        "--aggregate",
+        type=click.Choice(["mean", "max"]),
+        multiple=True,
+        help="How the vectors of a case's images become one.",
+    ),
+    click.option("--mean", metavar="R,G,B", help="Subtracted from pixels that run from 0 to 1."),
+    click.option("--std", metavar="R,G,B", help="What they are then divided by."),
+    click.option("--key", metavar="COLUMN", help="The ids by which a file of vectors is matched."),
+)
+
 model_option = click.option("--model", metavar="NAME", help="The registered model in MLflow.")
 models_option = click.option(
     "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
@@ -106,6 +140,24 @@ def data_options(command: F) -> F:
     return command
 
 
+def settings_options(command: F) -> F:
+    for option in reversed(_SETTINGS_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _take_settings(flags: dict[str, Any]) -> dict[str, tuple[Any, ...]]:
+    """Remove the settings flags from ``flags``, and return the values to try for each."""
+    choices = {}
+    for option in click.command()(settings_options(lambda: None)).params:
+        given = flags.pop(name := str(option.name), None)
+        if given not in (None, ()):
+            if name in ("mean", "std"):
+                given = given.strip("[]() ").replace(",", " ").split() or [given]
+            choices[name] = given if option.multiple else (given,)
+    return choices
+
+
 def read_config(path: str | None) -> "Config":
     """Load the named config, or else ./candor.yaml if there is one."""
     from candor_registry.config import DEFAULT_FILE, Config
@@ -123,12 +175,15 @@ def with_flags(
     **data: Any,
 ) -> "Config":
     """Lay the flags that were given over a config."""
+    from candor_registry.encoders.combinations import combinations
 
     def given(flags: dict[str, Any]) -> dict[str, Any]:
         return {name: value for name, value in flags.items() if value not in (None, ())}
 
+    choices = _take_settings(data)
     flags = {"model": model, "findings": finding, "candidates": candidates, "data": given(data)}
-    return base.overridden(given(flags))
+    config = base.overridden(given(flags))
+    return config.with_candidates(combinations(config.candidates, choices)) if choices else config
 
 
 def data_flags(flags: dict[str, Any]) -> list[tuple[str, str]]:

@@ -50,10 +50,11 @@ class Embedder:
 
     def embed(self, source: EncoderSource) -> Embeddings:
         """Return the encoder's vectors, computing and caching those that the cache lacks."""
-        self.upcoming = [each for each in self.upcoming if each.vectors_key != source.vectors_key]
-        job = self._early_jobs.pop(source.vectors_key, None) or self._job(source)
+        key = source.image_vectors_key
+        self.upcoming = [each for each in self.upcoming if each.image_vectors_key != key]
+        job = self._early_jobs.pop(key, None) or self._job(source)
         if job.missing and (companions := self._companions(source)):
-            jobs = [job, *(self._early_jobs[each.vectors_key] for each in companions)]
+            jobs = [job, *(self._early_jobs[each.image_vectors_key] for each in companions)]
             self._run([source, *companions], jobs)
             for each in jobs:
                 each.failure = None  # it may do better alone, with all of the memory
@@ -92,8 +93,8 @@ class Embedder:
         max_jobs = usable_memory() // 4 // (len(self.images) * _ASSUMED_VECTOR_BYTES)
         for other in self.upcoming:
             fits = other.backend.loads_checkpoints and _weight_bytes(other) <= room
-            if fits and other.vectors_key not in early and len(early) + 1 < max_jobs:
-                early[other.vectors_key] = job = self._job(other)
+            if fits and other.image_vectors_key not in early and len(early) + 1 < max_jobs:
+                early[other.image_vectors_key] = job = self._job(other)
                 if job.missing:
                     chosen.append(other)
                     room -= _weight_bytes(other)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
 from candor_registry._utils.settings import Day, Settings, Text, as_list
+from candor_registry.encoders.vector_files import names_vectors
 
 Pooling = Literal["default", "cls", "mean", "cls+mean"]
 Resize = Literal["native", "full", "pad"]
@@ -29,6 +30,7 @@ class EncoderSettings(Settings):
     std: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     precision: Precision = "float32"
     aggregate: Aggregate = "mean"
+    """How the vectors of a case's images become one. It changes no image's vector."""
     timm_args: dict[str, JsonValue] = Field(default_factory=dict)
     trust_remote_code: bool = False
 
@@ -89,6 +91,12 @@ class Candidate(EncoderSettings):
             raise ValueError("give the path of a file that lists the ids, or `none`")
         return "none" if isinstance(file, str) and file.strip().casefold() == "none" else file
 
+    @model_validator(mode="after")
+    def _keys_are_for_files(self) -> Self:
+        if (self.key or self.of) and self.kind == "version":
+            raise ValueError("`key` and `of` are for a file of vectors, so name that as `encoder`")
+        return self
+
     @property
     def training_list(self) -> Path | None:
         """The file that lists its training patients, if there is one."""
@@ -99,7 +107,7 @@ class Candidate(EncoderSettings):
         """What ``encoder`` names. `embedding.source` says what each kind can do."""
         if self.encoder.startswith("models:/"):
             return "version"
-        return "precomputed" if self.encoder.lower().endswith(".npy") else "checkpoint"
+        return "precomputed" if self.key or self.of or names_vectors(self.encoder) else "checkpoint"
 
     @property
     def settings(self) -> EncoderSettings:

@@ -79,9 +79,18 @@ class EncoderSource:
 
     @property
     def vectors_key(self) -> str:
-        """A digest that is equal for sources that give the same vectors."""
+        """A digest that is equal for sources that give each case the same vector."""
+        return self._key_without()
+
+    @property
+    def image_vectors_key(self) -> str:
+        """A digest that is equal for sources that give each image the same vector."""
+        return self._key_without("aggregate")
+
+    def _key_without(self, *ignored: str) -> str:
         name = self.name.casefold() if self.needs_hub else None
-        key = digest_of([name, self.copy_digest or self.revision, self.settings.changed()])
+        settings = {k: v for k, v in self.settings.changed().items() if k not in ignored}
+        key = digest_of([name, self.copy_digest or self.revision, settings])
         seed = self.random_seed
         return key if seed is None else digest_of(["random weights", seed, key])
 
@@ -111,7 +120,7 @@ def parse_hub_name(encoder: str) -> tuple[str, str | None]:
     if match is None or ".." in encoder:
         raise InputError(
             f"{encoder!r} is not an encoder. Give a Hub repository (owner/name or "
-            "owner/name@revision), an existing folder, a .npy file or models:/name/version."
+            "owner/name@revision), an existing folder, a file of vectors or models:/name/version."
         )
     return match["repository"], match["revision"]
 

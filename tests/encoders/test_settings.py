@@ -50,6 +50,7 @@ def test_every_setting_is_part_of_the_identity(encoders):
         "mean": 0.5,
         "std": 0.5,
         "precision": "bfloat16",
+        "aggregate": "max",
         "timm_args": {"act_layer": "gelu"},
         "trust_remote_code": True,
     }

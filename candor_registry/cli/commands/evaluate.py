@@ -10,6 +10,7 @@ from candor_registry.cli.output import Output, progress
 @options.candidates_argument
 @options.model_option
 @options.data_options
+@options.settings_options
 @options.device_option
 @options.engine_option
 @click.option(
@@ -46,7 +47,7 @@ def evaluate(
     """Embed, score, log, and give the verdict.
 
     A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
-    model, a registered version (models:/name/3), or a .npy file with one embedding per row.
+    model, a registered version (models:/name/3), or a file or folder of vectors.
     """
     output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown, html=html)
     config = output.compute(lambda: options.build_config(**flags))

@@ -22,6 +22,7 @@ from candor_registry._utils.cache_files import (
 )
 from candor_registry._utils.digests import digest_of
 from candor_registry.data.images.decoding import DECODING_RULE
+from candor_registry.encoders.settings import display_name
 from candor_registry.encoders.source import EncoderSource
 
 logger = logging.getLogger(__name__)
@@ -41,7 +42,7 @@ def cache_key(source: EncoderSource) -> str:
     # A library's preprocessing can change between its minor releases.
     release = version(source.distribution).split(".")[:2]
     loader = source.library if source.random_seed is None else "untrained"
-    return digest_of([source.vectors_key, DECODING_RULE, loader, release])[:32]
+    return digest_of([source.image_vectors_key, DECODING_RULE, loader, release])[:32]
 
 
 def read_shard(shard: Path) -> tuple[list[str], Vectors]:
@@ -57,7 +58,9 @@ class EmbeddingCache:
 
     def __init__(self, source: EncoderSource) -> None:
         self.folder = embeddings_folder() / cache_key(source)
-        self._about = {"schema": 1, "encoder": source.label, "revision": source.revision}
+        settings = {k: v for k, v in source.settings.changed().items() if k != "aggregate"}
+        label = display_name(source.name, settings)
+        self._about = {"schema": 1, "encoder": label, "revision": source.revision}
         self._seen: set[Path] = set()
         self._writable = True
         if self.folder.is_dir():

@@ -95,7 +95,7 @@ BACKENDS = {
     "pyfunc": Backend(
         None,
         distribution="mlflow",
-        refused_settings=tuple(EncoderSettings.model_fields),
+        refused_settings=tuple(key for key in EncoderSettings.model_fields if key != "aggregate"),
         hint="check that its requirements are met",
     ),
 }
