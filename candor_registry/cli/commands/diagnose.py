@@ -12,6 +12,7 @@ from candor_registry.errors import EXIT_PASSED
 @options.candidates_argument
 @options.model_option
 @options.data_options
+@options.settings_options
 @click.option(
     "--boxes", metavar="FILE", type=FILE, help="A table of path, finding, x, y, w, h, for erasure."
 )
