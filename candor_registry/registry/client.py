@@ -13,6 +13,7 @@ from candor_registry.errors import InputError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.history import history_name, is_history
 from candor_registry.gate.schema.names import PROMOTED_STAGES, parse_version_uri
 from candor_registry.gate.schema.server_status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.signing.trust import Trust
@@ -34,6 +35,14 @@ class Model(StoredModel):
     """A registered model. ``aliases`` maps each alias to its version's number."""
 
     aliases: Mapping[str, str]
+    created: int = 0
+    """MLflow's time stamp, in milliseconds."""
+
+    @property
+    def history(self) -> str:
+        """The name of the registered model that holds its history."""
+        name = self.name
+        return name if is_history(name) else history_name(name, self.created, self.tags)
 
     def aliases_of(self, found: ModelVersion) -> tuple[str, ...]:
         """Return the aliases of a version that a search found, since it comes without them."""
@@ -99,7 +108,7 @@ class Registry:
                 return None
             raise
         aliases = {alias: str(number) for alias, number in model.aliases.items()}
-        return Model(model.name, model.tags, aliases)
+        return Model(model.name, model.tags, aliases, model.creation_timestamp)
 
     def model(self, name: str) -> Model:
         model = self._matching_model(name)
@@ -116,7 +125,9 @@ class Registry:
             self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
             listed = all_pages(self.client.search_registered_models)
-            stored = (StoredModel(each.name, each.tags) for each in listed)
+            stored = (
+                StoredModel(each.name, each.tags) for each in listed if not is_history(each.name)
+            )
             names = sorted(each.name for each in stored if each.is_governed(self.trust))
         models = [self.model(name) for name in names]
         ungoverned = [model.name for model in models if not model.is_governed(self.trust)]

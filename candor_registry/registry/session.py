@@ -28,7 +28,6 @@ from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
 from candor_registry.registry.tries import read_tries, store_tries
 from candor_registry.registry.versions.conflicts import ConflictMonitor
-from candor_registry.registry.versions.history import replaced_overlap, store_training, with_history
 from candor_registry.registry.versions.lookup import (
     VerifiedVersion,
     find_existing,
@@ -40,6 +39,11 @@ from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import promote_best
 from candor_registry.registry.versions.publish import Publisher
 from candor_registry.registry.versions.succession import Succession, choose_successor
+from candor_registry.registry.versions.training import (
+    replaced_overlap,
+    store_training,
+    with_earlier_runs,
+)
 from candor_registry.results import CandidateResult, Promotion
 from candor_registry.scoring import Scored
 
@@ -146,7 +150,7 @@ class RegistrySession:
             version = existing.version if existing else None
             notes = replaced_overlap(registry, self._name, record)
             if self._dry_run:
-                record = with_history(registry, self._name, record, version)
+                record = with_earlier_runs(registry, self._name, record, version)
                 decision = preview_decision(policy, record, existing, registry.trust)
                 number = version.number if version else None
                 result = CandidateResult.of(decision, self._name, number)

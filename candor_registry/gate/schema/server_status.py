@@ -30,6 +30,8 @@ class ServerStatus(BaseModel):
     keys: dict[str, str]
     protected: list[str]
     warn_only: bool = False
+    history: bool = False
+    """Whether it adds the changes that it lets through to each model's history."""
 
 
 def warns_only() -> bool:

@@ -74,7 +74,7 @@ class PublicKey:
         return hashlib.sha256(self.raw).hexdigest()[:16]
 
     def may_sign(self, kind: str) -> bool:
-        return self.role == "admin" or kind in ("record", "training check")
+        return self.role == "admin" or kind in ("record", "training check", "history entry")
 
     def verifies(self, signature: str, message: bytes) -> bool:
         try:

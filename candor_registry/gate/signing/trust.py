@@ -25,6 +25,12 @@ def _signed_bytes(kind: str, fields: dict[str, Any]) -> bytes:
     return f"candor {kind}\n{canonical_json(body)}".encode()
 
 
+def signer_id(text: str) -> object:
+    """Return the id of the key that a readable document names as its signer, or None."""
+    signature = json.loads(text).get(SIGNATURE_FIELD)
+    return signature.get("key") if isinstance(signature, dict) else None
+
+
 @dataclass(frozen=True)
 class Trust:
     """Whose signatures count, and which models are protected.
@@ -60,6 +66,10 @@ class Trust:
         if self.keys:
             self._verify(document.kind, fields)
         return document.from_fields(fields)
+
+    def named_key(self, text: str) -> PublicKey | None:
+        """Return the trusted key that a readable document names as its signer, unverified."""
+        return next((key for key in self.keys if key.id == signer_id(text)), None)
 
     def _verify(self, kind: str, fields: dict[str, Any]) -> None:
         signature = fields.get(SIGNATURE_FIELD)
@@ -107,9 +117,7 @@ class Signer:
 
     def has_signed(self, text: str) -> bool:
         """Return whether this key signed a readable document. Without a key, always True."""
-        signature = json.loads(text).get(SIGNATURE_FIELD)
-        signed_by = signature.get("key") if isinstance(signature, dict) else None
-        return self.key is None or signed_by == self.key.public.id
+        return self.key is None or signer_id(text) == self.key.public.id
 
     def dump(self, document: Document) -> str:
         fields = document.fields()

@@ -26,7 +26,6 @@ from candor_registry.registry.versions.affected import affected_versions, share_
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.description import refresh_description
 from candor_registry.registry.versions.display_tags import display_tags, refresh_display_tags
-from candor_registry.registry.versions.history import with_history
 from candor_registry.registry.versions.lookup import VerifiedVersion, preview_decision
 from candor_registry.registry.versions.model_files import (
     folder_digest,
@@ -39,6 +38,7 @@ from candor_registry.registry.versions.record_updates import (
     record_text,
     store_scores,
 )
+from candor_registry.registry.versions.training import with_earlier_runs
 from candor_registry.results import CandidateResult
 from candor_registry.scoring import Scored
 
@@ -74,7 +74,7 @@ class Publisher:
                 number = version.number if version else None
                 return CandidateResult.of(decision, self.model, number), decision
         else:
-            known = with_history(self.registry, self.model, record, None)
+            known = with_earlier_runs(self.registry, self.model, record, None)
             decision = preview_decision(self.policy, known, None, self.registry.trust)
         if version:
             refresh_display_tags(self.registry, version, decision)

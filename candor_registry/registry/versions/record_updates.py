@@ -14,8 +14,8 @@ from candor_registry.gate.signing.trust import Signer
 from candor_registry.registry.client import Version
 from candor_registry.registry.facts import write_fact
 from candor_registry.registry.versions.conflicts import ConflictMonitor
-from candor_registry.registry.versions.history import with_history
 from candor_registry.registry.versions.lookup import VerifiedVersion, last_record, preview_decision
+from candor_registry.registry.versions.training import with_earlier_runs
 
 
 def record_text(signer: Signer, record: Record) -> str:
@@ -50,7 +50,7 @@ def store_scores(
         existing = VerifiedVersion(version, existing.files)
     earlier = monitor.stored_scores(record.identity, record.data, version)
     record = _dated_after(record, [*earlier, last_record(version.tags) if version else None])
-    record = with_history(registry, monitor.model, record, version)
+    record = with_earlier_runs(registry, monitor.model, record, version)
     decision = preview_decision(policy, record, existing, registry.trust)
     if decision.passed and (block := monitor.concurrent_block(policy, record, earlier, existing)):
         return version, overruled(decision, block)

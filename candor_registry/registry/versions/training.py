@@ -18,7 +18,9 @@ from candor_registry.registry.facts import tried_twice, write_fact
 from candor_registry.registry.versions.lookup import last_record
 
 
-def with_history(registry: Registry, model: str, record: Record, version: Version | None) -> Record:
+def with_earlier_runs(
+    registry: Registry, model: str, record: Record, version: Version | None
+) -> Record:
     """Return the record with the training check, the name and the try of earlier runs."""
     history = TrainingHistory.read(registry, model, record, version)
     check = history.in_force()

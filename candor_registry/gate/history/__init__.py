@@ -1,0 +1,1 @@
+"""A model's history: what its entries say, and how they are written, verified and worded."""

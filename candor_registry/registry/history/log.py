@@ -1,0 +1,86 @@
+"""The stored entries of one history, through the MLflow client."""
+
+import json
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+from mlflow.exceptions import MlflowException
+
+from candor_registry.gate.schema import history
+from candor_registry.gate.schema.history import StoredEntry
+from candor_registry.registry.client import Model, Registry
+from candor_registry.registry.errors import is_missing
+from candor_registry.registry.search import all_pages
+
+_PAGE = 200
+
+
+class ClientLog:
+    """The client's `HistoryLog`."""
+
+    def __init__(self, registry: Registry, model: Model) -> None:
+        self._registry, self._model = registry, model
+        self.name = model.history
+        self._is_linked = model.tags.get(history.LINK) == self.name
+
+    def _search(self, condition: str, page: int, order: str) -> Iterator[StoredEntry]:
+        search = partial(
+            self._registry.client.search_model_versions,
+            f"name = '{self.name}'{condition}",
+            max_results=page,
+            order_by=[f"version_number {order}"],
+        )
+        return (StoredEntry(int(each.version), each.tags) for each in all_pages(search))
+
+    def entries(self) -> list[StoredEntry]:
+        """Return all entries. Oldest first, so that one added meanwhile shifts no page."""
+        found = list(self._search("", _PAGE, "ASC"))
+        if not found:
+            self.exists()  # a search hides what the account may not read, and this says so
+        return found
+
+    def exists(self) -> bool:
+        return self._registry.find_model(self.name) is not None
+
+    def newest_first(self) -> Iterator[StoredEntry]:
+        return self._search("", 2, "DESC")
+
+    def last_about(self, subject: str) -> StoredEntry | None:
+        condition = f" AND tags.`{history.subject_key(subject)}` LIKE '%'"
+        return next(self._search(condition, 1, "DESC"), None)
+
+    def append(self, tags: Mapping[str, str]) -> None:
+        client = self._registry.client
+        try:
+            self._create_entry(tags)
+        except MlflowException as error:
+            if not (error.error_code == "PERMISSION_DENIED" and self.server_keeps_it()):
+                raise
+            # The right to edit the model is enough there.
+            text = json.dumps(tags, ensure_ascii=False)
+            client.set_registered_model_tag(self._model.name, history.APPEND, text)
+        if not self._is_linked:
+            client.set_registered_model_tag(self._model.name, history.LINK, self.name)
+            self._is_linked = True
+
+    def server_keeps_it(self) -> bool:
+        """Return whether the server writes entries itself."""
+        status = self._registry.status_if_readable()
+        return status is not None and status.history
+
+    def _create_entry(self, tags: Mapping[str, str]) -> None:
+        client = self._registry.client
+        create = partial(client.create_model_version, self.name, history.SOURCE, tags=dict(tags))
+        if self._is_linked:
+            try:
+                create()
+                return
+            except MlflowException as error:
+                if not is_missing(error):
+                    raise
+        try:
+            client.create_registered_model(self.name, description=history.DESCRIPTION)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":
+                raise
+        create()
