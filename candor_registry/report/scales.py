@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.finding_rule import JudgedScore
 
 CHANCE = 0.5
 # The scale skips the mid tones, on which neither dark nor white text can be read.
@@ -21,7 +21,7 @@ class Axis:
     last: int
 
     @classmethod
-    def over(cls, findings: Iterable[FindingResult]) -> Self:
+    def over(cls, findings: Iterable[JudgedScore]) -> Self:
         values = [v for f in findings for v in (f.lower, f.upper, f.max_score) if math.isfinite(v)]
         return cls(math.floor(min([0.3, *values]) * 10), math.ceil(max([0.6, *values]) * 10))
 

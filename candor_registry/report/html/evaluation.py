@@ -10,7 +10,8 @@ from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.report import scales, wording
 from candor_registry.report.html.rendering import render
-from candor_registry.results import Result
+from candor_registry.report.subgroups import attributes_of, blocks_in
+from candor_registry.results import CandidateResult, Result
 
 if TYPE_CHECKING:
     from candor_registry.data.dataset import Dataset
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 
 NO_REPORT = "<!DOCTYPE html><title>CANDOR</title><p>This run's report could not be made.</p>\n"
 """The page of last resort. It needs no template, so it replaces an earlier pass in any failure."""
+
+_SUBGROUP_ROWS = 48  # about a printed page
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,13 @@ def _blocking_all(result: Result) -> list[str]:
     return [name for name in lists[0] if all(name in others for others in lists)]
 
 
+def _subgroups_matter_less(candidate: CandidateResult) -> tuple[bool, ...]:
+    """Sort first the candidate that a subgroup blocks, and then one that could be promoted."""
+    findings = candidate.findings
+    is_blocked_there = any(map(blocks_in, findings.values()))
+    return not attributes_of(findings), not is_blocked_there, candidate.verdict != "pass"
+
+
 def report_page(result: Result, data: DataParts | None = None) -> str:
     """Render a result as a page that stands alone."""
     findings = [each for candidate in result.candidates for each in candidate.findings.items()]
@@ -59,6 +69,9 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         blocks_all=format_list(_blocking_all(result), 6),
         gated={name: finding.gated for name, finding in findings},
         axis=scales.Axis.over(finding for _, finding in findings),
+        attributes={name for each in result.candidates for name in attributes_of(each.findings)},
+        opened=min(result.candidates, key=_subgroups_matter_less, default=None),
+        max_rows=_SUBGROUP_ROWS,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
 

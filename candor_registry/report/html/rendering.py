@@ -8,7 +8,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from candor_registry.errors import pluralise
-from candor_registry.report.scales import shade
+from candor_registry.report import subgroups
+from candor_registry.report.scales import Axis, shade
 from candor_registry.report.wording import number
 
 
@@ -28,7 +29,14 @@ def _environment() -> Environment:
     )
     environment.filters.update(prose=_prose, pluralise=pluralise, thousands="{:,}".format)
     environment.filters["number"] = partial(number, undefined="\N{EN DASH}")
-    environment.globals["shade"] = shade
+    environment.globals.update(
+        shade=shade,
+        axis_over=Axis.over,
+        blocks_in=subgroups.blocks_in,
+        subgroup_table=subgroups.subgroup_table,
+        subgroup_tables=subgroups.subgroup_tables,
+        subgroup_tally=subgroups.subgroup_tally,
+    )
     return environment
 
 
