@@ -15,7 +15,7 @@ from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.notices import CaveatCode
 from candor_registry.report.wording import status_text
-from tests.gate.builders import FILES, policy, record, waiver
+from tests.gate.builders import FILES, attribute, policy, record, waiver
 
 FAILING = {"A": {"score": 0.6}}
 NARROW = {"A": {"score": 0.42}}  # its upper bound is 0.489 at 95%, and 0.504 at 97.5%
@@ -49,6 +49,7 @@ def raising(code, **rule):
             policy({"A": {}, "B": {"gated_because": None}}, **rule), {"A": {}, "B": {"score": 0.6}}
         ),
         "many_tries": lambda: decided(policy(**rule), NARROW, total=2),
+        "weak_subgroup": lambda: decided(policy(**rule), subgroups={"sex": attribute({"F": 0.6})}),
         "waived": lambda: decided(policy(**rule), FAILING, [waiver("A")]),
     }[code]()
 
