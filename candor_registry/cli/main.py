@@ -27,6 +27,7 @@ _COMMANDS = (
     "promote",
     "waive",
     "audit",
+    "dossier",
     "server",
     "keygen",
     "resign",

@@ -12,6 +12,7 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import BlockedError, CandorError, InputError
+from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.caveats import declares_no_training_patients
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.policy_diff import changes
@@ -24,6 +25,7 @@ from candor_registry.identity import EncoderIdentity
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.policies import write_policy
+from candor_registry.registry.tracking.contexts import log_context
 from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
 from candor_registry.registry.tries import read_tries, store_tries
@@ -187,6 +189,10 @@ class RegistrySession:
                 raise CandorError(
                     f"The policy of {self._name} changed during the run. Run it again."
                 )
+
+    def log_context(self, run_id: str, record: Record, context: EvaluationContext) -> None:
+        with self._translate_errors():
+            log_context(self._registry, run_id, record, context)
 
     def log_pairing(self, result: CandidateResult, decision: Decision) -> None:
         with self._translate_errors():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
+from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
@@ -71,6 +72,12 @@ class ReportBuilder:
             page = self._page(alone, [index], pictures=self._request.log_pictures)
         with best_effort("log the run's report"):
             session.log_report(result.run_id, page)
+        if result.version and decision.record:
+            with best_effort("log the cohort and the config for the dossier"):
+                given = [(self._config.candidates[index], result)]
+                config = reproducibility.config_text(self._config, given)
+                context = EvaluationContext.of(self._dataset, config, reproducibility.software())
+                session.log_context(result.run_id, decision.record, context)
         with best_effort("log the run's plots"):
             title = f"{result.verdict.capitalize()}: {result.label}"
             names = evidence.findings if evidence else result.findings
