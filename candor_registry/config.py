@@ -10,11 +10,12 @@ from pydantic import (
     Field,
     ValidationError,
     field_validator,
+    model_validator,
 )
 
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry._utils.yaml_file import read_yaml
-from candor_registry.data import limits
+from candor_registry.data.set_settings import SetSettings, findings_by_name
 from candor_registry.data.settings import ALL_FINDINGS, UNION_TAG, DataSettings, FindingSource
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError, bulleted, did_you_mean, first_line, quote
@@ -23,6 +24,8 @@ from candor_registry.gate.schema.policy import MaxRate, MaxScore, Rule
 
 DEFAULT_FILE = Path("candor.yaml")
 _SCHEMA = 1
+_SETS = "data[]"  # the key that a list under `data` is moved to
+_OF_ONE_SET = ("labels", "images", "boxes")
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
@@ -40,7 +43,8 @@ class Config(Settings):
 
     Attributes:
         model: The registered model in MLflow. Without one, nothing is logged.
-        data: Where the labels and images are, and how to read them.
+        data: Where the labels and images are, and how to read them. Empty if it was a list.
+        test_sets: The entries of ``data``, if that was a list.
         findings: The findings to score, by name.
         candidates: The encoders to evaluate.
         gate: The rule that decides whether a candidate passes.
@@ -49,6 +53,7 @@ class Config(Settings):
     format: int = Field(_SCHEMA, alias="schema", ge=1, le=_SCHEMA)
     model: Annotated[Text, AfterValidator(check_model_name)] | None = None
     data: DataSettings = DataSettings()
+    test_sets: tuple[SetSettings, ...] = Field((), alias=_SETS)
     findings: dict[Text, FindingSettings] = Field(default_factory=dict)
     candidates: Annotated[tuple[Candidate, ...], BeforeValidator(as_list)] = ()
     gate: Rule = Rule()
@@ -60,11 +65,32 @@ class Config(Settings):
         """Whether `all` chose the findings among all columns, and has been spelt out since."""
         return self._from_all
 
-    def with_all_spelt_out(self, findings: Mapping[str, FindingSettings]) -> Self:
-        """Return a copy with the findings that `all` stands for."""
+    def with_all_spelt_out(
+        self, findings: Mapping[str, FindingSettings], *, from_all: bool
+    ) -> Self:
+        """Return a copy with these findings, which `all` may have chosen among all columns."""
         config = self.model_copy(update={"findings": dict(findings)})
-        config._from_all = self.findings.get(ALL_FINDINGS, FindingSettings()).column is None
+        config._from_all = from_all
         return config
+
+    @model_validator(mode="before")
+    @classmethod
+    def _data_as_a_list(cls, content: Any) -> Any:
+        sets = content.get("data") if isinstance(content, Mapping) else None
+        return {**content, "data": {}, _SETS: sets} if isinstance(sets, list | tuple) else content
+
+    @field_validator("test_sets")
+    @classmethod
+    def _each_is_named_once(cls, sets: tuple[SetSettings, ...]) -> tuple[SetSettings, ...]:
+        if not sets:
+            raise ValueError("the list has no test set")
+        names = [each.name.casefold() for each in sets]
+        for each in sets:
+            if names.count(each.name.casefold()) > 1:
+                raise ValueError(f"two test sets are named {each.name}")
+            if each.labels is None:
+                raise ValueError(f"test set {each.name} has no `labels`")
+        return sets
 
     @field_validator("data", "gate", mode="before")
     @classmethod
@@ -74,21 +100,7 @@ class Config(Settings):
     @field_validator("findings", mode="before")
     @classmethod
     def _findings_by_name(cls, findings: Any) -> Any:
-        entries = as_list(findings)
-        if not isinstance(entries, list | tuple):
-            return findings
-        by_name: dict[str, Any] = {}
-        for entry in entries:
-            for key, settings in entry.items() if isinstance(entry, Mapping) else [(entry, None)]:
-                name = str(key).strip()
-                if key is None or not name.isprintable():
-                    raise ValueError(f"{quote(key)} cannot name a finding")
-                if name.casefold() in map(str.casefold, by_name):
-                    raise ValueError(f"{name} is named twice")
-                if len(by_name) == limits.FINDINGS:
-                    raise ValueError(f"there are over {limits.FINDINGS:,}, the limit")
-                by_name[name] = {} if settings is None else settings
-        return by_name
+        return findings_by_name(findings)
 
     @classmethod
     def parse(cls, content: Mapping[str, Any], origin: str = "The config") -> Self:
@@ -109,24 +121,27 @@ class Config(Settings):
         try:
             candidates = tuple(each.relative_to(file.parent) for each in config.candidates)
             data = config.data.relative_to(file.parent)
+            sets = tuple(each.relative_to(file.parent) for each in config.test_sets)
         except RuntimeError as error:
             raise InputError(
                 f"A path in {file} starts with ~ and an unknown user. Write ~/ for your own home."
             ) from error
         except OSError as error:
             raise InputError(f"A path in {file} cannot be used: {error.strerror}.") from error
-        return config.model_copy(update={"data": data, "candidates": candidates})
+        return config.model_copy(update={"data": data, "test_sets": sets, "candidates": candidates})
 
     def overridden(self, flags: Mapping[str, Any]) -> Self:
-        """Lay a mapping over this config. Findings and candidates in both keep their settings."""
+        """Lay a mapping over this config. Findings and candidates in both keep their settings.
+
+        Keys of ``data`` apply to every test set, and a list of test sets replaces the data.
+        """
         given = self.parse(flags, "The command line")
         update = given.given()
-        data = given.data.given()
-        if "subgroups" in data:  # added to the file's, which keep their bins
-            in_file = set(map(str.casefold, self.data.subgroups))
-            added = {k: v for k, v in data["subgroups"].items() if k.casefold() not in in_file}
-            data["subgroups"] = self.data.subgroups | added
-        update["data"] = self.data.model_copy(update=data)
+        if not given.test_sets and self.test_sets:
+            update["data"] = self.data
+            update["test_sets"] = tuple(_set_overridden(each, given) for each in self.test_sets)
+        elif not given.test_sets:
+            update["data"] = self.data.model_copy(update=_data_update(self.data, given))
         update["gate"] = self.gate.model_copy(update=given.gate.given())
         if ALL_FINDINGS in given.findings:
             update["findings"] = given.findings | self.findings
@@ -152,6 +167,28 @@ class Config(Settings):
         return self._absent
 
 
+def _data_update(data: DataSettings, given: Config) -> dict[str, Any]:
+    update = given.data.given()
+    if "subgroups" in update:  # added to the file's, which keep their bins
+        named = set(map(str.casefold, data.subgroups))
+        added = {k: v for k, v in update["subgroups"].items() if k.casefold() not in named}
+        update["subgroups"] = data.subgroups | added
+    return update
+
+
+def _set_overridden(test_set: SetSettings, given: Config) -> SetSettings:
+    update = _data_update(test_set, given)
+    for key in update.keys() & _OF_ONE_SET:
+        raise InputError(
+            f"--{key} is for one test set, but the config's `data` is a list. Set `{key}` under "
+            "the set that it is for, or name another config with --config."
+        )
+    if given.findings and ALL_FINDINGS not in given.findings:
+        kept = {ALL_FINDINGS, *map(str.casefold, given.findings)}
+        update["findings"] = {n: s for n, s in test_set.findings.items() if n.casefold() in kept}
+    return test_set.model_copy(update=update)
+
+
 def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
     """Return the class that reads the mapping at this place in the config."""
 
@@ -162,17 +199,17 @@ def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
 
     section: type[Settings] = Config
     for part in place:
-        if field := section.model_fields.get(str(part)):
+        if field := section.model_fields.get("test_sets" if part == _SETS else str(part)):
             section = settings_in(field.annotation) or section
     return section
 
 
 def _describe(problem: Mapping[str, Any]) -> str:
     place = tuple(part for part in problem["loc"] if not str(part).startswith(UNION_TAG))
-    where = ".".join(str(part) for part in place)
+    where = ".".join("data" if part == _SETS else str(part) for part in place)
     if problem["type"] == "extra_forbidden":
         fields = _section_at(place[:-1]).model_fields
-        keys = [field.alias or name for name, field in fields.items()]
+        keys = [field.alias or name for name, field in fields.items() if field.alias != _SETS]
         hint = did_you_mean(str(place[-1]), keys) or f" The keys here are: {', '.join(keys)}."
         return f"{where}: unknown key.{hint}"
     if problem["type"] == "value_error":

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
-from candor_registry.data.labels.regions import read_regions
+from candor_registry.data.labels.regions import Regions, read_regions
 from candor_registry.diagnostics.across_candidates import compare_candidates
 from candor_registry.diagnostics.base import COLLAPSED, ScoredFinding
 from candor_registry.diagnostics.controls import RandomWeightsScore
@@ -31,7 +31,7 @@ def diagnose(
     """Explain each candidate's scores, for the findings in ``only`` or else for all."""
     with evaluate.prepare(config, replace(options, dry_run=True)) as evaluation:
         dataset, model = evaluation.dataset, evaluation.config.model
-        regions = read_regions(dataset)  # wrong masks and boxes show before the long work starts
+        regions = _regions(dataset)  # wrong masks and boxes show before the long work starts
         plans = {
             name: plan_erasures(dataset, regions.get(name, {}))
             for name in _chosen_findings(only, list(dataset.labels))
@@ -60,6 +60,22 @@ def diagnose(
     no_run = Notice("no_model", "No model is named, so there is no run to log to.")
     why = evaluate.logging_notices(model, dry_run=True) if model else [no_run]
     return replace(diagnosed, overall=replace(overall, notes=[*overall.notes, *why]))
+
+
+def _regions(dataset: Dataset) -> Regions:
+    """Read the masks and boxes, which each test set names for itself."""
+    if not dataset.test_sets:
+        return read_regions(dataset)
+    regions: Regions = {name: {} for name in dataset.labels}
+    start = 0
+    for test_set, part in dataset.test_sets.items():
+        try:
+            for name, found in read_regions(part).items():
+                regions[name] |= {start + place: region for place, region in found.items()}
+        except DataError as error:
+            raise DataError(f"Test set {test_set}: {error}") from None
+        start += len(part)
+    return regions
 
 
 def _chosen_findings(only: Sequence[str], findings: list[str]) -> list[str]:

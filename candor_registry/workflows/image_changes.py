@@ -3,7 +3,7 @@
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.corrections import why_fingerprint_changed
-from candor_registry.data.images.image_files import READABLE, inspect_images
+from candor_registry.data.images.image_files import READABLE, ImageFile, inspect_images
 from candor_registry.errors import DataError, format_list, pluralise
 from candor_registry.gate.schema.policy import REREAD, Policy
 
@@ -20,6 +20,15 @@ def reread_note(dataset: Dataset, previous: Policy | None) -> dict[str, str]:
     return {REREAD: f"{fingerprint} {why}"} if why else {}
 
 
+def _undecodable(dataset: Dataset, track: ProgressTracker) -> list[ImageFile]:
+    names = [file.name for file in dataset.files or ()]
+    if not names:
+        return []
+    decoding = dataset.settings.decoding
+    files = inspect_images(names, dataset.image_folder, track, decode=True, decoding=decoding)
+    return [file for file in files if file.state != READABLE]
+
+
 def check_no_image_is_damaged(
     stored: Policy, draft: Policy, dataset: Dataset, track: ProgressTracker
 ) -> None:
@@ -30,11 +39,11 @@ def check_no_image_is_damaged(
         return
     # If none is lost, the skipped images are those that the policy was set without.
     damaged = list(dataset.bad_images) if draft.data.images < stored.data.images else []
-    if not damaged and dataset.images:
-        names, decoding = [file.name for file in dataset.images], dataset.settings.decoding
-        files = inspect_images(names, dataset.image_folder, track, decode=True, decoding=decoding)
-        damaged = [file for file in files if file.state != READABLE]
-    if listed := list(dict.fromkeys(f"{file.name} {file.state}" for file in damaged)):
+    listed = [f"{file.name} {file.state}" for file in damaged]
+    for name, part in () if listed else (dataset.test_sets or {"": dataset}).items():
+        where = f" of test set {name}" if name else ""
+        listed += [f"{file.name}{where} {file.state}" for file in _undecodable(part, track)]
+    if listed := list(dict.fromkeys(listed)):
         raise DataError(
             f"The data differs from the policy of {stored.model}, and "
             f"{pluralise(len(listed), 'image')} cannot be used: {format_list(listed, 20)}. "

@@ -1,17 +1,12 @@
 """Draft a model's next policy from a config, its data and the policy before it."""
 
 import json
-import logging
 import shlex
 from collections.abc import Iterable, Sequence
 
-from candor_registry.config import Config, FindingSettings
+from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
-from candor_registry.data.labels.discovery import discover_findings
-from candor_registry.data.labels.values import token
-from candor_registry.data.settings import ALL_FINDINGS, FindingSource
-from candor_registry.data.tables.row_selection import filtered, open_table
-from candor_registry.errors import DataError, InputError, bulleted, excerpt, format_list
+from candor_registry.errors import InputError, bulleted, format_list
 from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, no_longer_gated
 from candor_registry.gate.schema import tags
@@ -19,71 +14,24 @@ from candor_registry.gate.schema.policy import Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord, SubgroupScore
 from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
+from candor_registry.workflows.findings import FROM_ALL, complete_findings, stored_definitions
 from candor_registry.workflows.image_changes import reread_note
 
-logger = logging.getLogger(__name__)
-
 _RECORD_OVERHEAD = 2_000  # characters: the encoder, its settings, files, caveats and signature
-# Kept in a policy for which `all` skipped columns, so that runs that inherit its findings say so.
-_FROM_ALL = {"findings": ALL_FINDINGS}
-
-
-def _with_all_findings(config: Config) -> Config:
-    """Replace `all` by the findings that the table holds, with its settings as their defaults."""
-    every = config.findings.get(ALL_FINDINGS)
-    if every is None or every.values:
-        return config
-    table = filtered(open_table(config.data), config.data)
-    found = discover_findings(table, config.data, every.column)
-    if not found:
-        raise DataError(
-            f"`{ALL_FINDINGS}` finds no finding in {table.file}. If a column holds classes or "
-            f"lists, name it: `findings: {{{ALL_FINDINGS}: {{column: NAME}}}}`."
-        )
-    logger.info("`%s` stands for %s.", ALL_FINDINGS, format_list(list(map(excerpt, found)), 30))
-    named = {
-        name.casefold(): (name, each) for name, each in config.findings.items() if each is not every
-    }
-    defaults = {key: value for key, value in every.given().items() if key != "column"}
-    findings = {}
-    for name, source in found.items():
-        spelling, own = named.pop(name.casefold(), (name, FindingSettings()))
-        definition = {} if own.column or own.values else source.given()
-        given = defaults | definition
-        if "values" not in definition:  # `negative` on `all` is for the classes that it finds
-            given.pop("negative", None)
-        elif token(definition["values"][0]) in map(token, every.negative or ()):
-            continue
-        findings[spelling] = FindingSettings(**(given | own.given()))
-    return config.with_all_spelt_out(findings | dict(named.values()))
 
 
 def complete_config(config: Config, previous: Policy | None) -> Config:
     """Spell out `all`, and take the findings and rule that are not given from the policy."""
-    config = _with_all_findings(config)
+    config = complete_findings(config, previous)
     if previous is None:
         return config
-    inherited = {
-        name: FindingSettings(**finding.model_dump(include=set(FindingSettings.model_fields)))
-        for name, finding in previous.findings.items()
-    }
-    if not config.findings and _FROM_ALL.items() <= previous.data.settings.items():
-        config = config.with_all_spelt_out(inherited)
-    spelling = {name.casefold(): name for name in inherited}
-    findings = {}
-    for name, settings in config.findings.items():
-        known = spelling.get(name.casefold())
-        given = settings.given()
-        if given.keys() & {"column", "values"}:  # with `negative`, these make one definition
-            given |= {key: getattr(settings, key) for key in FindingSource.model_fields}
-        findings[known or name] = inherited[known].model_copy(update=given) if known else settings
     given = config.gate.given()
     if isinstance(stored := previous.rule.subgroups, dict) and isinstance(
         given.get("subgroups"), dict
     ):
         given["subgroups"] = stored | given["subgroups"]  # only `report` ends an attribute's gate
     rule = previous.rule.model_copy(update=given)
-    return config.model_copy(update={"findings": findings or inherited, "gate": rule})
+    return config.model_copy(update={"gate": rule})
 
 
 def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> Policy:
@@ -95,14 +43,15 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
         sites=int(dataset.sites.max()) + 1,
         settings=dataset.settings.described()
-        | (_FROM_ALL if skips_columns else {})
+        | stored_definitions(config)
+        | (FROM_ALL if skips_columns else {})
         | reread_note(dataset, previous),
         subgroups={
             name: PolicyAttribute(digest=each.digest, sizes=tuple(each.sizes.items()))
             for name, each in dataset.subgroups.items()
         },
     )
-    return build_policy(
+    policy = build_policy(
         config.findings,
         dataset.labels,
         data,
@@ -111,6 +60,19 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         label_digests=dataset.label_digests,
         previous=previous,
     )
+    return _gating_what_is_rare_in_a_set(policy, dataset)
+
+
+def _gating_what_is_rare_in_a_set(policy: Policy, dataset: Dataset) -> Policy:
+    """Gate each finding that one test set would call rare, however common the others make it."""
+    findings = dict(policy.findings)
+    for part in dataset.test_sets.values():
+        for name, labels in part.labels.items():
+            is_rare = (labels == 1).sum() < policy.rule.rare_below * (labels >= 0).sum()
+            finding = findings[name]
+            if is_rare and finding.gate is None and finding.gated_because in (None, "kept"):
+                findings[name] = finding.model_copy(update={"gated_because": "rare"})
+    return policy.model_copy(update={"findings": findings})
 
 
 def check_matches(

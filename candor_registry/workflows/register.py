@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.config import Config, Device
-from candor_registry.data.dataset import load_dataset
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError
 from candor_registry.gate.policy_diff import changes, no_longer_gated
@@ -20,6 +19,7 @@ from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
 from candor_registry.workflows.evaluate import run
+from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import check_record_fits, complete_config, draft_policy
 from candor_registry.workflows.request import Options
 
@@ -42,7 +42,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
     """Write the policy. Also returns the failures of versions that could not be scored again."""
     if config.model is None:
         raise InputError("No model is named. Add --model NAME, or `model` in candor.yaml.")
-    if options.rescore and config.data.labels is None:
+    if options.rescore and config.data.labels is None and not config.test_sets:
         raise InputError("--rescore needs the data. Add --labels FILE, or a candor.yaml.")
     with open_registry() as registry:
         signer = Signer() if options.dry_run else Signer.from_environment()
@@ -54,11 +54,10 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
         previous, in_force = _stored_policy(model, registry.trust)
         if options.origin is None:
             full = complete_config(config, previous)
-            dataset = load_dataset(
-                full.data, full.findings, from_all=full.findings_are_from_all, track=options.track
-            )
+            dataset = load_data(full, track=options.track)
             policy = draft_policy(full, dataset, previous)
             check_record_fits(policy, previous, dataset)
+            config = config.model_copy(update={"test_sets": full.test_sets})  # for --rescore
         else:
             policy = _copied_policy(registry, options.origin, config, previous)
 

@@ -1,7 +1,6 @@
 """`validate`: check the data as `evaluate` would, and say how much of it each finding can use."""
 
 import logging
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,9 +8,8 @@ import numpy as np
 
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.config import Config
-from candor_registry.data.dataset import Dataset, load_dataset
-from candor_registry.data.settings import NONE, IdSource
-from candor_registry.data.validation.checks import CheckResult
+from candor_registry.data.dataset import Dataset
+from candor_registry.data.settings import NONE, DataSettings, IdSource
 from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.embedding.source import source_type
 from candor_registry.errors import InputError, format_list
@@ -19,6 +17,7 @@ from candor_registry.gate.schema.policy import Policy
 from candor_registry.metric.discordance import counted_sites
 from candor_registry.notices import Notice
 from candor_registry.results import Coverage
+from candor_registry.workflows.loading import OnChecked, load_data
 from candor_registry.workflows.policy_draft import check_record_fits, complete_config, draft_policy
 from candor_registry.workflows.request import makes_versions, why_unknown
 
@@ -28,11 +27,11 @@ logger = logging.getLogger(__name__)
 def validate(
     config: Config,
     track: ProgressTracker,
-    on_checked: Callable[[Sequence[CheckResult]], None] | None = None,
+    on_checked: OnChecked | None = None,
     *,
     labels_only: bool = False,
-) -> tuple[Policy, dict[str, Coverage], Dataset]:
-    """Decode every image, and return the policy that the data would give, with its coverage.
+) -> tuple[Policy, Dataset]:
+    """Decode every image, and return the policy that the data would give, with the data.
 
     With ``labels_only``, no image is looked for.
     """
@@ -42,18 +41,20 @@ def validate(
     needs_images = not labels_only and (
         not config.candidates or any(source_type(each).needs_images for each in config.candidates)
     )
-    dataset = load_dataset(
-        config.data,
-        config.findings,
-        needs_images=needs_images,
-        decode_all=True,
-        from_all=config.findings_are_from_all,
-        track=track,
-        on_checked=on_checked,
+    dataset = load_data(
+        config, needs_images=needs_images, decode_all=True, track=track, on_checked=on_checked
     )
     for candidate in config.candidates:
         if candidate.kind == "precomputed":
             read_embeddings(Path(candidate.encoder), dataset)
+    policy = draft_policy(config, dataset, None)
+    if config.model and (not config.candidates or makes_versions(config)):
+        check_record_fits(policy, None, dataset)
+    return policy, replace(dataset, notes=[*dataset.notes, *notes])
+
+
+def coverage_of(dataset: Dataset) -> dict[str, Coverage]:
+    """Return how many patients and sites count for each finding."""
     coverage = {}
     for name, labels in dataset.labels.items():
         counted = counted_sites(labels, dataset.patients, dataset.sites)
@@ -64,10 +65,7 @@ def validate(
         is_left_out = ~counted[dataset.sites[labels == 1]]
         left_out = float(is_left_out.mean()) if len(is_left_out) else 0.0
         coverage[name] = Coverage(positive, negative, int(counted.sum()), left_out)
-    policy = draft_policy(config, dataset, None)
-    if config.model and (not config.candidates or makes_versions(config)):
-        check_record_fits(policy, None, dataset)
-    return policy, coverage, replace(dataset, notes=[*dataset.notes, *notes])
+    return coverage
 
 
 def _check_candidates(config: Config) -> None:
@@ -82,15 +80,30 @@ def _check_candidates(config: Config) -> None:
 
 def _without_images(config: Config) -> tuple[Config, list[Notice]]:
     """Return the config without the settings that need the images, and a notice that names them."""
-    data = config.data
+    dropped = set[str]()
+
+    def stripped(data: DataSettings) -> DataSettings:
+        has_header = data.patient and data.patient.dicom
+        update: dict[str, object] = {
+            "patient": IdSource(column=NONE) if has_header else data.patient,
+            "site": tuple(source for source in data.site if not source.dicom),
+            "subgroups": {name: each for name, each in data.subgroups.items() if not each.dicom},
+            "skip": tuple(reason for reason in data.skip if reason != "bad_image"),
+        }
+        dropped.update(
+            f"data.{key}" for key, value in update.items() if value != getattr(data, key)
+        )
+        return data.model_copy(update=update)
+
     update: dict[str, object] = {
-        "patient": IdSource(column=NONE) if data.patient and data.patient.dicom else data.patient,
-        "site": tuple(source for source in data.site if not source.dicom),
-        "skip": tuple(reason for reason in data.skip if reason != "bad_image"),
+        "data": stripped(config.data),
+        "test_sets": tuple(map(stripped, config.test_sets)),
     }
-    dropped = [f"data.{key}" for key, value in update.items() if value != getattr(data, key)]
+    if "data.subgroups" in dropped:  # their rules would now name nothing
+        update["gate"] = config.gate.model_copy(update={"subgroups": {}, "deny": ()})
     text = "No image was read, so missing or damaged images and copies are not looked for."
     if dropped:
-        text += f" These counts lack the part of {format_list(dropped)} that needs the images."
-    notice = Notice("labels_only", text, settings=dropped)
-    return config.model_copy(update={"data": data.model_copy(update=update)}), [notice]
+        text += (
+            f" These counts lack the part of {format_list(sorted(dropped))} that needs the images."
+        )
+    return config.model_copy(update=update), [Notice("labels_only", text, settings=sorted(dropped))]

@@ -26,8 +26,10 @@ def validate(json_target: str | None, html: Path | None, no_images: bool, **flag
     output = Output(json_target)
     on_checked = output.compute(lambda: DataDocs(html).write if html else None)
     config = output.compute(lambda: options.build_config(**flags))
-    policy, coverage, dataset = output.compute(
+    policy, dataset = output.compute(
         lambda: workflow.validate(config, progress(), on_checked, labels_only=no_images)
     )
-    print_validation(output.console, policy, coverage, dataset)
-    output.write_json(validation_document(policy, coverage, dataset))
+    coverage = workflow.coverage_of(dataset)
+    by_set = {name: workflow.coverage_of(part) for name, part in dataset.test_sets.items()}
+    print_validation(output.console, policy, coverage, dataset, by_set)
+    output.write_json(validation_document(policy, coverage, dataset, by_set))

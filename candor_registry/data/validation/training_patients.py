@@ -7,8 +7,9 @@ from pathlib import Path
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.tables.table import normalise_text, read_table
-from candor_registry.errors import DataError, InputError
+from candor_registry.errors import DataError, InputError, format_list
 
+_SET_COLUMN = "data_set"
 _WHOLE_NUMBER = re.compile(r"'?0*(\d+)([.,]0+)?")
 _ROUNDED_BY_A_SPREADSHEET = re.compile(r"\d[.,]\d+e\+\d+|\de\+\d+")
 
@@ -18,6 +19,50 @@ def count_training_overlap(file: Path, dataset: Dataset) -> int:
 
     A list that cannot match would read as a clean one, so any doubt is an error.
     """
+    if not dataset.test_sets:
+        return _overlap(file, _read_ids(file, _patient_column(dataset)), dataset)
+    by_set, overlap = _ids_by_set(file, dataset), 0
+    for name, part in dataset.test_sets.items():
+        try:
+            if by_set is None:
+                overlap += _overlap(file, _read_ids(file, _patient_column(part)), part)
+            elif listed := by_set.get(normalise_text(name)):
+                _patient_column(part)
+                overlap += _overlap(file, listed, part)
+        except InputError as error:
+            other_way = (
+                f" If the list is not about this set, make it a table whose column `{_SET_COLUMN}` "
+                "names each id's test set."
+            )
+            raise InputError(f"Test set {name}: {error}{other_way * (by_set is None)}") from None
+    return overlap
+
+
+def _ids_by_set(file: Path, dataset: Dataset) -> dict[str, list[str]] | None:
+    """Read a list that names each id's test set, or return None if it is a plain one."""
+    try:
+        table = read_table(file, needs_header=False)
+    except DataError:
+        return None  # reading it as a plain list says what is wrong
+    if not (columns := table.matching(_SET_COLUMN)):
+        return None
+    if len(table.columns) != 2 or not len(table):
+        raise InputError(f"{file} must have rows in two columns: `{_SET_COLUMN}` and the ids.")
+    by_set: dict[str, list[str]] = {normalise_text(name): [] for name in dataset.test_sets}
+    ids = table.cells.drop(columns=columns[0]).iloc[:, 0]
+    for row, name, patient in zip(table.rows, table.cells[columns[0]], ids, strict=True):
+        if normalise_text(name) not in by_set:  # such as after a set was renamed
+            raise InputError(
+                f"The `{_SET_COLUMN}` in row {row} of {file} names no test set. Use one of "
+                f"{format_list(list(dataset.test_sets), 20)}, or remove the row."
+            )
+        if not patient:
+            raise InputError(f"Row {row} of {file} has no id. Add it, or remove the row.")
+        by_set[normalise_text(name)].append(patient)
+    return by_set
+
+
+def _patient_column(dataset: Dataset) -> str:
     if dataset.patient_ids is None:
         raise InputError(
             "training_patients is given, but the data has no patient column to compare it with. "
@@ -25,7 +70,11 @@ def count_training_overlap(file: Path, dataset: Dataset) -> int:
         )
     patient = dataset.settings.patient
     assert patient is not None
-    listed = _read_ids(file, patient.column or str(patient.dicom))
+    return patient.column or str(patient.dicom)
+
+
+def _overlap(file: Path, listed: list[str], dataset: Dataset) -> int:
+    assert dataset.patient_ids is not None
     trained, evaluated = set(map(_comparable, listed)), set(map(_comparable, dataset.patient_ids))
     if any(_ROUNDED_BY_A_SPREADSHEET.fullmatch(each) for each in trained - evaluated):
         raise InputError(

@@ -1,7 +1,8 @@
 """The checks as a Great Expectations Data Docs page that stands alone and holds no cell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from candor_registry.report.html.rendering import render
 _SPECIAL = "<>&\"'${}%*`[]\\"
 _DISGUISE = {ord(each): 0xF0000 + ord(each) for each in _SPECIAL}
 _REVEAL = {private: f"&#{code};" for code, private in _DISGUISE.items()}
+_NOT_RUN = "<p>The checks did not run. See the command's output.</p>"
 _COUNTS = ("element_count", "unexpected_count", "unexpected_percent", "missing_count")
 _REMOTE = re.compile(r"<script\b.*?</script>|<style\b.*?</style>|<(link|img)\b[^>]*>", re.S)
 
@@ -73,10 +75,17 @@ class DataDocs:
     def __init__(self, file: Path) -> None:
         self._file = file
         # At once, so that an earlier run's pass cannot outlive this run's failure.
-        self._save("<p>The checks did not run. See the command's output.</p>")
+        self._save(_NOT_RUN)
 
-    def write(self, checks: Sequence[CheckResult]) -> None:
-        self._save(_sections(checks))
+    def write(self, checks: Mapping[str, Sequence[CheckResult] | None]) -> None:
+        """Write each test set's results under its name. None says that its checks did not run."""
+        self._save(
+            "".join(
+                (f"<h2>Test set {escape(name)}</h2>" if name else "")
+                + (_sections(results) if results else _NOT_RUN)
+                for name, results in checks.items()
+            )
+        )
 
     def _save(self, body: str) -> None:
         try:

@@ -12,12 +12,15 @@ from candor_registry.data.images.data_set_scale import scale_lines, scales_used
 from candor_registry.errors import excerpt, format_list, pluralise
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.subgroups import DATA_SET, rule_for
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.report.terminal.policy import FINDING_HEADERS, data_line, finding_cells
 from candor_registry.results import Coverage, json_document
 
 _SHOWN_CELLS = 3
 _SHOWN_LENGTH = 30
+
+CoverageBySet = Mapping[str, Mapping[str, Coverage]]
 
 
 def _accounting_document(accounting: Accounting) -> dict[str, Any]:
@@ -92,9 +95,43 @@ def _cases(policy: Policy, usable: Coverage) -> str:
     return "too few" if _too_few(policy, usable) else "enough"
 
 
-def validation_document(
-    policy: Policy, coverage: Mapping[str, Coverage], dataset: Dataset
+def _label_counts(dataset: Dataset, finding: str) -> tuple[int, int]:
+    labels = dataset.labels[finding]
+    return int((labels == 1).sum()), int((labels == 0).sum())
+
+
+def _file_document(dataset: Dataset) -> dict[str, Any]:
+    """Return what became of one label file. For several test sets, it holds only the totals."""
+    return {
+        "skipped_rows": {
+            setting.removeprefix("skip: "): rows.tolist()
+            for setting, rows in dataset.left_out.items()
+            if setting != "where"
+        },
+        "accounting": _accounting_document(dataset.accounting),
+        "scales": scales_used(dataset.images),
+    }
+
+
+def _set_document(
+    policy: Policy, coverage: Mapping[str, Coverage], part: Dataset
 ) -> dict[str, Any]:
+    findings = {
+        name: {
+            **dict(zip(("positives", "negatives"), _label_counts(part, name), strict=True)),
+            **asdict(usable),
+            "too_few": _too_few(policy, usable),
+        }
+        for name, usable in coverage.items()
+    }
+    return {"cases": len(part), "findings": findings, **_file_document(part)}
+
+
+def validation_document(
+    policy: Policy, coverage: Mapping[str, Coverage], dataset: Dataset, by_set: CoverageBySet
+) -> dict[str, Any]:
+    """Return the JSON of `validate`."""
+    sets = {n: _set_document(policy, by_set[n], part) for n, part in dataset.test_sets.items()}
     findings = {
         name: {
             **finding.model_dump(include={"positives", "negatives"}),
@@ -109,23 +146,55 @@ def validation_document(
         {
             "verdict": "valid",
             "data": {**policy.data.model_dump(), "left_out": dataset.checks["left_out"]},
-            "skipped_rows": {
-                setting.removeprefix("skip: "): rows.tolist()
-                for setting, rows in dataset.left_out.items()
-                if setting != "where"
-            },
             "findings": findings,
-            "accounting": _accounting_document(dataset.accounting),
-            "scales": scales_used(dataset.images),
+            **_file_document(dataset),
+            **({"test_sets": sets} if sets else {}),
             "checks": dataset.checks["results"],
             "notes": [*policy_notices(policy), *dataset.notes],
         }
     )
 
 
-def print_validation(
-    console: Console, policy: Policy, coverage: Mapping[str, Coverage], dataset: Dataset
+def _print_set(
+    console: Console, policy: Policy, coverage: Mapping[str, Coverage], part: Dataset
 ) -> None:
+    def row(name: str) -> list[str]:
+        if (usable := coverage.get(name)) is None:
+            return [name, "-", "-", "-", "not labelled"]
+        return [
+            name,
+            f"{_label_counts(part, name)[0]:,}",
+            f"{usable.positive_patients:,}/{usable.negative_patients:,}",
+            f"{usable.sites}/{len(part.site_names)}",
+            _cases(policy, usable),
+        ]
+
+    _print_accounting(console, part.accounting)
+    headers = ("Finding", ">Positives", ">Patients +/-", ">Sites", "Cases")
+    print_table(console, headers, map(row, policy.findings))
+    say(console, "\n".join(["", *scale_lines(part.images), ""]))
+
+
+def _print_unjudged(console: Console, policy: Policy, by_set: CoverageBySet) -> None:
+    """Name the gated findings that a test set has too few cases for, and say what follows."""
+    must_pass = rule_for(DATA_SET, policy.rule.subgroups) == "all_supported"
+    effect = "no encoder can pass" if must_pass else "that set cannot block an encoder on them"
+    for name, coverage in by_set.items():
+        few = [f for f in policy.gated if f not in coverage or _too_few(policy, coverage[f])]
+        if few:
+            text = f"Gated with too few cases in {name}, so {effect}: {format_list(few)}."
+            say(console, text, "yellow")
+
+
+def print_validation(
+    console: Console,
+    policy: Policy,
+    coverage: Mapping[str, Coverage],
+    dataset: Dataset,
+    by_set: CoverageBySet,
+) -> None:
+    """Print what became of each label file, and then what each finding can use."""
+
     def row(name: str, usable: Coverage) -> list[str]:
         patients = usable.positive_patients, usable.negative_patients
         return [
@@ -135,12 +204,22 @@ def print_validation(
             _cases(policy, usable),
         ]
 
-    _print_accounting(console, dataset.accounting)
+    for name, part in dataset.test_sets.items():
+        say(console, f"Test set {name}", "bold")
+        _print_set(console, policy, by_set[name], part)
+    if dataset.test_sets:
+        say(console, "All test sets together", "bold")
+    else:
+        _print_accounting(console, dataset.accounting)
     headers = (*FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
     print_table(console, headers, (row(*item) for item in coverage.items()))
     say(console, "\n".join(["", *policy_notices(policy), *dataset.notes]), "dim")
-    for line in scale_lines(dataset.images):
+    for line in () if dataset.test_sets else scale_lines(dataset.images):
         say(console, line)
+    for name, attribute in dataset.subgroups.items():
+        sizes = [f"{value} ({size:,})" for value, size in attribute.sizes.items()]
+        say(console, f"Cases by {name}: {format_list(sizes, 20)}.")
+    _print_unjudged(console, policy, by_set)
     if blocking := [name for name in policy.gated if _too_few(policy, coverage[name])]:
         say(
             console,
