@@ -4,8 +4,11 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import combinations
 
+import numpy as np
+
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.images.copies import copied_cases, join_groups
 from candor_registry.data.images.image_files import ImageFile, inspect_images
 from candor_registry.data.tables.table import name_rows
 from candor_registry.errors import DataError, bulleted, pluralise
@@ -26,21 +29,26 @@ def check_sets_are_apart(parts: Parts, track: ProgressTracker) -> list[Notice]:
         name: [((_source(p), r), r) for r in p.table.rows.tolist()] for name, p in parts.items()
     }
     _refuse(rows, "read the same rows of one file", "Leave them out of one set, with `where`.")
-    ids = {
-        name: list(zip(part.patient_ids, part.rows.tolist(), strict=True))
+    of_one_file = {
+        name: [
+            ((_source(part), kind, each), row)
+            for kind, ids in enumerate((part.patient_ids, part.case_ids))
+            for each, row in _with_rows(part, ids)
+        ]
         for name, part in parts.items()
-        if part.patient_ids
     }
     _refuse(
-        {
-            name: [((_source(parts[name]), parts[name].settings.patient, i), r) for i, r in found]
-            for name, found in ids.items()
-        },
+        of_one_file,
         "share patients of one file",
         "Put each patient into one set, or make them one set and name that column in `subgroups`.",
     )
-    _refuse(_pictures(parts, track), "share images", "Remove them from one of the sets.")
-    return list(_on_shared_ids(ids))
+    if all(part.files for part in parts.values()):
+        _refuse(_copies(parts, track), "share images", "Remove them from one of the sets.")
+    return list(_on_shared_ids({n: _with_rows(p, p.patient_ids) for n, p in parts.items()}))
+
+
+def _with_rows(part: Dataset, ids: list[str] | None) -> list[tuple[str, int]]:
+    return list(zip(ids, part.rows.tolist(), strict=True)) if ids else []
 
 
 def _source(part: Dataset) -> Hashable:
@@ -79,38 +87,30 @@ def _on_shared_ids(ids: Marks) -> Iterator[Notice]:
         yield Notice("repeated_id_unused", text, first, test_sets=[first, second], count=count)
 
 
-def _pictures(parts: Parts, track: ProgressTracker) -> Marks:
-    """Return each image's digests, with those of all its pixels if it could be a copy."""
-    files = {
-        name: [
-            (file, row)
-            for case, row in zip(part.case_files, part.rows.tolist(), strict=True)
-            for file in case
-        ]
-        for name, part in parts.items()
-        if part.case_files
-    }
+def _copies(parts: Parts, track: ProgressTracker) -> Marks:
+    """Return a code for each case, which its copies share, by the rule that holds within a set."""
     holders = defaultdict(set)
-    for name, found in files.items():
-        for digest in (digest for file, _ in found for digest in _top_digests(file)):
+    for name, part in parts.items():
+        for digest in (digest for file in part.files or () for digest in _top_digests(file)):
             holders[digest].add(name)
-    marks = {}
-    for name, found in files.items():
-        marks[name] = [(file.pixel_digest or file.content_digest, row) for file, row in found]
-        suspects = [
-            (f, row) for f, row in found if any(len(holders[d]) > 1 for d in _top_digests(f))
-        ]
-        if suspects:
-            part, names = parts[name], [file.name for file, _ in suspects]
-            decoded = inspect_images(
-                names, part.image_folder, track, decode=True, decoding=part.settings.decoding
-            )
-            marks[name] += [
-                (digest, row)
-                for file, (_, row) in zip(decoded, suspects, strict=True)
-                for digest in (file.facts.whole_digests if file.facts else ())
-            ]
-    return marks
+    shared = {digest for digest, names in holders.items() if len(names) > 1}
+    by_file = [each for part in parts.values() for each in _file_digests(part, shared, track)]
+    places = np.repeat(np.arange(len(by_file)), list(map(len, by_file)))
+    pictures = join_groups(places, [digest for each in by_file for digest in each])
+    sizes = [len(files) for part in parts.values() for files in part.case_files or ()]
+    cases = np.repeat(np.arange(len(sizes)), sizes)
+    codes = iter(copied_cases(cases, pictures[np.unique(places, return_index=True)[1]]).tolist())
+    return {name: [(next(codes), row) for row in p.rows.tolist()] for name, p in parts.items()}
+
+
+def _file_digests(part: Dataset, shared: set[str], track: ProgressTracker) -> list[list[str]]:
+    """Return each file's digest, and those of all its pixels if its top rows are ``shared``."""
+    files, whole = part.files or [], {}
+    if names := [file.name for file in files if not shared.isdisjoint(_top_digests(file))]:
+        decoding = part.settings.decoding
+        decoded = inspect_images(names, part.image_folder, track, decode=True, decoding=decoding)
+        whole = {file.name: file.facts.whole_digests for file in decoded if file.facts}
+    return [[file.pixel_digest or file.content_digest, *whole.get(file.name, ())] for file in files]
 
 
 def _top_digests(file: ImageFile) -> list[str]:
