@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from candor_registry.data.accounting import Accounting
 from candor_registry.data.dataset import Dataset
@@ -47,6 +49,11 @@ class CombinedDataset(Dataset):
     @property
     def unit(self) -> str:
         return "case" if any(part.unit == "case" for part in self.test_sets.values()) else "image"
+
+    @cached_property
+    def row_names(self) -> NDArray[Any]:
+        sets = self.test_sets.items()
+        return np.array([f"{row} of {name}" for name, part in sets for row in part.rows], object)
 
     def locate(self, case: int) -> tuple[str, int]:
         """Return the name of a case's test set, and its place in that set."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from candor_registry.gate.schema.policy import REREAD, Policy, PolicyData, PolicyFinding
-from candor_registry.gate.schema.subgroups import rule_for
+from candor_registry.gate.schema.subgroups import DATA_SET, rule_for
 
 
 def changes(old: Policy, new: Policy) -> list[str]:
@@ -17,17 +17,60 @@ def changes(old: Policy, new: Policy) -> list[str]:
     for name in old.findings.keys() & new.findings.keys():
         found = _finding_changes(old.findings[name], new.findings[name], same_images)
         findings += [f"finding {name}: {change}" for change in found]
-    reading = _changed(old.data.settings, new.data.settings, "data.") if data or findings else []
+    settings = _shared_settings(old, new), _shared_settings(new, old)
+    reading = _changed(*settings, "data.") if data or findings else []
     reading = [line for line in reading if not line.startswith(f"data.{REREAD}:")]
     before, after = (each.rule.model_dump(exclude={"subgroups"}) for each in (old, new))
     rule = _changed(before, after, "gate.")
     subgroups = _subgroup_changes(old, new, same_images)
-    return [*reading, *data, *sorted(findings), *subgroups, *rule]
+    return [*_set_changes(old, new), *reading, *data, *sorted(findings), *subgroups, *rule]
 
 
 def no_longer_gated(old: Policy, new: Policy) -> list[str]:
     """List the findings that ``old`` gates, and that ``new`` lacks or does not gate."""
     return [name for name in old.gated if name not in new.gated]
+
+
+def dropped_sets(old: Policy, new: Policy) -> list[str]:
+    """List the test sets that ``old`` has and ``new`` lacks. A renamed one is not among them."""
+    kept = _set_sizes(new).keys() | _renamed_sets(old, new).keys()
+    return [name for name in _set_sizes(old) if name not in kept]
+
+
+def _set_sizes(policy: Policy) -> dict[str, int]:
+    attribute = policy.data.subgroups.get(DATA_SET)
+    return dict(attribute.sizes) if attribute else {}
+
+
+def _renamed_sets(old: Policy, new: Policy) -> dict[str, str]:
+    """Return the new name of each test set whose data is the same and whose name is not."""
+    before, after = _set_sizes(old), _set_sizes(new)
+    if new.data.fingerprint != old.data.fingerprint or len(before) != len(after):
+        return {}
+    gone, come = ({n: a[n] for n in a if n not in b} for a, b in ((before, after), (after, before)))
+    if sorted(gone.values()) != sorted(come.values()):
+        return {}
+    return dict(
+        zip(sorted(gone, key=gone.__getitem__), sorted(come, key=come.__getitem__), strict=True)
+    )
+
+
+def _shared_settings(policy: Policy, other: Policy) -> dict[str, str]:
+    """Return how the labels are read, but for a test set that only this policy has."""
+    own, others = _set_sizes(policy), _set_sizes(other)
+    if bool(own) != bool(others):
+        return {}
+    only_here = tuple(f"{name}." for name in own if name not in others)
+    return {k: v for k, v in policy.data.settings.items() if not k.startswith(only_here)}
+
+
+def _set_changes(old: Policy, new: Policy) -> Iterator[str]:
+    renamed = _renamed_sets(old, new)
+    yield from (f"test set {name}: renamed to {now}" for name, now in renamed.items())
+    yield from (f"test set {name}: removed" for name in dropped_sets(old, new))
+    for name in _set_sizes(new):
+        if name not in (*_set_sizes(old), *renamed.values()):
+            yield f"test set {name}: added"
 
 
 def _subgroup_changes(old: Policy, new: Policy, same_images: bool) -> Iterator[str]:
@@ -38,7 +81,10 @@ def _subgroup_changes(old: Policy, new: Policy, same_images: bool) -> Iterator[s
     yield from _changed(rules[0], rules[1], "gate.subgroups.")
     for name, before in old.data.subgroups.items():
         if after := new.data.subgroups.get(name):
-            sizes = _changed(dict(before.sizes), dict(after.sizes), f"cases in {name}=")
+            was, now = dict(before.sizes), dict(after.sizes)
+            if name == DATA_SET and was.keys() != now.keys():  # `_set_changes` has said so
+                continue
+            sizes = _changed(was, now, f"cases in {name}=")
             yield from sizes
             if same_images and not sizes and before.digest != after.digest:
                 yield f"other cases are in the subgroups by {name}"

@@ -13,6 +13,7 @@ from candor_registry.data.settings import ALL_FINDINGS, NONE, DataSettings, Find
 from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.errors import DataError, InputError, did_you_mean, excerpt, format_list
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.subgroups import DATA_SET
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ def complete_findings(config: Config, previous: Policy | None) -> Config:
 def stored_definitions(config: Config) -> dict[str, str]:
     """Return how a completed config's test sets differ from its ``findings``, for the policy."""
     return {
-        definition_key(each.name, name): source.model_dump_json(exclude_none=True)
+        _definition_key(each.name, name): source.model_dump_json(exclude_none=True)
         if source
         else NONE
         for each in config.test_sets
@@ -54,9 +55,21 @@ def stored_definitions(config: Config) -> dict[str, str]:
     }
 
 
-def definition_key(test_set: str, finding: str) -> str:
+def _definition_key(test_set: str, finding: str) -> str:
     """Return the key of a test set's own definition of a finding, in a policy's settings."""
     return f"{test_set}.findings.{finding}"
+
+
+def no_longer_labelled(old: Policy, new: Policy) -> list[tuple[str, str]]:
+    """List each test set and gated finding that ``old`` has labels for, and ``new`` does not."""
+    sets = old.data.subgroups[DATA_SET].sizes if DATA_SET in old.data.subgroups else ()
+    return [
+        (test_set, finding)
+        for test_set, _ in sets
+        for finding in old.gated
+        if new.data.settings.get(key := _definition_key(test_set, finding)) == NONE
+        and old.data.settings.get(key) != NONE
+    ]
 
 
 def _listed(found: Mapping[str, object]) -> str:
@@ -209,7 +222,7 @@ def _entries(
     discovers = top_has_all or _every(test_set.findings)
     for name, finding in findings.items():
         given = top.get(name.casefold())
-        before = stored.get(definition_key(test_set.name, name))
+        before = stored.get(_definition_key(test_set.name, name))
         if name.casefold() in own:
             entries[name] = own[name.casefold()]
         elif before not in (None, NONE) and not (given and (given.column or given.values)):

@@ -8,13 +8,18 @@ from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
 from candor_registry.errors import InputError, bulleted, format_list
 from candor_registry.gate.builders import build_policy
-from candor_registry.gate.policy_diff import changes, no_longer_gated
+from candor_registry.gate.policy_diff import changes, dropped_sets, no_longer_gated
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord, SubgroupScore
 from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
-from candor_registry.workflows.findings import FROM_ALL, complete_findings, stored_definitions
+from candor_registry.workflows.findings import (
+    FROM_ALL,
+    complete_findings,
+    no_longer_labelled,
+    stored_definitions,
+)
 from candor_registry.workflows.image_changes import reread_note
 
 _RECORD_OVERHEAD = 2_000  # characters: the encoder, its settings, files, caveats and signature
@@ -75,6 +80,12 @@ def _gating_what_is_rare_in_a_set(policy: Policy, dataset: Dataset) -> Policy:
     return policy.model_copy(update={"findings": findings})
 
 
+def no_longer_judged(old: Policy, new: Policy) -> list[str]:
+    """Name the test sets that ``new`` drops, and the gated findings that it drops from a set."""
+    unlabelled = [f"{finding} in test set {name}" for name, finding in no_longer_labelled(old, new)]
+    return [*(f"test set {name}" for name in dropped_sets(old, new)), *unlabelled]
+
+
 def check_matches(
     stored: Policy, draft: Policy, named: Iterable[str], flags: Sequence[tuple[str, str]] | None
 ) -> None:
@@ -96,6 +107,11 @@ def check_matches(
             "would pass without that gate, use `candor-registry register --dry-run`."
         )
         raise InputError("\n".join(lines))
+    if unjudged := no_longer_judged(stored, draft):
+        lines.append(
+            f"This run no longer judges {format_list(unjudged)}. If that is meant, see which "
+            "versions it would release, with `candor-registry register --dry-run`."
+        )
     arguments = [("--model", stored.model), *(flags or ())]
     if dropped:
         typed = {value.strip().casefold() for flag, value in arguments if flag == "--finding"}

@@ -16,7 +16,10 @@ from tests.gate.builders import FILES, policy, record, waiver
 
 def overlap(content, ids=("007", "007", "p-12", "30")):
     dataset = SimpleNamespace(
-        patient_ids=ids, settings=DataSettings(patient="patient_id"), fingerprint="data1"
+        test_sets={},
+        patient_ids=ids,
+        settings=DataSettings(patient="patient_id"),
+        fingerprint="data1",
     )
     Path("train.csv").write_bytes(content.encode() if isinstance(content, str) else content)
     return count_training_overlap(Path("train.csv"), dataset)
