@@ -16,7 +16,7 @@ from candor_registry.embedding.executors.scheduler import WorkerPool, run_jobs, 
 from candor_registry.embedding.job import EmbeddingJob
 from candor_registry.encoders.sanity_check import sanity_check
 from candor_registry.encoders.settings import ModuleCandidate
-from candor_registry.encoders.source import EncoderSource
+from candor_registry.encoders.source import EncoderSource, group_by_pass
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,8 @@ class Embedder:
     """Embeds one list of images with any number of encoders, on this machine or on ``cluster``.
 
     The encoders in ``upcoming`` run along with an earlier one if memory allows, so that each
-    image is decoded once for all of them. Their vectors wait until `embed` asks for them.
+    image is decoded once for all of them, and poolings share a forward pass. Their vectors wait
+    until `embed` asks for them.
     """
 
     images: Sequence[ImageFile]
@@ -91,17 +92,21 @@ class Embedder:
             return []
         room, early, chosen = _weight_budget() - _weight_bytes(source), self._early_jobs, []
         max_jobs = usable_memory() // 4 // (len(self.images) * _ASSUMED_VECTOR_BYTES)
-        for other in self.upcoming:
-            fits = other.backend.loads_checkpoints and _weight_bytes(other) <= room
+        passes = {source.pass_key}
+        # Its own poolings first, since they cost nothing but room for their vectors.
+        for other in sorted(self.upcoming, key=lambda each: each.pass_key != source.pass_key):
+            size = 0 if other.pass_key in passes else _weight_bytes(other)
+            fits = other.backend.loads_checkpoints and size <= max(room, 0)
             if fits and other.image_vectors_key not in early and len(early) + 1 < max_jobs:
                 early[other.image_vectors_key] = job = self._job(other)
                 if job.missing:
                     chosen.append(other)
-                    room -= _weight_bytes(other)
+                    passes.add(other.pass_key)
+                    room -= size
         return chosen
 
     def _run(self, sources: Sequence[EncoderSource], jobs: Sequence[EmbeddingJob]) -> None:
-        if sum(map(_weight_bytes, sources)) > _LARGE_WEIGHT_BYTES:
+        if _loaded_bytes(sources) > _LARGE_WEIGHT_BYTES:
             gc.collect()  # earlier models may linger in reference cycles, as in a traceback
         logger.info("Loading %s.", " and ".join(source.label for source in sources))
         with self._pool(sources, jobs) as pool:
@@ -124,12 +129,16 @@ class Embedder:
 
         # A model's own code may keep state that its copies share.
         own_code = any(s.restore or s.settings.trust_remote_code for s in sources)
-        copies = 1 if own_code else _weight_budget() // max(1, sum(map(_weight_bytes, sources)))
+        copies = 1 if own_code else _weight_budget() // max(1, _loaded_bytes(sources))
         return local_pool(sources, jobs, self.device, copies)
 
 
 def _weight_budget() -> int:
     return min(_SHARED_WEIGHT_BYTES, usable_memory() // 8)
+
+
+def _loaded_bytes(sources: Sequence[EncoderSource]) -> int:
+    return sum(_weight_bytes(source) for source, _ in group_by_pass(sources))
 
 
 def _weight_bytes(source: EncoderSource) -> int:

@@ -1,14 +1,17 @@
 """What a backend returns, and the pooling that the backends share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 
 from candor_registry.encoders.preprocessing import Pixels, Preprocessor
 from candor_registry.encoders.settings import Pooling
 from candor_registry.errors import InputError
+
+ForwardPoolings = Callable[[Pixels, Sequence[Pooling]], list[torch.Tensor]]
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,23 @@ class Backbone:
     forward: Callable[[Pixels], torch.Tensor]
     """Turns a batch of pixels into one vector per image."""
     preprocessor: Preprocessor
+    forward_poolings: ForwardPoolings | None = None
+    """Gives the vectors of several poolings from one pass, if its backend `shares_passes`."""
+
+    @classmethod
+    def pooled(
+        cls,
+        module: torch.nn.Module,
+        forward_poolings: ForwardPoolings,
+        preprocessor: Preprocessor,
+        pooling: Pooling,
+    ) -> Self:
+        """Return a backbone that can give any poolings, and whose ``forward`` gives this one."""
+
+        def forward(pixels: Pixels) -> torch.Tensor:
+            return forward_poolings(pixels, [pooling])[0]
+
+        return cls(module, forward, preprocessor, forward_poolings)
 
 
 def require_tensor(name: str, output: object) -> torch.Tensor:

@@ -1,7 +1,7 @@
 """A loaded encoder: images in, one float32 vector each out."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib import import_module
 from itertools import chain
 
@@ -91,9 +91,11 @@ class Encoder:
             if isinstance(part, torch.nn.Conv2d):
                 part.weight.data = part.weight.data.to(memory_format=layout)
 
-    def check(self, name: str, images: Sequence[Image.Image]) -> None:
-        """Raise unless these images get finite vectors that are the same on every try."""
-        sanity_check(name, self.embed, lambda: [*map(self.preprocessor, images)], self._precision)
+    def check(self, name: str, images: Sequence[Image.Image]) -> NDArray[np.float32]:
+        """Return these images' vectors. Raise unless they are finite, and the same on every try."""
+        return sanity_check(
+            name, self.embed, lambda: [*map(self.preprocessor, images)], self._precision
+        )
 
 
 def load_backbone(source: EncoderSource) -> Backbone:
@@ -101,22 +103,28 @@ def load_backbone(source: EncoderSource) -> Backbone:
     assert source.backend.module is not None
     load: Callable[..., Backbone] = import_module(source.backend.module).load
     if source.random_seed is None:
-        return load(source)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(source.random_seed)
-        return load(source, trained=False)
+        backbone = load(source)
+    else:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(source.random_seed)
+            backbone = load(source, trained=False)
+    if source.has_mutable_files:
+        # The weights may still be mapped from a file that someone can overwrite.
+        for tensor in chain(backbone.module.parameters(), backbone.module.buffers()):
+            tensor.data = tensor.data.clone()
+    return backbone
+
+
+def loading(source: EncoderSource) -> AbstractContextManager[None]:
+    """Return a context that words whatever goes wrong in loading or trying this encoder."""
+    return translate_errors(f"{source.library} cannot load {source.name}", source.backend.hint)
 
 
 def load_encoder(source: EncoderSource, device: str | torch.device = "auto") -> Encoder:
     """Load an encoder onto a device, and check that it gives stable, finite vectors."""
     chosen = choose_device(device) if isinstance(device, str) else device
-    with translate_errors(f"{source.library} cannot load {source.name}", source.backend.hint):
-        backbone = load_backbone(source)
-        if source.has_mutable_files:
-            # The weights may still be mapped from a file that someone can overwrite.
-            for tensor in chain(backbone.module.parameters(), backbone.module.buffers()):
-                tensor.data = tensor.data.clone()
-        encoder = Encoder(backbone, source.settings.precision, chosen)
+    with loading(source):
+        encoder = Encoder(load_backbone(source), source.settings.precision, chosen)
         encoder.check(source.name, noise_images())
         encoder.try_channels_last(noise_images())
     return encoder

@@ -42,8 +42,8 @@ def sanity_check(
     embed: Callable[[Sequence[T]], NDArray[np.float32]],
     inputs: Callable[[], Sequence[T]],
     precision: Precision = "float32",
-) -> None:
-    """Raise unless each image gets one finite vector, the same in every run and every batch."""
+) -> NDArray[np.float32]:
+    """Return the vectors, if each image gets a finite one, the same in every run and batch."""
     batch = inputs()
     first = embed(batch)
     if first.ndim > 2:
@@ -65,6 +65,7 @@ def sanity_check(
             f"{name} gives an image another vector in another batch, so it cannot be scored. "
             "Save it in eval mode, and keep the order of the rows."
         )
+    return first
 
 
 def differ(first: NDArray[np.float32], second: NDArray[np.float32], tolerance: float) -> bool:

@@ -1,7 +1,7 @@
 """Find an encoder's files and give it an identity, without loading it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +11,7 @@ from candor_registry._utils.digests import digest_of, files_digest
 from candor_registry.encoders import checkpoint
 from candor_registry.encoders.backends import BACKENDS, Backend
 from candor_registry.encoders.recipes import with_recipe
-from candor_registry.encoders.settings import EncoderSettings, display_name
+from candor_registry.encoders.settings import EncoderSettings, Pooling, display_name
 from candor_registry.errors import CandorError, InputError, format_list
 from candor_registry.identity import EncoderIdentity
 
@@ -87,12 +87,28 @@ class EncoderSource:
         """A digest that is equal for sources that give each image the same vector."""
         return self._key_without("aggregate")
 
+    @property
+    def pass_key(self) -> str:
+        """A digest that is equal for sources whose vectors can come from one forward pass."""
+        shared = ["pooling"] if self.backend.shares_passes else []
+        return self._key_without("aggregate", *shared)
+
     def _key_without(self, *ignored: str) -> str:
         name = self.name.casefold() if self.needs_hub else None
         settings = {k: v for k, v in self.settings.changed().items() if k not in ignored}
         key = digest_of([name, self.copy_digest or self.revision, settings])
         seed = self.random_seed
         return key if seed is None else digest_of(["random weights", seed, key])
+
+
+def group_by_pass(
+    sources: Sequence[EncoderSource],
+) -> list[tuple[EncoderSource, dict[int, Pooling]]]:
+    """Return a source to load for each forward pass, with its poolings by place in ``sources``."""
+    groups: dict[str, tuple[EncoderSource, dict[int, Pooling]]] = {}
+    for number, source in enumerate(sources):
+        groups.setdefault(source.pass_key, (source, {}))[1][number] = source.settings.pooling
+    return list(groups.values())
 
 
 def find_encoder(encoder: str, settings: EncoderSettings) -> EncoderSource:
@@ -161,8 +177,8 @@ def check_settings(name: str, library: str, settings: EncoderSettings) -> None:
     what = f"{name} is {'an' if library[0] in 'aeiou' else 'a'} {library} model"
     if absent := [key for key in backend.required_settings if key not in given]:
         raise InputError(
-            f"{what}, which does not say how to prepare an image. In candor.yaml, give this "
-            f"candidate the {format_list(absent)} that it was trained with."
+            f"{what}, which does not say how to prepare an image. In candor.yaml or by flags, "
+            f"give this candidate the {format_list(absent)} that it was trained with."
         )
     if refused := sorted(given.keys() & backend.refused_settings):
         raise InputError(f"{what}. Remove {format_list(refused)}.")

@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from operator import methodcaller
 from typing import Any, TypeVar
 
@@ -15,9 +14,10 @@ from threadpoolctl import ThreadpoolController
 from candor_registry._utils.machine import usable_cores
 from candor_registry.embedding.executors.scheduler import IN_FLIGHT, BatchResult, WorkItem
 from candor_registry.encoders.encoder import Encoder
-from candor_registry.encoders.preprocessing import Preprocessor
+from candor_registry.encoders.shared_pass import PooledEncoder
 
 R = TypeVar("R")
+Encoders = Mapping[int, Encoder | PooledEncoder]
 Load = Callable[[Any], Image.Image]
 _LOAD_FILE: Load = methodcaller("load")
 
@@ -39,32 +39,26 @@ def _single_threaded(runtimes: ThreadpoolController) -> None:
     runtimes.limit(limits=1)
 
 
-def _decode(item: WorkItem, load: Load, preprocessors: dict[int, Preprocessor]) -> dict[int, Any]:
-    """Decode an image once, and return its pixels or an error for each job that needs it."""
-    image = load(item.image)
-    shared = len(item.jobs) > 1  # then it is copied, since a transform may draw on it
-    return {
-        job: _or_error(preprocessors[job], image.copy() if shared else image) for job in item.jobs
-    }
-
-
 class DeviceWorker:
-    """Embeds batches with the encoders on one device, which it holds by job number."""
+    """Embeds batches with the encoders on one device, which it holds by job number.
 
-    def __init__(
-        self, encoders: Mapping[int, Encoder], load: Load, decoders: ThreadPoolExecutor
-    ) -> None:
-        self._encoders = encoders
-        preprocessors = {job: encoder.preprocessor for job, encoder in encoders.items()}
-        self._decode = partial(_decode, load=load, preprocessors=preprocessors)
+    Jobs that are poolings of one encoder share its preprocessing and its forward pass.
+    """
+
+    def __init__(self, encoders: Encoders, load: Load, decoders: ThreadPoolExecutor) -> None:
+        self._jobs = {
+            job: each if isinstance(each, PooledEncoder) else PooledEncoder(each, slice(None))
+            for job, each in encoders.items()
+        }
+        self._load = load
         self._decoders = decoders
         # One thread each, so that a model's own code never runs twice at once.
         self._stager, self._runner = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self.batch_size = min(encoder.batch_size for encoder in encoders.values())
+        self.batch_size = min(each.encoder.batch_size for each in self._jobs.values())
 
     def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]:
         decoded = [self._decoders.submit(self._decode, item) for item in items]
-        return self._runner.submit(self._run, self._stager.submit(self._stage, decoded))
+        return self._runner.submit(self._run, items, self._stager.submit(self._stage, decoded))
 
     def map(self, items: Sequence[WorkItem], ahead: int = IN_FLIGHT) -> Iterator[BatchResult]:
         """Yield each batch's result in order, with up to ``ahead`` batches under way."""
@@ -75,16 +69,34 @@ class DeviceWorker:
                 yield running.popleft().result()
         yield from (batch.result() for batch in running)
 
-    def _stage(self, decoded: Sequence[Future[dict[int, Any]]]) -> dict[int, Any]:
-        batches: dict[int, list[Any]] = {}
-        for image in decoded:
-            for job, pixels in image.result().items():
-                batches.setdefault(job, []).append(pixels)
-        return {job: _or_error(self._encoders[job].stage, batch) for job, batch in batches.items()}
+    def _encoders_of(self, item: WorkItem) -> list[Encoder]:
+        return list(dict.fromkeys(self._jobs[job].encoder for job in item.jobs))
 
-    def _run(self, staged: Future[dict[int, Any]]) -> BatchResult:
-        batches = staged.result()
-        return {job: _or_error(self._encoders[job].run, batch) for job, batch in batches.items()}
+    def _decode(self, item: WorkItem) -> dict[Encoder, Any]:
+        """Decode an image once, and return its pixels or an error for each of its encoders."""
+        image, encoders = self._load(item.image), self._encoders_of(item)
+        shared = len(encoders) > 1  # then it is copied, since a transform may draw on it
+        return {e: _or_error(e.preprocessor, image.copy() if shared else image) for e in encoders}
+
+    def _stage(self, decoded: Sequence[Future[dict[Encoder, Any]]]) -> dict[Encoder, Any]:
+        batches: dict[Encoder, list[Any]] = {}
+        for image in decoded:
+            for encoder, pixels in image.result().items():
+                batches.setdefault(encoder, []).append(pixels)
+        return {encoder: _or_error(encoder.stage, batch) for encoder, batch in batches.items()}
+
+    def _run(self, items: Sequence[WorkItem], staged: Future[dict[Encoder, Any]]) -> BatchResult:
+        outputs = {encoder: _or_error(encoder.run, b) for encoder, b in staged.result().items()}
+        results: BatchResult = {}
+        for job in dict.fromkeys(job for item in items for job in item.jobs):
+            encoder, columns = self._jobs[job]
+            output = outputs[encoder]
+            if not isinstance(output, BaseException) and columns != slice(None):
+                # The pass also took the images that only another pooling lacks.
+                passed = (item for item in items if encoder in self._encoders_of(item))
+                output = output[[job in item.jobs for item in passed], columns]
+            results[job] = output
+        return results
 
     def close(self) -> None:
         for threads in (self._runner, self._stager):
@@ -93,7 +105,7 @@ class DeviceWorker:
 
 @contextmanager
 def open_device_workers(
-    devices: Sequence[Mapping[int, Encoder]], load: Load = _LOAD_FILE
+    devices: Sequence[Encoders], load: Load = _LOAD_FILE
 ) -> Iterator[list[DeviceWorker]]:
     """Yield a worker for each device. They share decoding threads, which need no shared memory."""
     runtimes = ThreadpoolController().select(prefix=["libgomp", "libiomp", "libomp"])

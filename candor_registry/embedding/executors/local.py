@@ -10,8 +10,8 @@ from candor_registry._utils.machine import usable_cores
 from candor_registry.embedding.executors.device_worker import open_device_workers
 from candor_registry.embedding.executors.scheduler import WorkerPool
 from candor_registry.embedding.job import EmbeddingJob
-from candor_registry.encoders.encoder import load_encoder
-from candor_registry.encoders.source import EncoderSource
+from candor_registry.encoders.shared_pass import PooledEncoder, load_poolings
+from candor_registry.encoders.source import EncoderSource, group_by_pass
 from candor_registry.errors import CandorError
 
 _MAX_CPU_WORKERS = 8
@@ -32,14 +32,19 @@ def local_pool(
         workers = max(1, min(cpu_copies, worthwhile, _MAX_CPU_WORKERS, threads))
         devices, threads = devices * workers, -(-threads // workers)
     loaded = {}
-    for number, (source, job) in enumerate(zip(sources, jobs, strict=True)):
+    for source, poolings in group_by_pass(sources):
+        copies: Sequence[Sequence[PooledEncoder | BaseException]]
         try:
-            copies = [load_encoder(source, each) for each in devices]
+            copies = [load_poolings(source, [*poolings.values()], each) for each in devices]
             source.check_unchanged()
-            job.set_parameters(copies[0].parameters)
-            loaded[number] = copies
         except (CandorError, OSError, MemoryError, SystemExit) as error:
-            job.failure = error
+            copies = [[error] * len(poolings)]
+        for number, outcomes in zip(poolings, zip(*copies, strict=True), strict=True):
+            if errors := [each for each in outcomes if isinstance(each, BaseException)]:
+                jobs[number].failure = errors[0]
+            else:
+                jobs[number].set_parameters(outcomes[0].encoder.parameters)
+                loaded[number] = outcomes
     by_device = [
         dict(zip(loaded, each, strict=True)) for each in zip(*loaded.values(), strict=True)
     ]

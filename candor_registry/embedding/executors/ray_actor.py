@@ -1,7 +1,7 @@
 """The Ray actor that embeds, and the form in which encoders are sent to it."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from candor_registry._utils.environment import switch_off_telemetry
 from candor_registry.embedding.cache.store import cache_key
 from candor_registry.embedding.executors.scheduler import BatchResult, WorkItem
+from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import CandorError, as_candor_error
 
@@ -24,16 +25,18 @@ class SerializedEncoder:
     source: EncoderSource
     files: dict[str, NDArray[np.uint8]]
     key: str
+    poolings: Mapping[int, Pooling]
+    """By job number, those that share its forward pass."""
 
     @classmethod
-    def read(cls, source: EncoderSource) -> Self:
+    def read(cls, source: EncoderSource, poolings: Mapping[int, Pooling]) -> Self:
         # As arrays, of which Ray keeps one copy on each node.
         files = {name: np.fromfile(source.folder / name, np.uint8) for name in source.files}
-        return cls(source, files, cache_key(source))
+        return cls(source, files, cache_key(source), poolings)
 
-    def load(self, device: str) -> Any:
-        """Load the encoder from a scratch folder, if this node would give the same vectors."""
-        from candor_registry.encoders.encoder import load_encoder
+    def load(self, device: str) -> list[Any]:
+        """Load its poolings from a scratch folder, if this node would give the same vectors."""
+        from candor_registry.encoders.shared_pass import load_poolings
 
         if cache_key(self.source) != self.key:
             raise CandorError(
@@ -45,7 +48,7 @@ class SerializedEncoder:
                 content.tofile(Path(folder, name))
             source = replace(self.source, folder=Path(folder))
             source.check_unchanged()
-            return load_encoder(source, device)
+            return load_poolings(source, [*self.poolings.values()], device)
 
 
 class EmbeddingActor:
@@ -58,20 +61,24 @@ class EmbeddingActor:
         from candor_registry.embedding.executors.device_worker import open_device_workers
 
         torch.set_num_threads(max(1, cores))
-        encoders, self._outcomes = {}, list[int | CandorError]()
-        for number, each in enumerate(serialized):
+        loaded: dict[int, Any] = {}
+        for each in serialized:
             try:
-                encoders[number] = each.load("cuda" if has_gpu else "cpu")
-                self._outcomes.append(encoders[number].parameters)
+                loaded |= zip(each.poolings, each.load("cuda" if has_gpu else "cpu"), strict=True)
             except (Exception, SystemExit) as error:
-                self._outcomes.append(as_candor_error(error))
+                loaded |= dict.fromkeys(each.poolings, as_candor_error(error))
+        encoders = {job: each for job, each in loaded.items() if not isinstance(each, CandorError)}
+        self._outcomes = [
+            encoders[job].encoder.parameters if job in encoders else loaded[job]
+            for job in sorted(loaded)
+        ]
         self._open = ExitStack()  # never closed: the driver ends the actor's process
         self._workers = self._open.enter_context(
             open_device_workers([encoders] if encoders else [])
         )
 
     def describe(self) -> tuple[list[int | CandorError], int]:
-        """Return each encoder's parameter count or loading error, and the batch size."""
+        """Return each job's parameter count or loading error, and the batch size."""
         return self._outcomes, min((worker.batch_size for worker in self._workers), default=1)
 
     def embed(self, items: Sequence[WorkItem]) -> BatchResult:

@@ -16,7 +16,7 @@ from candor_registry.embedding.executors.scheduler import (
     WorkItem,
 )
 from candor_registry.embedding.job import EmbeddingJob
-from candor_registry.encoders.source import EncoderSource
+from candor_registry.encoders.source import EncoderSource, group_by_pass
 from candor_registry.errors import CandorError, InputError, first_line, pluralise
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ class RayCluster:
         from candor_registry.embedding.executors.ray_actor import EmbeddingActor, SerializedEncoder
 
         ray = self._ray = self._ray or self._session.enter_context(ray_session())
-        serialized = ray.put([SerializedEncoder.read(source) for source in sources])
+        serialized = ray.put([SerializedEncoder.read(*each) for each in group_by_pass(sources)])
         actor = ray.remote(
             max_restarts=RESTARTS, max_task_retries=RESTARTS, max_concurrency=IN_FLIGHT
         )(EmbeddingActor)

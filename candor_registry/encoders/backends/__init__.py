@@ -37,6 +37,8 @@ class Backend:
     """The extra of candor-registry that installs it, if it is optional."""
     can_reinitialise: bool = False
     """Whether its ``load`` takes ``trained=False``, and then gives freshly initialised weights."""
+    shares_passes: bool = False
+    """Whether its `Backbone` has ``forward_poolings``, so that poolings share a forward pass."""
     runs_remote_code: bool = False
     """Whether its config can name code that comes with the checkpoint."""
     required_settings: tuple[str, ...] = ()
@@ -61,6 +63,7 @@ BACKENDS = {
         config=CONFIG,
         config_key="architecture",
         can_reinitialise=True,
+        shares_passes=True,
         refused_settings=(),
         hint="check that the checkpoint is complete, and whether its model card needs timm_args",
     ),
@@ -70,6 +73,7 @@ BACKENDS = {
         config=CONFIG,
         config_key="model_type",
         can_reinitialise=True,
+        shares_passes=True,
         runs_remote_code=True,
     ),
     "open_clip": Backend(
@@ -83,6 +87,7 @@ BACKENDS = {
         ),
         extra="open-clip",
         can_reinitialise=True,
+        shares_passes=True,
     ),
     "pytorch": Backend(
         "candor_registry.encoders.backends.pytorch_models",

@@ -1,6 +1,8 @@
 """Load the image tower of an open_clip model."""
 
 import logging
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import open_clip
@@ -11,6 +13,7 @@ from candor_registry.encoders.backends import OPEN_CLIP_CONFIG
 from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens
 from candor_registry.encoders.checkpoint import missing_weights, read_config, weights_file
 from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
+from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError, format_list
 
@@ -61,26 +64,33 @@ def _create(source: EncoderSource, trained: bool) -> tuple[Any, Any]:
     return model.visual, transform
 
 
+def _pool(last: dict[str, Any], pooling: Pooling) -> torch.Tensor:
+    if pooling == "default":
+        vectors: torch.Tensor = last["image_features"]
+        return vectors
+    grid, (prefix,) = last["image_intermediates"][0], last.get(_PREFIX) or [None]
+    if prefix is None or pooling == "mean":
+        return pool_grid(grid, pooling)
+    tokens = torch.cat([prefix[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)
+    return pool_tokens(tokens, pooling, prefix=1, has_cls=True)
+
+
+def _embed(tower: Any, pixels: torch.Tensor, poolings: Sequence[Pooling]) -> list[torch.Tensor]:
+    if list(poolings) == ["default"]:
+        output = tower(pixels)
+        return [output[0] if isinstance(output, tuple) else output]
+    last = tower.forward_intermediates(
+        pixels,
+        indices=1,
+        normalize_intermediates=True,
+        intermediates_only="default" not in poolings,
+        output_extra_tokens="cls" in poolings or "cls+mean" in poolings,
+    )
+    return [_pool(last, pooling) for pooling in poolings]
+
+
 def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
-    (tower, transform), pooling = _create(source, trained), source.settings.pooling
-
-    def forward(pixels: torch.Tensor) -> torch.Tensor:
-        if pooling == "default":
-            output = tower(pixels)
-            vectors: torch.Tensor = output[0] if isinstance(output, tuple) else output
-            return vectors
-        last = tower.forward_intermediates(
-            pixels,
-            indices=1,
-            normalize_intermediates=True,
-            intermediates_only=True,
-            output_extra_tokens=pooling != "mean",
-        )
-        grid, (prefix,) = last["image_intermediates"][0], last.get(_PREFIX) or [None]
-        if prefix is None:
-            return pool_grid(grid, pooling)
-        tokens = torch.cat([prefix[:, :1], grid.flatten(2).transpose(1, 2)], dim=1)
-        return pool_tokens(tokens, pooling, prefix=1, has_cls=True)
-
+    (tower, transform), settings = _create(source, trained), source.settings
     normalise = normaliser(tower.preprocess_cfg["mean"], tower.preprocess_cfg["std"])
-    return Backbone(tower, forward, Preprocessor(transform, normalise, source.settings.resize))
+    preprocessor = Preprocessor(transform, normalise, settings.resize)
+    return Backbone.pooled(tower, partial(_embed, tower), preprocessor, settings.pooling)

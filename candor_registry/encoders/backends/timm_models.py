@@ -1,5 +1,7 @@
 """Load encoders saved by timm."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import timm
@@ -9,7 +11,7 @@ from timm.data import create_transform, resolve_model_data_config
 from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens
 from candor_registry.encoders.checkpoint import read_config
 from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
-from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.encoders.settings import EncoderSettings, Pooling
 from candor_registry.encoders.source import EncoderSource
 
 
@@ -67,19 +69,26 @@ def _preprocessor(model: Any, settings: EncoderSettings) -> Preprocessor:
     return Preprocessor(transform, normalise, settings.resize, greyscale=channels == 1)
 
 
+def _pool(model: Any, features: torch.Tensor, pooling: Pooling) -> torch.Tensor:
+    if pooling == "default":
+        vectors: torch.Tensor = model.forward_head(features.clone())  # a head may work in place
+        return vectors
+    if features.ndim == 3:
+        has_cls = getattr(model, "cls_token", None) is not None
+        prefix = getattr(model, "num_prefix_tokens", int(has_cls))
+        return pool_tokens(features, pooling, prefix=prefix, has_cls=has_cls)
+    channels_last = getattr(model, "output_fmt", "NCHW") == "NHWC"
+    return pool_grid(features.movedim(-1, 1) if channels_last else features, pooling)
+
+
+def _embed(model: Any, pixels: torch.Tensor, poolings: Sequence[Pooling]) -> list[torch.Tensor]:
+    if list(poolings) == ["default"]:
+        return [model(pixels)]
+    features = model.forward_features(pixels)
+    return [_pool(model, features, pooling) for pooling in poolings]
+
+
 def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
-    model, pooling = _create(source, trained), source.settings.pooling
-
-    def forward(pixels: torch.Tensor) -> torch.Tensor:
-        if pooling == "default":
-            vectors: torch.Tensor = model(pixels)
-            return vectors
-        features = model.forward_features(pixels)
-        if features.ndim == 3:
-            has_cls = getattr(model, "cls_token", None) is not None
-            prefix = getattr(model, "num_prefix_tokens", int(has_cls))
-            return pool_tokens(features, pooling, prefix=prefix, has_cls=has_cls)
-        channels_last = getattr(model, "output_fmt", "NCHW") == "NHWC"
-        return pool_grid(features.movedim(-1, 1) if channels_last else features, pooling)
-
-    return Backbone(model, forward, _preprocessor(model, source.settings))
+    model, settings = _create(source, trained), source.settings
+    preprocessor = _preprocessor(model, settings)
+    return Backbone.pooled(model, partial(_embed, model), preprocessor, settings.pooling)

@@ -1,9 +1,10 @@
 """Load encoders saved by transformers."""
 
 import inspect
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import torch
 import transformers
@@ -14,6 +15,7 @@ from candor_registry.encoders.backends.transformers_processors import ProcessorT
 from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens, pool_unknown
 from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, missing_weights, read_config
 from candor_registry.encoders.preprocessing import Pixels, Preprocessor
+from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
 
@@ -32,7 +34,7 @@ def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, li
     options = {"local_files_only": True, "trust_remote_code": source.settings.trust_remote_code}
     loader = _PROJECTED if _PROJECTED in (config.get("architectures") or ()) else "AutoModel"
     verbosity = transformers_logging.get_verbosity()
-    # Its report on unused head weights is noise: `_check_weights` checks those that matter.
+    # Its report on unused head weights is noise: `_missing_pooler` checks those that matter.
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
     try:
@@ -45,14 +47,13 @@ def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, li
     return model, processor, sorted(loading["missing_keys"])
 
 
-def _check_weights(source: EncoderSource, family: Family | None, missing: list[str]) -> None:
+def _missing_pooler(source: EncoderSource, family: Family | None, missing: list[str]) -> list[str]:
+    """Return the missing weights that `pooling: default` alone needs. Raise if others are."""
     missing = [k for k in missing if not k.startswith(_TEXT_TOWER) and "mask_token" not in k]
     poolers = _POOLERS if family else "pooler."
     if needed := [key for key in missing if not key.startswith(poolers)]:
         raise missing_weights(source.name, needed)
-    takes_tokens = source.settings.pooling != "default" or (family and family.embedding == "cls")
-    if missing and not takes_tokens:
-        raise missing_weights(source.name, missing, ", or set pooling: mean or cls")
+    return [] if family and family.embedding == "cls" else missing
 
 
 def _inputs(model: Any, source: EncoderSource, pixels: Pixels) -> dict[str, Any]:
@@ -76,17 +77,16 @@ def _image_features(model: Any, inputs: dict[str, Any]) -> torch.Tensor:
     return vectors
 
 
-def _embed(model: Any, family: Family, source: EncoderSource, pixels: Pixels) -> torch.Tensor:
-    pooling, two_towers = source.settings.pooling, family.embedding == "image_features"
-    tower = model.vision_model if two_towers else model
-    inputs = _inputs(tower, source, pixels)
-    if pooling == "default" and two_towers:
-        return _image_features(model, inputs)
-    output = tower(**inputs)
-    if pooling == "default" and family.embedding == "pooler_output":
+def _pool(
+    model: Any, family: Family, name: str, inputs: dict[str, Any], output: Any, pooling: Pooling
+) -> torch.Tensor:
+    """Take one pooling from the image tower's output."""
+    if pooling == "default" and family.embedding != "cls":
         pooled: torch.Tensor | None = output.get("image_embeds", output.get("pooler_output"))
         if pooled is None:
-            raise InputError(f"{source.name} has no pooling head. Set pooling: mean.")
+            raise InputError(f"{name} has no pooling head. Set pooling: mean.")
+        if family.embedding == "image_features" and hasattr(model, "visual_projection"):
+            return cast(torch.Tensor, model.visual_projection(pooled))
         return pooled.flatten(1)
     tokens = output.last_hidden_state
     if tokens.ndim == 4:
@@ -99,22 +99,42 @@ def _embed(model: Any, family: Family, source: EncoderSource, pixels: Pixels) ->
     return pool_tokens(tokens, pooling, prefix=prefix, has_cls=family.prefix > 0)
 
 
-def _embed_unknown(model: Any, source: EncoderSource, pixels: Pixels) -> torch.Tensor:
-    """Embed with an unknown family: take its only output, or the pooling that the user names."""
-    pooling = source.settings.pooling
-    if hasattr(model, "get_image_features") and hasattr(model, "get_text_features"):
-        if pooling == "default":
+def _embed(
+    model: Any, family: Family, source: EncoderSource, pixels: Pixels, poolings: Sequence[Pooling]
+) -> list[torch.Tensor]:
+    two_towers = family.embedding == "image_features"
+    tower = model.vision_model if two_towers else model
+    inputs = _inputs(tower, source, pixels)
+    if two_towers and list(poolings) == ["default"]:
+        return [_image_features(model, inputs)]
+    output = tower(**inputs)
+    return [_pool(model, family, source.name, inputs, output, pooling) for pooling in poolings]
+
+
+def _embed_unknown(
+    model: Any, source: EncoderSource, pixels: Pixels, poolings: Sequence[Pooling]
+) -> list[torch.Tensor]:
+    """Embed with an unknown family: take its only output, or the poolings that the user names."""
+    two_towers = hasattr(model, "get_image_features") and hasattr(model, "get_text_features")
+
+    @cache
+    def tower_output() -> Any:
+        tower = model.vision_model if two_towers else model
+        return tower(**_inputs(tower, source, pixels))
+
+    def pool(pooling: Pooling) -> torch.Tensor:
+        if two_towers and pooling == "default":
             return _image_features(model, _inputs(model, source, pixels))
-        model = model.vision_model
-    output = model(**_inputs(model, source, pixels))
-    if torch.is_tensor(output):
-        return pool_unknown(output, pooling, pixels)
-    if pooling == "default":
-        raise InputError(
-            f"{source.name} is a {model.config.model_type!r} model, whose embedding is not known "
-            "here. Give it pooling: cls, mean or cls+mean, whichever its authors use."
-        )
-    return pool_unknown(output.last_hidden_state, pooling, pixels)
+        if torch.is_tensor(output := tower_output()):
+            return pool_unknown(output, pooling, pixels)
+        if pooling == "default":
+            raise InputError(
+                f"{source.name} is a {model.config.model_type!r} model, whose embedding is not "
+                "known here. Give it pooling: cls, mean or cls+mean, whichever its authors use."
+            )
+        return pool_unknown(output.last_hidden_state, pooling, pixels)
+
+    return [pool(pooling) for pooling in poolings]
 
 
 def _reinitialise(model: Any) -> None:
@@ -131,11 +151,11 @@ def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     family = None if own_code else FAMILIES.get(config["model_type"])
     with torch.random.fork_rng(devices=[]):  # leaves the seeded numbers to `_reinitialise`
         model, processor, missing = _create(source, config)
-    _check_weights(source, family, missing)
+    pooler = _missing_pooler(source, family, missing)
     if family is None:
-        forward = partial(_embed_unknown, model, source)
+        embed = partial(_embed_unknown, model, source)
     else:
-        forward = partial(_embed, model, family, source)
+        embed = partial(_embed, model, family, source)
         for name in _TEXT_TOWER:  # it would take up memory, and count as parameters
             if hasattr(model, name):
                 delattr(model, name)
@@ -144,4 +164,10 @@ def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     channels, resize = getattr(model.config, "num_channels", 3), source.settings.resize
     steps = ProcessorTransform(processor, source.settings, channels)
     preprocessor = Preprocessor(steps.transform, steps.normalise, resize, steps.size, channels == 1)
-    return Backbone(model, forward, preprocessor)
+
+    def forward(pixels: Pixels, poolings: Sequence[Pooling]) -> list[torch.Tensor]:
+        if pooler and "default" in poolings:
+            raise missing_weights(source.name, pooler, ", or set pooling: mean or cls")
+        return embed(pixels, poolings)
+
+    return Backbone.pooled(model, forward, preprocessor, source.settings.pooling)

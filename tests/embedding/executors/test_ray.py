@@ -119,7 +119,7 @@ def test_a_worker_with_another_release_is_refused(source, monkeypatch):
     from candor_registry import CandorError
     from candor_registry.embedding.executors.ray_actor import SerializedEncoder
 
-    serialized = SerializedEncoder.read(source())
+    serialized = SerializedEncoder.read(source(), {0: "default"})
     monkeypatch.setattr("candor_registry.embedding.cache.store.version", lambda name: "0.0")
 
     with pytest.raises(CandorError, match="another release of timm"):
