@@ -1,19 +1,32 @@
-"""Embeddings that the user computed, in a .npy file."""
+"""Embeddings in a .npy file, which has no ids and is matched to the rows by position."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from candor_registry.data.dataset import Dataset
+from candor_registry.embedding.aggregation import CaseEmbeddings, pool_rows
+from candor_registry.embedding.features.keys import parts_of
+from candor_registry.encoders.settings import Aggregate
 from candor_registry.errors import InputError, first_line
+from candor_registry.notices import Notice
+
+BY_POSITION = Notice(
+    "precomputed",
+    "They were matched to the rows by position, so a table in another order gives another verdict.",
+)
 
 
-def read_embeddings(file: Path, dataset: Dataset) -> NDArray[Any]:
-    """The file has a vector for each row of the label file. Those of the scored rows come back."""
-    rows = len(dataset.file_rows)
-    if (np.diff(dataset.rows) == 0).any():
+def read_embeddings(file: Path, dataset: Dataset, how: Aggregate = "mean") -> CaseEmbeddings:
+    """Pool the scored rows' vectors by case. The file has one for each row of the label file."""
+    if len(parts_of(dataset)) > 1:
+        raise InputError(
+            f"{file} has no ids, so it cannot be matched to several test sets. Save the vectors "
+            "with their ids, as Parquet or as a .npz."
+        )
+    (dataset,) = parts_of(dataset).values()
+    rows, scored = len(dataset.file_rows), dataset.table.rows
+    if (np.diff(scored[~dataset.repeats_image]) == 0).any():
         raise InputError(
             f"{file} has one vector for each row of {dataset.file}, but data.join gives some rows "
             "several images. Make the table of images data.labels, and join the labels to it."
@@ -32,7 +45,4 @@ def read_embeddings(file: Path, dataset: Dataset) -> NDArray[Any]:
             f"{file} has shape {getattr(vectors, 'shape', 'of an archive')}, but needs one vector "
             f"for each of the label file's {rows:,} rows, in their order{dropped}."
         )
-    if len(dataset) == rows:
-        return vectors
-    scored: NDArray[Any] = vectors[np.searchsorted(dataset.file_rows, dataset.rows)]
-    return scored
+    return pool_rows(vectors, np.searchsorted(dataset.file_rows, scored), dataset, how)

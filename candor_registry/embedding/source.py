@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import ClassVar, Protocol, Self
 
 from candor_registry._utils.digests import file_digest
+from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.dataset import Dataset
+from candor_registry.embedding.aggregation import CaseEmbeddings
 from candor_registry.embedding.embedder import Embedder, Embeddings
+from candor_registry.embedding.features.pooling import PooledFeatures, read_features
 from candor_registry.embedding.precomputed import read_embeddings
 from candor_registry.encoders.settings import Candidate, CandidateKind, ModuleCandidate
 from candor_registry.encoders.source import EncoderSource, find_encoder
@@ -88,35 +91,77 @@ class ModuleSource:
 
 @dataclass(frozen=True)
 class PrecomputedSource:
-    """A file of vectors that the user computed."""
+    """A .npy file of vectors that the user computed, in the order of the label file's rows."""
 
     needs_images: ClassVar[bool] = False
     can_be_version: ClassVar[bool] = False
     file: Path
+    candidate: Candidate
     encoder: None = None
 
     @classmethod
     def find(cls, candidate: Candidate) -> Self:
-        return cls(Path(candidate.encoder))
+        return cls(Path(candidate.encoder).expanduser(), candidate)
 
     def identify(self) -> tuple[str, EncoderIdentity]:
-        return self.file.name, EncoderIdentity(file_digest(self.file), {})
+        return self.file.name, EncoderIdentity(file_digest(self.file), self.candidate.changed())
 
     def weights_digest(self) -> None:
         return None
 
     def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
-        return Embeddings(read_embeddings(self.file, dataset), parameters=None)
+        return read_embeddings(self.file, dataset, self.candidate.aggregate)
+
+
+@dataclass
+class FeatureSource:
+    """Feature files, matched by id. They are identified by their content, once that is `read`."""
+
+    needs_images: ClassVar[bool] = False
+    can_be_version: ClassVar[bool] = False
+    path: Path
+    candidate: Candidate
+    encoder: None = None
+    _pooled: PooledFeatures | None = None
+
+    @classmethod
+    def find(cls, candidate: Candidate) -> Self:
+        return cls(Path(candidate.encoder).expanduser(), candidate)
+
+    def read(self, dataset: Dataset, track: ProgressTracker = no_progress) -> PooledFeatures:
+        """Match and pool the features, the first time that it is called."""
+        if self._pooled is None:
+            key, how = self.candidate.key, self.candidate.aggregate
+            self._pooled = read_features(self.path, key, dataset, how, track)
+        return self._pooled
+
+    def identify(self) -> tuple[str, EncoderIdentity]:
+        digest = self._pooled.digest if self._pooled else None
+        return self.path.resolve().name, EncoderIdentity(digest, self.candidate.changed())
+
+    def weights_digest(self) -> None:
+        return None
+
+    def embed(self, dataset: Dataset, embedder: Embedder) -> Embeddings:
+        pooled = self.read(dataset, embedder.track)
+        return CaseEmbeddings(pooled.vectors, None, bag_sizes=pooled.sizes)
 
 
 _SOURCES: dict[CandidateKind, type[EmbeddingSource]] = {
     "checkpoint": CheckpointSource,
     "version": CheckpointSource,
     "module": ModuleSource,
-    "precomputed": PrecomputedSource,
+    "precomputed": FeatureSource,
 }
 
 
 def source_type(candidate: Candidate) -> type[EmbeddingSource]:
     """Return the class that handles this candidate, whose attributes say what it can do."""
+    if candidate.kind == "precomputed" and candidate.encoder.lower().endswith(".npy"):
+        return PrecomputedSource
     return _SOURCES[candidate.kind]
+
+
+def check_vectors(candidate: Candidate, dataset: Dataset, track: ProgressTracker) -> None:
+    """Raise if a file of vectors cannot be read, or cannot be matched to the data."""
+    source_type(candidate).find(candidate).embed(dataset, Embedder((), track=track))

@@ -4,14 +4,18 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, get_args
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.config import Config, Device
 from candor_registry.embedding.executors.engines import Engine, check_ray
-from candor_registry.embedding.source import source_type
+from candor_registry.embedding.features.folders import TILE_FIRST, holds_slides
+from candor_registry.embedding.features.layouts import why_unreadable
+from candor_registry.embedding.source import PrecomputedSource, source_type
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import parse_hub_name
+from candor_registry.encoders.vector_files import is_plain_folder
 from candor_registry.errors import InputError
 from candor_registry.gate.schema.names import check_alias, model_named_in
 from candor_registry.report.artifacts import ReportRequest
@@ -49,13 +53,14 @@ def why_unknown(candidate: Candidate) -> str | None:
     is_file = os.path.isfile(path)  # noqa: PTH113
     if candidate.kind == "precomputed" and not os.path.exists(path):  # noqa: PTH110
         return f"{name} cannot be read: there is no such file."
-    if candidate.kind != "checkpoint" or os.path.isdir(path):  # noqa: PTH112
+    if is_file and candidate.kind in ("precomputed", "checkpoint"):
+        advice = why_unreadable(Path(path))
+        return advice and f"{name} is not a kind of file that can be a candidate. {advice}"
+    if candidate.kind != "checkpoint":
         return None
-    if is_file:
-        return (
-            f"{name} is not a kind of file that can be a candidate. Give embeddings as a .npy "
-            "file with a vector for each row of the label file, and an encoder as its folder."
-        )
+    if os.path.isdir(path):  # noqa: PTH112
+        has_slides = is_plain_folder(path) and holds_slides(Path(path))
+        return f"{name} holds whole slides. {TILE_FIRST}" if has_slides else None
     try:
         parse_hub_name(name)
     except InputError as error:
@@ -75,6 +80,20 @@ def _warn_of_unknown(config: Config) -> None:
         logger.warning("A candidate will not be scored. %s", reason)
 
 
+def _check_file(candidate: Candidate) -> None:
+    """Refuse an entry for a file of vectors that asks for what the file cannot do."""
+    if candidate.changed().keys() - {"aggregate"}:
+        raise InputError(
+            f"{candidate.label}: its vectors are fixed, so remove the settings. Only `aggregate` "
+            "applies."
+        )
+    if source_type(candidate) is PrecomputedSource and (candidate.key or candidate.of):
+        raise InputError(
+            f"{candidate.encoder} has no ids, so it takes neither `key` nor `of`. Save the vectors "
+            "with their ids, as Parquet or as a .npz."
+        )
+
+
 def check_request(config: Config, options: Options) -> Config:
     """Refuse a request that cannot work. Returns the config, with its versions' model named."""
     config = _with_model_of_versions(config)
@@ -84,8 +103,8 @@ def check_request(config: Config, options: Options) -> Config:
             "or to `candidates` in candor.yaml."
         )
     for candidate in config.candidates:
-        if candidate.changed() and not source_type(candidate).needs_images:
-            raise InputError(f"{candidate.label}: its vectors are fixed, so remove the settings.")
+        if candidate.kind == "precomputed":
+            _check_file(candidate)
     for name, choices in (
         ("device", get_args(Device)),
         ("engine", get_args(Engine)),

@@ -9,15 +9,31 @@ from typing import TYPE_CHECKING
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.validation.training_patients import count_training_overlap
-from candor_registry.embedding.source import CheckpointSource, EmbeddingSource, source_type
+from candor_registry.embedding.features.copies import join_copies
+from candor_registry.embedding.precomputed import BY_POSITION
+from candor_registry.embedding.source import (
+    CheckpointSource,
+    EmbeddingSource,
+    FeatureSource,
+    PrecomputedSource,
+    source_type,
+)
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
 from candor_registry.gate.schema.record import TrainingCheck
 from candor_registry.identity import EncoderIdentity
+from candor_registry.notices import Notice
+from candor_registry.recorded_caveats import caveat_texts
 from candor_registry.results import CandidateResult, Failure
+from candor_registry.scoring import Scored
 from candor_registry.workflows.request import Options, why_unknown
-from candor_registry.workflows.training_lists import TrainingList, lists_for, lists_of_absent
+from candor_registry.workflows.training_lists import (
+    TrainingList,
+    lists_for,
+    lists_of_absent,
+    place_of,
+)
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -39,6 +55,10 @@ class ResolvedCandidate:
     weights_digest: str | None = None
     training: TrainingCheck | None = None
     failure: Failure | None = None
+    cases: Dataset | None = None
+    """The data to score it on, if its features join patients whom the run's data keeps apart."""
+    notes: Sequence[Notice] = ()
+    """What reading its file showed."""
 
     @property
     def encoder(self) -> EncoderSource | None:
@@ -47,9 +67,18 @@ class ResolvedCandidate:
 
     @property
     def known_as(self) -> list[str]:
-        """What identifies its weights: their digest and their revision."""
+        """What identifies its weights: their digest, their revision, and where they are."""
         revision = self.identity.weights if self.identity else None
-        return list(filter(None, (self.weights_digest, revision)))
+        return list(filter(None, (self.weights_digest, revision, place_of(self.candidate))))
+
+    def annotated(self, scored: Scored) -> Scored:
+        """Return its scores with what was learnt of it before they were computed."""
+        caveats = dict(scored.record.caveats or {})
+        for code, text in caveat_texts(self.notes).items():
+            caveats[code] = f"{caveats.get(code, '')} {text}".strip()
+        update = {"weights_digest": self.weights_digest, "caveats": caveats}
+        notes = [*(note for note in self.notes if note.code not in caveats), *scored.notes]
+        return replace(scored, record=scored.record.model_copy(update=update), notes=notes)
 
     def failed_result(self) -> CandidateResult:
         """Return the result of a candidate that was not scored."""
@@ -146,6 +175,12 @@ def _resolve(
         source = CheckpointSource(encoder)
     else:
         source = source_type(candidate).find(candidate)
+    if isinstance(source, FeatureSource):
+        pooled = source.read(dataset, options.track)
+        cases, notes = join_copies(source.identify()[0], pooled, dataset)
+        entry = replace(entry, cases=cases, notes=notes)
+    elif isinstance(source, PrecomputedSource):
+        entry = replace(entry, notes=[BY_POSITION])
     entry = replace(entry, source=source, existing=existing, weights_digest=source.weights_digest())
     with suppress(OSError):  # reading the file of embeddings will say what is wrong with it
         entry = replace(entry, identity=source.identify()[1])

@@ -32,6 +32,11 @@ class TrainingList:
         return not set(weights).isdisjoint(self.weights)
 
 
+def place_of(entry: Candidate) -> str | None:
+    """Return where a file of vectors is, by which its entries are known without reading it."""
+    return str(Path(entry.encoder).expanduser().resolve()) if entry.kind == "precomputed" else None
+
+
 def lists_for(
     lists: Sequence[TrainingList], weights: Collection[str], source: EmbeddingSource
 ) -> list[Path]:
@@ -71,4 +76,6 @@ def _absent_list(entry: Candidate, session: "RegistrySession | None") -> Trainin
         repository, revision = parse_hub_name(entry.encoder)
         return TrainingList(file, [revision], repository.casefold())
     source = source_type(entry).find(entry)
-    return TrainingList(file, [source.weights_digest(), source.identify()[1].weights])
+    return TrainingList(
+        file, [source.weights_digest(), source.identify()[1].weights, place_of(entry)]
+    )

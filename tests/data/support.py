@@ -42,7 +42,7 @@ def notices(dataset):
 
 def rows_taken(dataset, count):
     np.save("vectors.npy", np.arange(count)[:, None] * [1.0, 1.0])
-    return read_embeddings(Path("vectors.npy"), dataset)[:, 0].tolist()
+    return read_embeddings(Path("vectors.npy"), dataset).vectors[:, 0].tolist()
 
 
 def dicom(pixels, colours="MONOCHROME2", bits=None, **headers):

@@ -136,7 +136,7 @@ def _labels(name, raw):
 def _vectors(raw):
     rows = np.arange(2, 5)
     dataset = type("Rows", (list,), {"rows": rows, "file_rows": rows, "file": "labels"})(rows)
-    as_embeddings(read_embeddings(_file(raw, "input.npy"), dataset))
+    as_embeddings(read_embeddings(_file(raw, "input.npy"), dataset).vectors)
 
 
 def _boxes(raw):
