@@ -6,7 +6,10 @@ from typing import Any, Self
 
 from candor_registry.comparison.pairing import ComparedFinding, Pairing, subject_of
 from candor_registry.encoders.settings import display_name
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.gate.schema.documents import BadDocumentError
+from candor_registry.gate.scoped_reasons import blocking_scopes
+from candor_registry.gate.subgroup_tables import failed_scopes
 from candor_registry.metric.inputs import Floats
 
 
@@ -29,10 +32,22 @@ class ComparisonEntry:
     residuals: Mapping[str, Floats] = field(default_factory=dict, repr=False)
     unpaired: str | None = None
     """The reason why it has no residuals, if it has none."""
+    blocking_subgroups: tuple[str, ...] = ()
+    """Where a finding blocks that does not on all cases, as in "Edema in sex=F"."""
+    failed_subgroups: tuple[str, ...] = ()
+    """Where a gated finding has failed, whether that blocks or not."""
 
     @property
     def label(self) -> str:
         return display_name(self.encoder, self.settings, self.name)
+
+    def with_subgroups(self, findings: Mapping[str, FindingResult]) -> Self:
+        """Return a copy that names the subgroups in which these findings block or have failed."""
+        return replace(
+            self,
+            blocking_subgroups=tuple(str(s) for s in blocking_scopes(findings) if s.subgroup),
+            failed_subgroups=tuple(map(str, failed_scopes(findings))),
+        )
 
     def with_pairing(self, load: Callable[[], Pairing]) -> Self:
         """Return a copy with the loaded residuals, or with the reason why they cannot be used."""

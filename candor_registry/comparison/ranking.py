@@ -30,6 +30,17 @@ class RankingRow:
     is_baseline: bool
     against_baseline: dict[str, differences.Contrast]
     unpaired: str | None
+    blocking_subgroups: list[str]
+    failed_subgroups: list[str]
+
+    @property
+    def subgroup_lines(self) -> list[str]:
+        """What its scores on all cases do not show: the subgroups that block it, or fail."""
+        blocking = self.blocking_subgroups
+        lines = [f"{self.label} is blocked by {format_list(blocking)}."] if blocking else []
+        if failed := [each for each in self.failed_subgroups if each not in blocking]:
+            lines.append(f"{self.label} fails on {format_list(failed)}.")
+        return lines
 
 
 @dataclass(frozen=True)
@@ -170,6 +181,8 @@ def _rank(
             is_baseline=each is baseline,
             against_baseline=differences.contrasts(each, baseline, findings) if is_tested else {},
             unpaired=unpaired,
+            blocking_subgroups=list(each.blocking_subgroups),
+            failed_subgroups=list(each.failed_subgroups),
         )
 
     notes = _notes(group, findings)

@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
@@ -10,7 +12,9 @@ from candor_registry._utils.stored_json import read_json, validated
 from candor_registry.comparison.entry import ComparisonEntry
 from candor_registry.comparison.pairing import ComparedFinding, Pairing
 from candor_registry.errors import InputError, first_line
+from candor_registry.gate.finding_rule import FindingResult, JudgedScore, Status, SubgroupResult
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
+from candor_registry.gate.schema.subgroups import SubgroupRule
 from candor_registry.notices import Notice
 from candor_registry.results import SCHEMA, Failure, Verdict
 
@@ -18,12 +22,38 @@ _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
 _MAX_BYTES = 256 << 20
 
 
+class _Judged(BaseModel):
+    """What tells whether a result in a file blocks."""
+
+    status: Status = "supported"
+    gated: bool
+    waived: bool = False
+
+
+class _Subgroup(_Judged):
+    rule: SubgroupRule
+
+
+class _Finding(ComparedFinding, _Judged):
+    subgroups: dict[str, dict[str, _Subgroup]] = {}
+
+    def judged(self) -> FindingResult:
+        """Return its statuses without its numbers, so that the gate's own rule reads them."""
+        blank: dict[str, Any] = {each.name: 0 for each in fields(JudgedScore)}
+        subgroups = {
+            attribute: {value: SubgroupResult(**blank | dict(r)) for value, r in results.items()}
+            for attribute, results in self.subgroups.items()
+        }
+        own = self.model_dump(include=set(_Judged.model_fields))
+        return FindingResult(**blank | own, subgroups=subgroups)
+
+
 class _Candidate(BaseModel, allow_inf_nan=False):
     """A candidate in a file. Later releases may add fields, so unknown ones are passed over."""
 
     encoder: str | None
     verdict: Verdict
-    findings: dict[str, ComparedFinding]
+    findings: dict[str, _Finding]
     revision: str | None = None
     settings: dict[str, JsonValue] = {}
     name: str | None = None
@@ -76,7 +106,7 @@ def _entry(file: Path, candidate: _Candidate) -> ComparisonEntry | Notice:
         subject = candidate.name or candidate.encoder or "A version"
         message = f"{subject} in {file} is left out. {first_line(why or 'No scores.')}"
         return Notice("not_compared", message, subject, file=str(file))
-    return ComparisonEntry(
+    entry = ComparisonEntry(
         source=str(file),
         encoder=candidate.encoder,
         revision=candidate.revision,
@@ -85,7 +115,9 @@ def _entry(file: Path, candidate: _Candidate) -> ComparisonEntry | Notice:
         verdict=candidate.verdict,
         fingerprint=candidate.fingerprint,
         findings=candidate.findings,
-    ).with_pairing(candidate.load_pairing)
+    )
+    judged = {name: each.judged() for name, each in candidate.findings.items()}
+    return entry.with_subgroups(judged).with_pairing(candidate.load_pairing)
 
 
 def read_result_files(files: Sequence[Path]) -> list[ComparisonEntry | Notice]:

@@ -12,6 +12,9 @@ from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.schema.subgroups import DATA_SET
+from candor_registry.gate.schema.tags import finding_key
+from candor_registry.gate.subgroup_tables import subgroup_tables
 from candor_registry.report import plots
 from candor_registry.report.evidence import Evidence, gather, thumbnail
 from candor_registry.report.html import reproducibility
@@ -23,6 +26,15 @@ if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
 
 logger = logging.getLogger(__name__)
+
+_SUBGROUP_ROWS = 24
+
+
+def _plot_key(attribute: str) -> str:
+    """Return the key of an attribute's plot. MLflow takes only ASCII in an image's key."""
+    if attribute == DATA_SET:
+        return "candor_test_sets"
+    return f"candor_by_{finding_key(attribute.encode('ascii', 'backslashreplace').decode())}"
 
 
 @dataclass(frozen=True)
@@ -85,6 +97,8 @@ class ReportBuilder:
             drawn = {"candor_forest": plots.forest(title, shown)}
             if evidence and evidence.sites and shown:
                 drawn["candor_sites"] = plots.site_map(title, evidence)
+            for table in subgroup_tables(result.findings, _SUBGROUP_ROWS):
+                drawn[_plot_key(table.attribute)] = plots.subgroup_forest(title, table)
             session.log_plots(result.run_id, drawn)
 
     def save(self, result: Result) -> None:

@@ -1,16 +1,18 @@
 """Draw the report's plots as pictures, for a run's images."""
 
 import math
+import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from PIL import Image
 
 from candor_registry.errors import printable
-from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.finding_rule import FindingResult, JudgedScore
+from candor_registry.gate.subgroup_tables import SubgroupTable, blocks_in
 from candor_registry.report.evidence import Evidence
 from candor_registry.report.scales import CHANCE, Axis, shade
 from candor_registry.report.wording import number
@@ -18,6 +20,8 @@ from candor_registry.report.wording import number
 _INK, _MUTED, _LINE, _GOOD, _BAD = "#17202b", "#586473", "#dce1e7", "#14589f", "#a84300"
 # In pixels. The layout is fixed, since fitting it to the text would cost a second drawing.
 _WIDTH, _MARGIN, _ROW, _TOP, _LEFT, _FOREST_WIDTH, _MIN_CELL = 1100, 24, 40, 130, 320, 420, 130
+_LETTERS_A_LINE = 95
+_INDENT = "\t"  # in front of a row's name, sets it in
 
 
 @contextmanager
@@ -48,7 +52,8 @@ class _Chart:
         self.text(_MARGIN - _LEFT, -2.85, title, room=width - 2 * _MARGIN, size=28)
         self.text(_MARGIN - _LEFT, -1.95, subtitle, color=_MUTED, size=18)
         for row, name in enumerate(rows):
-            self.text(_MARGIN - _LEFT, row, name, room=_LEFT - 2 * _MARGIN)
+            indent = _MARGIN * name.startswith(_INDENT)
+            self.text(_MARGIN + indent - _LEFT, row, name, room=_LEFT - 2 * _MARGIN - indent)
 
     def text(self, x: float, y: float, text: str, room: int | None = None, **style: Any) -> None:
         """Write one line, cut to ``room`` pixels. It is never read as mathtext or TeX."""
@@ -63,12 +68,47 @@ class _Chart:
         return Image.frombytes("RGBA", size, pixels).convert("RGB")
 
 
-@_without_glyph_warnings()
+class _Row(NamedTuple):
+    """A line of a forest plot. Without a ``result``, its ``text`` runs across the plot."""
+
+    name: str
+    result: JudgedScore | None
+    text: str
+    blocks: bool = False
+
+
+def _finding_row(name: str, finding: FindingResult) -> _Row:
+    if blocks_in(finding):
+        return _Row(name, finding, "BLOCKS in a subgroup", blocks=True)
+    role = "BLOCKS" if finding.blocks else "waived" if finding.waived else "gated"
+    status = f"{finding.status.replace('_', ' ')}, {role if finding.gated else 'not gated'}"
+    return _Row(name, finding, status, finding.blocks)
+
+
 def forest(title: str, findings: Mapping[str, FindingResult]) -> Image.Image:
     """Draw each finding's score and bounds against chance, with its status beside it."""
     subtitle = "CANDOR score with its bounds. Left is better; a gated bar must clear its limit."
-    chart = _Chart(title, subtitle, list(findings), _FOREST_WIDTH)
-    axis, plot = Axis.over(findings.values()), partial(chart.axes.plot, clip_on=False)
+    return _forest(title, subtitle, [_finding_row(*item) for item in findings.items()])
+
+
+def subgroup_forest(title: str, table: SubgroupTable) -> Image.Image:
+    """Draw one attribute's forest plot: each finding on all cases, and under it its subgroups."""
+    rows = []
+    for each in table.findings:
+        rows.append(_finding_row(each.name, each.finding))
+        for value, result in each.shown.items():
+            role = ", BLOCKS" if result.blocks else ", waived" if result.waived else ""
+            status = result.status.replace("_", " ") + role
+            rows.append(_Row(_INDENT + value, result, status, result.blocks))
+        rows += [_Row("", None, line) for line in textwrap.wrap(each.rest, _LETTERS_A_LINE)]
+    return _forest(f"{table.heading}. {title}", table.rule_text.replace("`", ""), rows)
+
+
+@_without_glyph_warnings()
+def _forest(title: str, subtitle: str, rows: Sequence[_Row]) -> Image.Image:
+    chart = _Chart(title, subtitle, [row.name for row in rows], _FOREST_WIDTH)
+    axis = Axis.over(row.result for row in rows if row.result)
+    plot = partial(chart.axes.plot, clip_on=False)
 
     def x(score: float) -> float:
         return axis.share(score) * _FOREST_WIDTH
@@ -77,11 +117,12 @@ def forest(title: str, findings: Mapping[str, FindingResult]) -> Image.Image:
         label, colour = ("chance", _INK) if tick == CHANCE else (f"{tick:g}", _LINE)
         chart.axes.axvline(x(tick), color=colour, linewidth=2, clip_on=False)
         chart.text(x(tick), -0.85, label, color=_MUTED, size=16, ha="center")
-    for row, each in enumerate(findings.values()):
+    for row, (_, each, text, blocks) in enumerate(rows):
+        if each is None:
+            chart.text(2 * _MARGIN - _LEFT, row, text, color=_MUTED, size=17, backgroundcolor="w")
+            continue
         colour = _BAD if each.blocks else _GOOD if each.status == "supported" else _MUTED
-        role = "BLOCKS" if each.blocks else "waived" if each.waived else "gated"
-        status = f"{each.status.replace('_', ' ')}, {role if each.gated else 'not gated'}"
-        chart.text(_FOREST_WIDTH + 104, row, status, color=colour)
+        chart.text(_FOREST_WIDTH + 104, row, text, color=_BAD if blocks else colour)
         if not math.isfinite(each.score + each.lower + each.upper):
             continue
         chart.text(_FOREST_WIDTH + 24, row, number(each.score))

@@ -5,10 +5,13 @@ from collections.abc import Iterable
 
 from candor_registry.errors import pluralise
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.finding_rule import FindingResult, JudgedScore
 from candor_registry.gate.messages import is_beyond_more_patients, is_quoted
+from candor_registry.gate.subgroup_tables import blocks_in, failed_scopes
 from candor_registry.notices import Notice
 from candor_registry.results import CandidateResult, Promotion, Result
+
+_SUBGROUP_ROWS = 30
 
 
 def number(value: float | None, undefined: str = "-") -> str:
@@ -16,13 +19,15 @@ def number(value: float | None, undefined: str = "-") -> str:
     return f"{value:.3f}" if value is not None and math.isfinite(value) else undefined
 
 
+def figures(result: JudgedScore) -> list[str]:
+    """Return the table cells of a result's score, lower bound, upper bound and patients."""
+    patients = f"{result.positive_patients:,}/{result.negative_patients:,}"
+    return [*map(number, (result.score, result.lower, result.upper)), patients]
+
+
 def finding_figures(finding: FindingResult) -> list[str]:
-    """Return a finding's table cells: score, lower, upper, patients, and whether it is gated."""
-    return [
-        *map(number, (finding.score, finding.lower, finding.upper)),
-        f"{finding.positive_patients:,}/{finding.negative_patients:,}",
-        "yes" if finding.gated else "no",
-    ]
+    """Return a finding's `figures`, and whether it is gated."""
+    return [*figures(finding), "yes" if finding.gated else "no"]
 
 
 def status_text(finding: FindingResult) -> str:
@@ -35,6 +40,11 @@ def status_text(finding: FindingResult) -> str:
     elif finding.positive_patients_needed:
         details.append(f"est. {finding.positive_patients_needed:,} needed")
     return f"{finding.status} ({', '.join(details)})" if details else finding.status
+
+
+def subgroup_rows(result: Result) -> int:
+    """Return how many rows a table of subgroups should have in text, where candidates add up."""
+    return _SUBGROUP_ROWS // max(len(result.candidates), 1)
 
 
 def _said_beside(candidates: Iterable[CandidateResult]) -> list[str]:
@@ -122,13 +132,26 @@ def summary(result: Result) -> str:
         return f"{passed} of {len(result.candidates)} candidates passed.{_caveat_count(result)}"
     only = result.candidates[0]
     if not passed:
-        causes = [*only.blocking, *(f"the caveat `{code}`" for code in only.denied)]
+        causes = [_where_it_blocks(name, only) for name in only.blocking]
+        causes += [f"the caveat `{code}`" for code in only.denied]
         causes += ["the budget of tries"] if only.over_budget else []
         return f"Blocked by {', '.join(causes)}." if only.findings and causes else only.reasons[0]
     if result.verdict == "blocked":
         return "Nothing was promoted."
-    outcome = "It passes with a waiver." if only.waivers else "Every gated finding is supported."
+    outcome = "It passes with a waiver." if only.waivers else supported_sentence(only)
     return outcome + _caveat_count(result)
+
+
+def _where_it_blocks(name: str, candidate: CandidateResult) -> str:
+    finding = candidate.findings.get(name)
+    return name + (blocks_in(finding).removeprefix("blocks") if finding else "")
+
+
+def supported_sentence(candidate: CandidateResult) -> str:
+    """Return what a pass without a waiver shows, and no more than that."""
+    if failed_scopes(candidate.findings):
+        return "Every gated finding is supported on all cases together, but not in every subgroup."
+    return "Every gated finding is supported."
 
 
 def _caveat_count(result: Result) -> str:

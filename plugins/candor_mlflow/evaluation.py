@@ -10,6 +10,7 @@ import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Metric, RunTag
 
+from candor_mlflow.subgroups import attributes_in, check_subgroups, score_attribute
 from candor_registry import recorded_caveats
 from candor_registry.config import Config
 from candor_registry.data.images.near_copies import near_copies
@@ -24,9 +25,11 @@ from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import PolicyData
 from candor_registry.gate.schema.record import Tries
 from candor_registry.gate.schema.run_metrics import run_metrics
+from candor_registry.gate.schema.subgroups import PolicyAttribute
+from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.identity import EncoderIdentity
 from candor_registry.metric.api import candor_scores
-from candor_registry.metric.inputs import Floats, as_embeddings, as_labels
+from candor_registry.metric.inputs import Floats, Integers, as_embeddings, as_labels
 from candor_registry.notices import Notice
 from candor_registry.report import wording
 from candor_registry.results import CandidateResult, Result
@@ -34,7 +37,7 @@ from candor_registry.results import CandidateResult, Result
 logger = logging.getLogger(__name__)
 
 PASSED = "candor_passed"
-_KEYS = ("findings", "patient", "site", "gate", "training_patients")
+_KEYS = ("findings", "patient", "site", "subgroups", "gate", "training_patients")
 
 
 def evaluate_table(
@@ -51,13 +54,12 @@ def evaluate_table(
     labels = {name: _column(table, each.column or name) for name, each in config.findings.items()}
     patients = _patients(table, None if config.data.patient is None else str(config.data.patient))
     site_columns = [_column(table, str(site)) for site in config.data.site]
+    parted_by = {name: _column(table, str(each)) for name, each in config.data.subgroups.items()}
 
     if model is not None:
         # The model must not see the answers.
-        known = [
-            each.name for each in (*labels.values(), patients, *site_columns) if each is not None
-        ]
-        inputs = table.drop(columns=known)
+        known = (*labels.values(), patients, *site_columns, *parted_by.values())
+        inputs = table.drop(columns=[each.name for each in known if each is not None])
         is_array = isinstance(dataset.features_data, np.ndarray)
         output = model.predict(inputs.to_numpy() if is_array else inputs)
         embeddings = output[predictions] if predictions else output
@@ -66,13 +68,20 @@ def evaluate_table(
     else:
         raise InputError("Give a model, or name the column of embeddings with predictions=.")
     vectors = as_embeddings(_as_matrix(embeddings))
-    scores = candor_scores(vectors, labels, patients=patients, sites=_sites(site_columns))
+    sites = _sites(site_columns)
+    scores = candor_scores(vectors, labels, patients=patients, sites=sites)
+    codes = np.arange(len(table)) if patients is None else pd.factorize(patients)[0]
+    attributes = attributes_in(parted_by, config, codes)
     data = PolicyData(
         fingerprint=None,
         images=len(table),
         patients=None if patients is None else patients.nunique(),
         sites=max(score.sites + score.sites_left_out for score in scores.values()),
         settings={},
+        subgroups={
+            name: PolicyAttribute(digest=each.digest, sizes=tuple(each.sizes.items()))
+            for name, each in attributes.items()
+        },
     )
     checked = {name: as_labels(column, len(table)) for name, column in labels.items()}
     policy = build_policy(config.findings, checked, data, config.gate)
@@ -83,8 +92,16 @@ def evaluate_table(
     else:
         seen += recorded_caveats.logits_notices(vectors.shape[1], len(labels))
         seen += [] if "training_patients" in settings else [recorded_caveats.TRAINING_UNCHECKED]
-    caveats = _caveats(seen, vectors, checked, patients, site_columns)
-    record = build_record("the evaluated model", EncoderIdentity(None, {}), scores, caveats=caveats)
+    record = build_record(
+        "the evaluated model",
+        EncoderIdentity(None, {}),
+        scores,
+        caveats=_caveats(seen, vectors, checked, codes, site_columns),
+        subgroups={
+            name: score_attribute(each, vectors, checked, codes, sites)
+            for name, each in attributes.items()
+        },
+    )
     # It reads no registry, so it knows of no other try.
     record = record.model_copy(update={"tries": Tries(number=1, total=1)})
     return _log(decide(policy, record), run_id)
@@ -104,13 +121,12 @@ def _caveats(
     seen: list[Notice],
     vectors: Any,
     labels: Mapping[str, Floats],
-    patients: "pd.Series[Any] | None",
+    patients: Integers,
     site_columns: list["pd.Series[Any]"],
 ) -> dict[str, str]:
     """Return a record's caveats: those ``seen``, near copies, and the sites that do not count."""
     rows = np.arange(len(vectors))
-    codes = rows if patients is None else pd.factorize(patients)[0]
-    if len(pairs := near_copies(vectors, codes)):
+    if len(pairs := near_copies(vectors, patients)):
         where = format_list([f"{first} and {second}" for first, second in pairs.tolist()], 20)
         text = (
             f"{pluralise(len(pairs), 'pair')} of rows from different patients may be near copies "
@@ -121,7 +137,7 @@ def _caveats(
     if site_columns:
         sites, values = pd.MultiIndex.from_arrays(site_columns).factorize()
         names = [", ".join(map(str, each)) for each in values]
-        texts |= recorded_caveats.sites_left_out(labels, codes, sites, names, rows)
+        texts |= recorded_caveats.sites_left_out(labels, patients, sites, names, rows)
     return texts
 
 
@@ -134,7 +150,7 @@ def _parse(settings: Mapping[str, Any]) -> Config:
             f"In evaluator_config, training_patients can only be `{NONE}`. To check a list of "
             "patients, use `candor-registry evaluate`."
         )
-    data = {key: settings[key] for key in ("patient", "site") if key in settings}
+    data = {key: settings[key] for key in ("patient", "site", "subgroups") if key in settings}
     config = Config.parse(
         {"findings": settings["findings"], "gate": settings.get("gate"), "data": data},
         "evaluator_config",
@@ -145,6 +161,17 @@ def _parse(settings: Mapping[str, Any]) -> Config:
         raise InputError(
             "The evaluator takes columns of 1, 0 and NaN, so leave out `values` and `negative`."
         )
+    if config.gate.max_regression is not None:
+        raise InputError(
+            "The evaluator knows no alias's holder, so it cannot check gate.max_regression. Leave "
+            "that out here; `candor-registry evaluate --promote` checks it."
+        )
+    if "accept_embeddings" in config.gate.given():
+        logger.warning(
+            "gate.accept_embeddings has no effect here, as the evaluator gives no version a "
+            "record. To block ready-made embeddings, list `precomputed` in gate.deny."
+        )
+    check_subgroups(config)
     return config
 
 
@@ -186,7 +213,7 @@ def _log(decision: Decision, run_id: str) -> dict[str, float]:
     result = Result(decision.verdict, [candidate], notes=policy_notices(decision.policy))
     caveats = wording.own_caveats(candidate.with_all_caveats())
     notes = [*wording.own_notes(candidate), *wording.run_notes(result)]
-    for line in (*candidate.reasons, *caveats, *notes):
+    for line in (*grouped_reasons(candidate.findings, candidate.reasons), *caveats, *notes):
         logger.warning("%s", line)
     client, now = MlflowClient(), int(time.time() * 1000)
     client.log_batch(

@@ -9,11 +9,20 @@ from itertools import accumulate
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.errors import pluralise, printable
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.finding_rule import JudgedScore
 from candor_registry.gate.messages import decision_notices, is_quoted, policy_notices, reasons
+from candor_registry.gate.scoped_reasons import grouped_reasons
+from candor_registry.gate.subgroup_tables import (
+    SubgroupTable,
+    blocks_in,
+    subgroup_status,
+    subgroup_tables,
+)
 from candor_registry.registry.client import Registry, Version
 
 # PostgreSQL holds 5,000 characters.
 _MAX_LENGTH = 4700
+_SUBGROUP_ROWS = 10
 # A link definition, which Markdown does not show. Any edit of the text breaks its digest.
 _SEAL = "\n\n[candor-registry]: #summary-1-"
 # Besides markup: what would start a list, a link, a mention or an emoji.
@@ -40,7 +49,9 @@ def _headline(decision: Decision) -> str:
         cause = "a denied caveat" if decision.denied else "the budget of tries"
         return f"Blocked by the CANDOR gate, on {cause}."
     gated = pluralise(len(decision.policy.gated), "gated finding")
-    return f"Blocked by the CANDOR gate, on {len(decision.blocking)} of {gated}."
+    only_there = not any(finding.blocks for finding in decision.findings.values())
+    where = ", in subgroups" if only_there else ""
+    return f"Blocked by the CANDOR gate, on {len(decision.blocking)} of {gated}{where}."
 
 
 def _row(*cells: str) -> str:
@@ -50,7 +61,7 @@ def _row(*cells: str) -> str:
 
 def _lines(decision: Decision) -> Iterator[str]:
     yield from (_headline(decision), "")
-    said = reasons(decision)
+    said = grouped_reasons(decision.findings, reasons(decision))
     said += [f"Caveat {c.code}: {c.text}" for c in decision.caveats if not is_quoted(c.text, said)]
     notes = [*decision_notices(decision), *policy_notices(decision.policy)]
     said += [note for note in notes if not is_quoted(note, said)]
@@ -60,9 +71,30 @@ def _lines(decision: Decision) -> Iterator[str]:
     yield from ("", "Scores: 0 is perfect and 0.5 is chance.", "")
     yield from (_row("Finding", "Score", "Upper bound", "Gated", "Status"), "|:--" * 5 + "|")
     for name, each in sorted(decision.findings.items(), key=lambda item: not item[1].gated):
-        numbers = (f"{n:.3f}" if math.isfinite(n) else "-" for n in (each.score, each.upper))
         status = each.status.replace("_", " ") + (" (waived)" if each.waived else "")
-        yield _row(_text(name), *numbers, "yes" if each.gated else "no", status)
+        status += f", but {_text(where)}" if (where := blocks_in(each)) else ""
+        yield _row(_text(name), *_numbers(each), "yes" if each.gated else "no", status)
+    for table in subgroup_tables(decision.findings, _SUBGROUP_ROWS):
+        yield from _subgroups(table)
+
+
+def _numbers(result: JudgedScore) -> list[str]:
+    return [f"{n:.3f}" if math.isfinite(n) else "-" for n in (result.score, result.upper)]
+
+
+def _subgroups(table: SubgroupTable) -> Iterator[str]:
+    yield from ("", f"**{_text(table.heading)}.** {table.rule_text}", "")
+    if table.rows:
+        yield from (
+            _row("Finding", table.column, "Score", "Upper bound", "Status"),
+            "|:--" * 5 + "|",
+        )
+    for each in table.findings:
+        for value, result in each.shown.items():
+            status = subgroup_status(result).replace("_", " ")
+            yield _row(_text(each.label), _text(value), *_numbers(result), status)
+    if table.footnotes:
+        yield from ("", _text(" ".join(table.footnotes)))
 
 
 def _sealed(text: str) -> str:

@@ -8,6 +8,8 @@ from candor_registry.gate.schema import tags
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.versions.description import refresh_description
 
+_BLOCKING_SUBGROUPS = f"{tags.BLOCKING}_subgroups"
+
 
 def display_tags(decision: Decision) -> dict[str, str]:
     shown = {
@@ -19,6 +21,8 @@ def display_tags(decision: Decision) -> dict[str, str]:
         shown[tags.ENCODER] = decision.record.pinned_encoder
     if decision.blocking:
         shown[tags.BLOCKING] = ",".join(decision.blocking)
+        if subgroups := [scope.subgroup for scope in decision.blocking_results if scope.subgroup]:
+            shown[_BLOCKING_SUBGROUPS] = ",".join(dict.fromkeys(subgroups))
     if decision.caveats:
         shown[tags.CAVEATS] = caveat_codes(decision.caveats)
     return {**shown, tags.VERDICT: decision.verdict}
@@ -28,7 +32,9 @@ def refresh_display_tags(registry: Registry, version: Version, decision: Decisio
     """Make the version's tags and description show this decision."""
     wanted = display_tags(decision)
     for key in version.tags.keys() - wanted.keys():
-        if key in (tags.BLOCKING, tags.CAVEATS) or tags.is_under(key, tags.SCORE):
+        if key in (tags.BLOCKING, _BLOCKING_SUBGROUPS, tags.CAVEATS) or tags.is_under(
+            key, tags.SCORE
+        ):
             registry.client.delete_model_version_tag(version.model, version.number, key)
     for key, value in wanted.items():
         if version.tags.get(key) != value:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 
 from candor_registry.errors import printable
+from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.report.ci.markdown import markdown_text
 from candor_registry.report.wording import (
     own_caveats,
@@ -12,10 +13,12 @@ from candor_registry.report.wording import (
     shared_caveats,
     summary,
 )
-from candor_registry.results import Result, ranking_score
+from candor_registry.results import CandidateResult, Result, ranking_score
 
 # GitHub drops a step's whole summary if it is over 1 MiB.
 _SUMMARY_BYTES = 900_000
+# Its runner cuts an annotation after so many characters.
+_ANNOTATION_LENGTH = 4096
 
 
 def _command(level: str, title: str, lines: Sequence[str]) -> str:
@@ -24,6 +27,14 @@ def _command(level: str, title: str, lines: Sequence[str]) -> str:
 
     heading, message = encoded(title, "%\n:,"), encoded("\n".join(lines), "%\n")
     return f"::{level} title={heading}::{message}"
+
+
+def _fitted(candidate: CandidateResult, lines: Sequence[str]) -> Sequence[str]:
+    """Return a blocked candidate's lines, or if they would be cut, first all that blocks it."""
+    if len("\n".join(lines)) <= _ANNOTATION_LENGTH:
+        return lines
+    first = f"{summary(Result('blocked', [candidate]))} The step summary has the rest."
+    return [first, *lines]
 
 
 def annotations(result: Result) -> Iterator[str]:
@@ -39,7 +50,8 @@ def annotations(result: Result) -> Iterator[str]:
         if each.error:
             yield _command("error", title, [each.error.message])
         elif each.verdict != "pass":
-            yield _command(level, title, [*each.reasons, *each.next_steps, *caveats])
+            reasons = grouped_reasons(each.findings, each.reasons)
+            yield _command(level, title, _fitted(each, [*reasons, *each.next_steps, *caveats]))
         elif (lines := [*caveats, *own_notes(each)]) and (caveats or each.waivers):
             yield _command("warning", title, lines)
     if result.error:

@@ -1,14 +1,16 @@
-"""A result as JUnit XML: a test case per candidate and finding, and a skipped one per caveat.
+"""A result as JUnit XML: a test case per finding and gated subgroup, and a skipped one per caveat.
 
 It holds a failure or an error exactly when the command's exit code is not 0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from xml.etree import ElementTree as Xml
 
 from candor_registry.errors import printable
 from candor_registry.gate.caveats import Caveat
-from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.finding_rule import JudgedScore
+from candor_registry.gate.schema.documents import Scope
+from candor_registry.gate.scoped_reasons import blocking_scopes, split_reasons
 from candor_registry.report.wording import (
     number,
     own_caveats,
@@ -39,7 +41,7 @@ def _case(
     return case
 
 
-def _figures(finding: FindingResult) -> str:
+def _figures(finding: JudgedScore) -> str:
     return (
         f"{finding.status}: score {number(finding.score)} ({number(finding.lower)} to "
         f"{number(finding.upper)}), on {finding.positive_patients:,} positive and "
@@ -47,27 +49,37 @@ def _figures(finding: FindingResult) -> str:
     )
 
 
+def _tested(candidate: CandidateResult) -> Iterator[tuple[Scope, JudgedScore, str]]:
+    """Yield each finding, then its subgroups that can block, each with the figures to log."""
+    for name, finding in candidate.findings.items():
+        parts = finding.by_subgroup
+        lines = [_figures(finding), *(f"{key}: {_figures(each)}" for key, each in parts.items())]
+        yield Scope(name), finding, "\n".join(lines)
+        yield from ((Scope(name, key), r, _figures(r)) for key, r in parts.items() if r.gated)
+
+
 def _add_cases(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bool) -> None:
     # Under `--require any`, a blocked candidate does not fail the run.
     blocked = "skipped" if run_passed else "failure"
     advice = "\n".join([*candidate.next_steps, *own_notes(candidate)])
-    # A reason stands for each blocking finding, unless a server or a stale record refused it.
-    reasons = dict(zip(candidate.blocking, candidate.reasons, strict=False))
-    for name, finding in candidate.findings.items():
-        if finding.blocks:
-            case = _case(suite, name, blocked, reasons.get(name, _figures(finding)), advice)
-        elif finding.status == "supported":
+    reasons, others = split_reasons(candidate.findings, candidate.reasons)
+    for scope, result, figures in _tested(candidate):
+        name = str(scope)
+        if result.blocks:
+            case = _case(suite, name, blocked, reasons.get(scope, _figures(result)), advice)
+        elif result.status == "supported":
             case = _case(suite, name, None)
         else:
-            why = "Waived" if finding.waived else "Not gated"
-            case = _case(suite, name, "skipped", f"{why}, and {_figures(finding)}.")
-        _add(case, "system-out", _figures(finding))
+            why = "Allowed by `none_failed`" if result.gated else "Not gated"
+            why = "Waived" if result.waived else why
+            case = _case(suite, name, "skipped", f"{why}, and {_figures(result)}.")
+        _add(case, "system-out", figures)
     if candidate.error:
         _case(suite, "evaluation", "error", candidate.error.message)
-    elif candidate.verdict != "pass" and not any(f.blocks for f in candidate.findings.values()):
+    elif candidate.verdict != "pass" and not blocking_scopes(candidate.findings):
         for name in ["gate"] if candidate.findings else candidate.blocking or ["gate"]:
             _case(suite, name, blocked, " ".join(candidate.reasons), advice)
-    elif others := candidate.reasons[len(candidate.blocking) :]:
+    elif others:
         _case(suite, "gate", blocked, " ".join(others), advice)
     elif not candidate.findings:
         _case(suite, "gate", "skipped", " ".join(candidate.notes))

@@ -6,6 +6,13 @@ from collections.abc import Iterator, Sequence
 from candor_registry.errors import printable
 from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.scoped_reasons import grouped_reasons
+from candor_registry.gate.subgroup_tables import (
+    SubgroupTable,
+    blocks_in,
+    subgroup_status,
+    subgroup_tables,
+)
 from candor_registry.report import wording
 from candor_registry.results import CandidateResult, Result
 
@@ -37,19 +44,40 @@ def _sentence(text: str) -> str:
 
 def _row(name: str, finding: FindingResult) -> str:
     status = wording.status_text(finding)
-    cells = [
-        escaped(name),
-        *wording.finding_figures(finding),
-        f"**{status}**" if finding.blocks else status,
-    ]
+    if where := blocks_in(finding):
+        status = f"{status}, but {escaped(where)}"
+    status = f"**{status}**" if finding.blocks or where else status
+    return _line(escaped(name), *wording.finding_figures(finding), status)
+
+
+def _line(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+def _subgroups(table: SubgroupTable) -> Iterator[str]:
+    yield f"#### {escaped(table.heading)}"
+    yield _sentence(table.rule_text)
+    lines = [
+        _line("Finding", table.column, "Score", "Lower", "Upper", "Patients +/-", "Status"),
+        "|---|---|--:|--:|--:|--:|---|",
+    ]
+    for each in table.findings:
+        for value, result in each.shown.items():
+            status = f"**{subgroup_status(result)}**" if result.blocks else subgroup_status(result)
+            names = map(escaped, (each.label, value))
+            lines.append(_line(*names, *wording.figures(result), status))
+    if table.rows:
+        yield "\n".join(lines)
+    yield _bullets(table.footnotes)
 
 
 def _bullets(lines: list[str]) -> str:
     return "\n".join(f"- {_sentence(line)}" for line in lines)
 
 
-def _candidate(candidate: CandidateResult, shared: Sequence[Caveat]) -> Iterator[str]:
+def _candidate(
+    candidate: CandidateResult, shared: Sequence[Caveat], max_rows: int
+) -> Iterator[str]:
     name = escaped(candidate.label)
     yield f"### {_MARKS[candidate.verdict]} {name}: {candidate.verdict}"
     details = [
@@ -61,9 +89,12 @@ def _candidate(candidate: CandidateResult, shared: Sequence[Caveat]) -> Iterator
     failure = [candidate.error.message] if candidate.error else []
     steps = [f"Next: {' '.join(candidate.next_steps)}"] if candidate.next_steps else []
     caveats = map(str, wording.own_caveats(candidate, shared))
-    yield _bullets([*failure, *candidate.reasons, *steps, *caveats, *wording.own_notes(candidate)])
+    reasons = grouped_reasons(candidate.findings, candidate.reasons)
+    yield _bullets([*failure, *reasons, *steps, *caveats, *wording.own_notes(candidate)])
     if candidate.findings:
         yield "\n".join([_HEAD, *(_row(*item) for item in candidate.findings.items())])
+    for table in subgroup_tables(candidate.findings, max_rows):
+        yield from _subgroups(table)
 
 
 def markdown_text(result: Result) -> str:
@@ -78,7 +109,7 @@ def markdown_text(result: Result) -> str:
     shared = wording.shared_caveats(result)
     blocks.append(_bullets([str(caveat) for caveat in shared]))
     for candidate in result.candidates:
-        blocks += _candidate(candidate, shared)
+        blocks += _candidate(candidate, shared, wording.subgroup_rows(result))
     if notes := wording.footnotes(result):
         blocks += ["### Notes", _bullets(notes)]
     return "\n\n".join(filter(None, blocks)) + "\n"

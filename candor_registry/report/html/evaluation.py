@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
+from candor_registry.gate.scoped_reasons import grouped_reasons
+from candor_registry.gate.subgroup_tables import attributes_of, blocks_in
 from candor_registry.report import scales, wording
 from candor_registry.report.html.rendering import render
-from candor_registry.report.subgroups import attributes_of, blocks_in
 from candor_registry.results import CandidateResult, Result
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         summary=wording.summary(result) if result.candidates else "",
         promotion=result.promotion and wording.promotion_line(result.promotion),
         names=[candidate.label for candidate in result.candidates],
+        reasons=[grouped_reasons(each.findings, each.reasons) for each in result.candidates],
+        supported=wording.supported_sentence,
         shared_caveats=shared,
         own_caveats=[wording.own_caveats(each, shared) for each in result.candidates],
         own_notes=[wording.own_notes(each) for each in result.candidates],

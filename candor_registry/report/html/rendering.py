@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from candor_registry.errors import pluralise
-from candor_registry.report import subgroups
+from candor_registry.gate import subgroup_tables as subgroups
 from candor_registry.report.scales import Axis, shade
 from candor_registry.report.wording import number
 

@@ -60,6 +60,8 @@ def _print_ranking(console: Console, data: Ranking) -> None:
     )
     say(console)
     _print_findings(console, data)
+    for line in (line for each in data.ranking for line in each.subgroup_lines):
+        say(console, line, "yellow")
     unpaired = defaultdict(list)
     for each in data.ranking:
         if each.unpaired and len(data.ranking) > 1:

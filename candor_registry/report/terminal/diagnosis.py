@@ -10,6 +10,9 @@ from candor_registry.diagnostics.suite import Diagnosis
 from candor_registry.diagnostics.trends import Trends
 from candor_registry.errors import format_list
 from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.schema.documents import Scope
+from candor_registry.gate.scoped_reasons import grouped_reasons, split_reasons
+from candor_registry.gate.subgroup_tables import blocks_in
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.report.wording import number
 
@@ -60,11 +63,15 @@ def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
         rows = [{"Finding": name} | cells(each, result.findings[name]) for name, each in diagnoses]
         _print_filled(console, rows)
     for name in candidate.diagnoses:
-        status, blocks = result.findings[name].status, result.findings[name].blocks
-        say(console, f"{name} ({status}{', blocks' * blocks})", "bold red" if blocks else "bold")
+        finding = result.findings[name]
+        blocks = "blocks" if finding.blocks else blocks_in(finding)
+        status = f"{finding.status}, {blocks}" if blocks else finding.status
+        say(console, f"{name} ({status})", "bold red" if blocks else "bold")
         say(console, "\n".join(f"  {line}" for line in candidate.reading(name)))
-    # A blocking finding's reason is in its diagnosis.
-    for reason in result.reasons[len(result.blocking) if diagnoses else 0 :]:
+    # A finding's reason is in its diagnosis, but those of its subgroups are not.
+    matched, _ = split_reasons(result.findings, result.reasons)
+    told = [matched.get(Scope(name)) for name in candidate.diagnoses]
+    for reason in grouped_reasons(result.findings, [r for r in result.reasons if r not in told]):
         say(console, f"  {reason}")
     say(console)
     for analysis, reason, findings in candidate.gaps():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from candor_registry.errors import pluralise
 from candor_registry.gate.finding_rule import FindingResult, JudgedScore, SubgroupResult
+from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.subgroups import DATA_SET, SubgroupRule
 
 _RULES: dict[SubgroupRule, str] = {
@@ -15,14 +16,9 @@ _RULES: dict[SubgroupRule, str] = {
 }
 
 
-def stands_out(result: SubgroupResult) -> bool:
-    """Return whether it blocks, is waived or has failed. No output leaves such a result out."""
-    return result.blocks or result.waived or result.status == "failed"
-
-
 def status_counts(results: Iterable[JudgedScore]) -> str:
-    """Count the statuses, as in "10 supported, 2 too_few"."""
-    counts = Counter(result.status for result in results)
+    """Count the statuses, as in "10 supported, 2 too few"."""
+    counts = Counter(result.status.replace("_", " ") for result in results)
     return ", ".join(f"{count:,} {status}" for status, count in counts.most_common())
 
 
@@ -32,6 +28,24 @@ def blocks_in(finding: FindingResult) -> str:
     if finding.blocks or not names:
         return ""
     return f"blocks in {names[0] if len(names) == 1 else pluralise(len(names), 'subgroup')}"
+
+
+def failed_scopes(findings: Mapping[str, FindingResult]) -> list[Scope]:
+    """Return the subgroups in which a gated finding has failed, whether that blocks or not."""
+    return [
+        Scope(name, subgroup)
+        for name, finding in findings.items()
+        for subgroup, result in finding.by_subgroup.items()
+        if finding.gated and result.status == "failed"
+    ]
+
+
+def subgroup_status(result: SubgroupResult) -> str:
+    """Return a subgroup's status. It alone does not tell whether it blocks, so that follows it."""
+    details = ["blocks"] if result.blocks else ["waived"] if result.waived else []
+    if result.status == "failed" and result.exceeds_positive_rate:
+        details.append(f"positive rate {result.positive_rate:.3f}")
+    return f"{result.status} ({', '.join(details)})" if details else result.status
 
 
 def subgroup_tally(findings: Mapping[str, FindingResult]) -> str:
@@ -48,12 +62,28 @@ class FindingRows:
     name: str
     finding: FindingResult
     shown: dict[str, SubgroupResult]
-    others: list[SubgroupResult]
+    others: dict[str, SubgroupResult]
+    """The results without a row. None blocks, and only an ungated finding's can have failed."""
+
+    @property
+    def label(self) -> str:
+        return self.name if self.finding.gated else f"{self.name} (not gated)"
+
+    @property
+    def failures(self) -> str:
+        """Names the failed results among the ``others``, or is "" if there are none."""
+        failed = [f"{v} ({r.score:.3f})" for v, r in self.others.items() if r.status == "failed"]
+        return f"failed in {', '.join(failed)}" if failed else ""
+
+    @property
+    def unnamed(self) -> list[SubgroupResult]:
+        return [each for each in self.others.values() if each.status != "failed"]
 
     @property
     def rest(self) -> str:
-        """What stands in for the results that are not shown, or "" if all are."""
-        return f"not shown: {status_counts(self.others)}" if self.others else ""
+        """What stands in for the ``others``, or "" if there are none."""
+        counted = f"not shown: {status_counts(self.unnamed)}" if self.unnamed else ""
+        return "; ".join(filter(None, [self.failures, counted]))
 
 
 @dataclass(frozen=True)
@@ -67,6 +97,11 @@ class SubgroupTable:
     @property
     def heading(self) -> str:
         return "Test sets" if self.attribute == DATA_SET else f"By {self.attribute}"
+
+    @property
+    def column(self) -> str:
+        """The header above the subgroups' values."""
+        return "Test set" if self.attribute == DATA_SET else "Subgroup"
 
     @property
     def rule_text(self) -> str:
@@ -84,8 +119,16 @@ class SubgroupTable:
 
     @property
     def others(self) -> list[SubgroupResult]:
-        """The results that it leaves out, none of which `stands_out`."""
-        return [result for each in self.findings for result in each.others]
+        """The results that have no row."""
+        return [result for each in self.findings for result in each.others.values()]
+
+    @property
+    def footnotes(self) -> list[str]:
+        """The sentences that stand in for the ``others`` under a table of text."""
+        lines = [f"{e.name}, not gated, {e.failures}." for e in self.findings if e.failures]
+        if unnamed := [result for each in self.findings for result in each.unnamed]:
+            lines.append(f"Not shown: {status_counts(unnamed)}. The HTML report has them.")
+        return lines
 
 
 def attributes_of(findings: Mapping[str, FindingResult]) -> list[str]:
@@ -99,8 +142,8 @@ def subgroup_table(
 ) -> SubgroupTable:
     """Return an attribute's results, shortened if there are over ``max_rows`` of them.
 
-    Ungated findings are shortened first, to the results that stand out. If that is not enough,
-    gated findings keep those and their worst one. So a table can still have over ``max_rows``.
+    Ungated findings lose their rows first. If that is not enough, a gated finding keeps its worst
+    result and all that block, are waived or have failed, which can be over ``max_rows``.
     """
     scored = [item for item in findings.items() if item[1].subgroups.get(attribute)]
     scored.sort(key=lambda item: not item[1].gated)
@@ -127,6 +170,10 @@ def _rows(name: str, finding: FindingResult, attribute: str, *, in_full: bool) -
     shown = {
         value: each
         for value, each in results.items()
-        if in_full or stands_out(each) or each is worst
+        if in_full or each is worst or (finding.gated and _stands_out(each))
     }
-    return FindingRows(name, finding, shown, [results[v] for v in results if v not in shown])
+    return FindingRows(name, finding, shown, {v: results[v] for v in results if v not in shown})
+
+
+def _stands_out(result: SubgroupResult) -> bool:
+    return result.blocks or result.waived or result.status == "failed"
