@@ -11,6 +11,9 @@ from candor_registry.gate.subgroup_tables import blocks_in, failed_scopes
 from candor_registry.notices import Notice
 from candor_registry.results import CandidateResult, Promotion, Result
 
+_NONE_COUNTED = (
+    "A subgroup shows 0/0 patients where none of its sites has 3 patients of each label."
+)
 _SUBGROUP_ROWS = 30
 
 
@@ -106,6 +109,8 @@ def footnotes(result: Result) -> list[str]:
         legend.append(
             "est.: a rough estimate of the positive patients, in all, that would settle it."
         )
+    if any(not r.positive_patients for f in findings for r in f.by_subgroup.values()):
+        legend.append(_NONE_COUNTED)
     return [*legend, *left_out(result), *run_notes(result)]
 
 

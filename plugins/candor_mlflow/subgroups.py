@@ -51,11 +51,12 @@ def attributes_in(
     listing = Listing(
         table=Table(Path("the data"), pd.DataFrame(index=rows), rows),
         folder=Path(),
-        cases=None,
+        images=None,
         files=None,
         patient=None,
         sites=(),
         subgroups=texts,
+        case=None,
     )
     return read_subgroups(listing, sources, (), rows, patients)
 

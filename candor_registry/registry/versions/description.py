@@ -85,10 +85,8 @@ def _numbers(result: JudgedScore) -> list[str]:
 def _subgroups(table: SubgroupTable) -> Iterator[str]:
     yield from ("", f"**{_text(table.heading)}.** {table.rule_text}", "")
     if table.rows:
-        yield from (
-            _row("Finding", table.column, "Score", "Upper bound", "Status"),
-            "|:--" * 5 + "|",
-        )
+        yield _row("Finding", table.column, "Score", "Upper bound", "Status")
+        yield "|:--" * 5 + "|"
     for each in table.findings:
         for value, result in each.shown.items():
             status = subgroup_status(result).replace("_", " ")

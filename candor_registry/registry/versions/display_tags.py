@@ -9,6 +9,7 @@ from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.versions.description import refresh_description
 
 _BLOCKING_SUBGROUPS = f"{tags.BLOCKING}_subgroups"
+_ONLY_IF_ANY = (tags.BLOCKING, _BLOCKING_SUBGROUPS, tags.CAVEATS)
 
 
 def display_tags(decision: Decision) -> dict[str, str]:
@@ -32,9 +33,7 @@ def refresh_display_tags(registry: Registry, version: Version, decision: Decisio
     """Make the version's tags and description show this decision."""
     wanted = display_tags(decision)
     for key in version.tags.keys() - wanted.keys():
-        if key in (tags.BLOCKING, _BLOCKING_SUBGROUPS, tags.CAVEATS) or tags.is_under(
-            key, tags.SCORE
-        ):
+        if key in _ONLY_IF_ANY or tags.is_under(key, tags.SCORE):
             registry.client.delete_model_version_tag(version.model, version.number, key)
     for key, value in wanted.items():
         if version.tags.get(key) != value:
