@@ -30,7 +30,7 @@ AlarmCode = Literal["blocked_but_promoted", "old_pass_stored", "would_block", "b
 DataCaveatCode = Literal["no_patients", "site_unused", "columns_skipped", "sites_left_out"]
 CaveatCode = Literal[
     DataCaveatCode, "ungated_weak", "near_copies", "training_unchecked", "many_tries",
-    "weak_subgroup", "precomputed", "waived",
+    "weak_subgroup", "bag_size", "precomputed", "waived",
 ]  # fmt: skip
 """What a verdict did not check, or what weakens it. `gate.deny` takes these."""
 

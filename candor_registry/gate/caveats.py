@@ -58,6 +58,11 @@ def sites_key(finding: str) -> str:
     return f"sites_left_out.{finding}"
 
 
+def bag_size_key(finding: str) -> str:
+    """Return the key under which a record's ``caveats`` give a finding's score by size alone."""
+    return f"bag_size.{finding}"
+
+
 def unknown_caveats(policy: Policy, record: Record) -> list[CaveatCode]:
     """Return the denied caveats whose absence this record cannot show."""
     unknown = [*RECORDED] if record.caveats is None else []
@@ -83,6 +88,7 @@ def find_caveats(decision: "Decision") -> tuple[Caveat, ...]:
         found += _sites_left_out(policy, record, decision.findings)
         found += _test_sets_unjudged(decision.findings)
         found += _many_tries(decision)
+        found += _bag_size(record, decision.findings)
         found += _weak_subgroups(decision.findings)
     if weak := ungated_weak(decision):
         found.append(Caveat("ungated_weak", str(weak)))
@@ -163,6 +169,22 @@ def _weak_subgroups(findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]
     if weak:
         worst_first = format_list(sorted(weak, key=lambda each: -weak[each]), _SUBGROUPS_SPELT_OUT)
         yield Caveat("weak_subgroup", f"A gated finding fails in a subgroup: {worst_first}.")
+
+
+def _bag_size(record: Record, findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]:
+    """Name the gated findings whose support could come from the number of images in a case."""
+    by_size = record.caveats or {}
+    explained = [
+        f"{name} ({by_size[bag_size_key(name)]})"
+        for name, finding in findings.items()
+        if finding.gated and finding.status == "supported" and bag_size_key(name) in by_size
+    ]
+    if explained:
+        yield Caveat(
+            "bag_size",
+            f"The number of images in a case alone beats chance on {format_list(explained)}, and "
+            "this encoder is not clearly better. Pooled noise can pass on such data.",
+        )
 
 
 def _many_tries(decision: "Decision") -> Iterator[Caveat]:

@@ -34,6 +34,10 @@ _REMEDIES: dict[CaveatCode, str] = {
     ),
     "many_tries": "Confirm it on new data, or on more patients.",
     "weak_subgroup": "Try another encoder, or label more patients in those subgroups.",
+    "bag_size": (
+        "Give all cases equally many images, or part them into sites by what sets their size, "
+        "such as the kind of specimen."
+    ),
     "precomputed": "Evaluate the encoder itself, in place of its vectors.",
 }
 

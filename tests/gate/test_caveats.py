@@ -7,7 +7,7 @@ import pytest
 
 from candor_registry import Config, InputError
 from candor_registry.gate import messages
-from candor_registry.gate.caveats import RECORDED, sites_key
+from candor_registry.gate.caveats import RECORDED, bag_size_key, sites_key
 from candor_registry.gate.decision import BlockReason, Decision, decide
 from candor_registry.gate.messages import next_steps, reasons, waiver_advice
 from candor_registry.gate.policy_diff import changes
@@ -50,6 +50,7 @@ def raising(code, **rule):
         ),
         "many_tries": lambda: decided(policy(**rule), NARROW, total=2),
         "weak_subgroup": lambda: decided(policy(**rule), subgroups={"sex": attribute({"F": 0.6})}),
+        "bag_size": lambda: decided(policy(**rule), caveats={bag_size_key("A"): "0.120"}),
         "waived": lambda: decided(policy(**rule), FAILING, [waiver("A")]),
     }[code]()
 
