@@ -7,6 +7,7 @@ AccountingCode = Literal[
     "files_left_out", "columns_unnamed", "repeated_id_unused", "labels_unknown", "values_absent",
     "partial_matches", "similar_values", "one_hot_lists", "labels_only",
 ]  # fmt: skip
+SetCode = Literal["set_lacks", "ids_in_two_sets"]
 PolicyCode = Literal[
     "none_rare", "no_patients", "policy_set", "no_policy", "counts_only", "tries_not_stored"
 ]
@@ -36,7 +37,7 @@ CaveatCode = Literal[
 
 Code = Literal[
     DataCode, PolicyCode, WaiverCode, VerdictCode, PromotionCode, LoggingCode, ComparisonCode,
-    AccountingCode, AlarmCode, CaveatCode,
+    AccountingCode, SetCode, AlarmCode, CaveatCode,
 ]  # fmt: skip
 
 

@@ -293,6 +293,10 @@ class Registration:
     versions: list[VersionChange]
     dropped: list[str] = field(default_factory=list)
     """The findings that the earlier policy gated, and this one does not."""
+    unjudged: list[str] = field(default_factory=list)
+    """The test sets that it drops, and the gated findings that it drops from a set, in words."""
+    blocked_by_unjudged: list[str] = field(default_factory=list)
+    """The versions that no test set which is still judged has blocked."""
 
     @property
     def released(self) -> list[VersionChange]:
@@ -301,13 +305,16 @@ class Registration:
 
     @property
     def may_be_released(self) -> list[VersionChange]:
-        """The versions that only dropped findings blocked, and that do not pass just yet."""
+        """The versions that only what is dropped blocked, and that do not pass just yet."""
         return [
             each
             for each in self.versions
             if each.after != "pass"
             and each.blocking_before
-            and {*each.blocking_before} <= {*self.dropped}
+            and (
+                {*each.blocking_before} <= {*self.dropped}
+                or each.version in self.blocked_by_unjudged
+            )
         ]
 
 

@@ -66,7 +66,7 @@ def score_source(
     if is_own:
         seen += recorded_caveats.logits_notices(embedded.vectors.shape[1], len(labels))
     sites = recorded_caveats.sites_left_out(
-        dataset.labels, *groups, dataset.site_names, dataset.rows
+        dataset.labels, *groups, dataset.site_names, dataset.row_names
     )
     record = build_record(
         encoder,

@@ -105,6 +105,11 @@ class Dataset:
         """What messages call one of its cases: "image", or "case" if one can hold several."""
         return "case" if self.case_ids or len(self.all_images) > len(self) else "image"
 
+    @cached_property
+    def row_names(self) -> NDArray[Any]:
+        """What follows "row" in a message about each case: the number, and any test set's name."""
+        return self.rows
+
     def name_image(self, case: int) -> str:
         """Return the words by which a message points to a case."""
         row = f"row {self.rows[case]}"

@@ -51,7 +51,7 @@ def near_copy_notes(encoder: str, vectors: NDArray[Any], dataset: Dataset) -> li
     pairs = near_copies(vectors, dataset.patients)
     if not len(pairs):
         return []
-    rows = [f"{first} and {second}" for first, second in dataset.rows[pairs].tolist()]
+    rows = [f"{first} and {second}" for first, second in dataset.row_names[pairs].tolist()]
     differ = [name for name, labels in dataset.labels.items() if (labels[pairs].sum(1) == 1).any()]
     conflict = f" Some have conflicting labels for {format_list(differ)}." if differ else ""
     text = (

@@ -11,7 +11,8 @@ from typing import Any
 import yaml
 
 from candor_registry.config import Config
-from candor_registry.data.settings import DataSettings
+from candor_registry.data.set_settings import SetSettings
+from candor_registry.data.settings import NONE, DataSettings
 from candor_registry.encoders.settings import Candidate
 from candor_registry.results import CandidateResult
 
@@ -40,6 +41,14 @@ def _data(settings: DataSettings) -> dict[str, Any]:
     return data
 
 
+def _test_set(settings: SetSettings) -> dict[str, Any]:
+    findings = {
+        name: source.model_dump(mode="json", exclude_none=True) if source else NONE
+        for name, source in settings.findings.items()
+    }
+    return {"name": settings.name, **_data(settings), "findings": findings}
+
+
 def _candidate(given: Candidate, result: CandidateResult) -> dict[str, Any]:
     encoder = str(result.encoder)
     if given.kind == "version" and result.version:
@@ -57,7 +66,7 @@ def config_text(config: Config, candidates: Sequence[tuple[Candidate, CandidateR
     """Return a candor.yaml with the rule spelled out and each Hub encoder pinned to its commit."""
     content = {
         **({"model": config.model} if config.model else {}),
-        "data": _data(config.data),
+        "data": [_test_set(each) for each in config.test_sets] or _data(config.data),
         "findings": {
             name: each.model_dump(mode="json", exclude_none=True)
             for name, each in config.findings.items()
