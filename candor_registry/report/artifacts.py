@@ -60,7 +60,7 @@ class ReportBuilder:
         self._evidence: dict[int, Evidence] = {}
         self._thumbnails: dict[int, str | None] = {}
         if (request.pictures or request.log_pictures) and dataset.images is None:
-            logger.warning("The report has no pictures: for .npy candidates no image is read.")
+            logger.warning("The report has no pictures: for files of vectors no image is read.")
 
     def add(
         self,

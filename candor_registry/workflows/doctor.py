@@ -129,7 +129,7 @@ def _candidate(candidate: Candidate) -> Answer:
         with open_registry() as registry:
             return "ok", f"It is {registry.resolve(candidate.encoder).uri}."
     if candidate.kind == "precomputed":
-        if not Path(candidate.encoder).is_file():
+        if not Path(candidate.encoder).exists():
             raise InputError("There is no such file.")
         return "ok", "The file is there."
     check_encoder(candidate.encoder, candidate.settings)

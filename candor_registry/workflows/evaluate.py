@@ -190,9 +190,11 @@ def _score(
     evaluation: Evaluation, entry: ResolvedCandidate, source: EmbeddingSource, embedder: Embedder
 ) -> Scored:
     """Score one candidate, and note its weights and its place among the tries in the record."""
-    scored = score_source(source, evaluation.dataset, embedder, entry.candidate, entry.training)
-    record = scored.record.model_copy(update={"weights_digest": entry.weights_digest})
-    return replace(scored, record=evaluation.tries.numbered(record))
+    dataset = entry.cases or evaluation.dataset
+    scored = entry.annotated(
+        score_source(source, dataset, embedder, entry.candidate, entry.training)
+    )
+    return replace(scored, record=evaluation.tries.numbered(scored.record))
 
 
 def publish(

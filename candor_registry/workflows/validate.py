@@ -10,8 +10,7 @@ from candor_registry._utils.progress import ProgressTracker
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.settings import NONE, DataSettings, IdSource
-from candor_registry.embedding.precomputed import read_embeddings
-from candor_registry.embedding.source import source_type
+from candor_registry.embedding.source import check_vectors, source_type
 from candor_registry.errors import InputError, format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.metric.discordance import counted_sites
@@ -46,7 +45,7 @@ def validate(
     )
     for candidate in config.candidates:
         if candidate.kind == "precomputed":
-            read_embeddings(Path(candidate.encoder), dataset)
+            check_vectors(candidate, dataset, track)
     policy = draft_policy(config, dataset, None)
     if config.model and (not config.candidates or makes_versions(config)):
         check_record_fits(policy, None, dataset)

@@ -25,7 +25,7 @@ def find_images(draft: Draft) -> None:
             f"Several columns name images: {format_list(columns)}. Set data.path to the right one."
             if columns
             else f"No column names images under {draft.folder.resolve()}. "
-            "Set data.path and data.images, unless you only score .npy embeddings."
+            "Set data.path and data.images, unless you only score feature files."
         )
         return
     draft.data["path"] = path = draft.table.column(columns[0], "the images")
