@@ -2,7 +2,10 @@
 
 from typing import Any, Literal, Self, get_args
 
-DataCode = Literal["rows_left_out", "exact_copies", "copies_disagree", "flat_images", "near_copies"]
+DataCode = Literal[
+    "rows_left_out", "exact_copies", "copies_disagree", "flat_images", "near_copies",
+    "own_percentiles",
+]  # fmt: skip
 AccountingCode = Literal[
     "files_left_out", "columns_unnamed", "repeated_id_unused", "labels_unknown", "values_absent",
     "partial_matches", "similar_values", "one_hot_lists", "labels_only",

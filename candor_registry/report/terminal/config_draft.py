@@ -28,6 +28,7 @@ _COMMENTS = {
     "separator": "between the values of a list cell",
     "merge": "an image's rows become one: any, majority or all",
     "reader": "each reader has one vote",
+    "slices": "evenly spaced slices of each volume or clip; or all",
     "bits": "how many bits the 16-bit images use",
     "window": "the values that become black and white",
 }
