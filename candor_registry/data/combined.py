@@ -226,13 +226,13 @@ def _on_differences(
                 f"Test set {name} does not label {format_list(lacking, 30)}, so its images count "
                 "as unknown there. If it does, say where under its `findings`."
             )
-            yield Notice("labels_unknown", text, name, findings=lacking, test_set=name)
+            yield Notice("set_lacks", text, name, findings=lacking, test_set=name)
         if lacking := [each for each in attributes if not _own_name(part, each)]:
             text = (
                 f"Test set {name} has no `subgroups` by {format_list(lacking)}, so its cases are "
                 f"in the subgroup {NO_VALUE}."
             )
-            yield Notice("labels_unknown", text, name, attributes=lacking, test_set=name)
+            yield Notice("set_lacks", text, name, attributes=lacking, test_set=name)
         if any_patients and not part.patient_ids:
             text = f"Test set {name} has no patient column, so each case counts as a patient."
             yield Notice("no_patients", text, name, test_set=name)

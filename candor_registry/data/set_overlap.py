@@ -84,7 +84,7 @@ def _on_shared_ids(ids: Marks) -> Iterator[Notice]:
             f"({name_rows(here)} of {first}; {name_rows(there)} of {second}). They count as "
             "different patients. If they are the same people, leave them out of one set."
         )
-        yield Notice("repeated_id_unused", text, first, test_sets=[first, second], count=count)
+        yield Notice("ids_in_two_sets", text, first, test_sets=[first, second], count=count)
 
 
 def _copies(parts: Parts, track: ProgressTracker) -> Marks:

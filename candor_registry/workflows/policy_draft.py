@@ -146,7 +146,7 @@ def check_record_fits(policy: Policy, previous: Policy | None, dataset: Dataset)
         for name, each in policy.findings.items()
     }
     caveats = caveat_texts(dataset.notes) | sites_left_out(
-        dataset.labels, dataset.patients, dataset.sites, dataset.site_names, dataset.rows
+        dataset.labels, dataset.patients, dataset.sites, dataset.site_names, dataset.row_names
     )
     length = len(json.dumps([scores, caveats], separators=(",", ":"), ensure_ascii=False))
     if length > (room := tags.MAX_RECORD_LENGTH - _RECORD_OVERHEAD * is_new):

@@ -7,10 +7,12 @@ from candor_registry._utils.progress import ProgressTracker
 from candor_registry.config import Config, Device
 from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import InputError
-from candor_registry.gate.policy_diff import changes, no_longer_gated
+from candor_registry.gate.decision import Decision
+from candor_registry.gate.policy_diff import changes, dropped_sets, no_longer_gated
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.policy import Policy, Rule
+from candor_registry.gate.schema.subgroups import DATA_SET, subgroup_name
 from candor_registry.gate.signing.trust import TRUSTED_KEYS, Signer, Trust
 from candor_registry.gate.stored import judge
 from candor_registry.registry.client import Model, Registry, Version, open_registry
@@ -19,8 +21,14 @@ from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
 from candor_registry.workflows.evaluate import run
+from candor_registry.workflows.findings import no_longer_labelled
 from candor_registry.workflows.loading import load_data
-from candor_registry.workflows.policy_draft import check_record_fits, complete_config, draft_policy
+from candor_registry.workflows.policy_draft import (
+    check_record_fits,
+    complete_config,
+    draft_policy,
+    no_longer_judged,
+)
 from candor_registry.workflows.request import Options
 
 logger = logging.getLogger(__name__)
@@ -67,6 +75,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             changes(previous, policy) if previous else [],
             versions=[],
             dropped=no_longer_gated(previous, policy) if previous else [],
+            unjudged=no_longer_judged(previous, policy) if previous else [],
         )
         if model and previous and in_force and _is_unchanged(previous, policy, model, signer):
             registration = replace(registration, policy=previous, outcome="unchanged")
@@ -74,8 +83,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             write_policy(registry, signer, policy, model)
         if model is None:
             return registration, []
-        versions, failures = _update_versions(registry, model, registration.policy, config, options)
-        return replace(registration, versions=versions), failures
+        return _update_versions(registry, model, registration, config, options)
 
 
 def _check_trusts_as_the_server(registry: Registry) -> None:
@@ -125,9 +133,14 @@ def _is_unchanged(previous: Policy, policy: Policy, model: Model, signer: Signer
 
 
 def _update_versions(
-    registry: Registry, model: Model, policy: Policy, config: Config, options: RegisterOptions
-) -> tuple[list[VersionChange], list[Failure]]:
+    registry: Registry,
+    model: Model,
+    registration: Registration,
+    config: Config,
+    options: RegisterOptions,
+) -> tuple[Registration, list[Failure]]:
     """Rescore if asked, and report each version's change. ``model`` holds the earlier policy."""
+    policy = registration.policy
     # The aliases are read anew: one may have been set while the data was read.
     trust, versions = registry.trust, registry.versions(registry.model(model.name))
     before = {version.number: judge(model, version, trust) for version in versions}
@@ -146,7 +159,29 @@ def _update_versions(
             refresh_display_tags(registry, version, after)
         holds = version.promotions(after, newest=version is versions[-1])
         effects.append(VersionChange.of(version.number, holds, before[version.number], after))
-    return effects, failures
+    freed = [
+        n for n, each in before.items() if registration.unjudged and _may_be_freed(each, policy)
+    ]
+    return replace(registration, versions=effects, blocked_by_unjudged=freed), failures
+
+
+def _may_be_freed(before: Decision, policy: Policy) -> bool:
+    """Return whether its scores blocked a version, but in no test set that is still judged."""
+    if before.policy is None or not before.blocking_results:
+        return False
+    gone = {subgroup_name(DATA_SET, name) for name in dropped_sets(before.policy, policy)}
+    unlabelled = {
+        (finding, subgroup_name(DATA_SET, name))
+        for name, finding in no_longer_labelled(before.policy, policy)
+    }
+    return not any(
+        subgroup.startswith(subgroup_name(DATA_SET, ""))
+        and subgroup not in gone
+        and (finding, subgroup) not in unlabelled
+        and finding in policy.gated
+        for finding, subgroup in before.blocking_results
+        if subgroup
+    )
 
 
 def _rescore(versions: list[Version], config: Config, options: RegisterOptions) -> list[Failure]:

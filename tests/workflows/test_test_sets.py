@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 from PIL import Image
 
 from candor_registry import Config, InputError
@@ -111,7 +112,7 @@ def test_a_finding_that_a_set_lacks_is_unknown_there_once_the_config_says_so(awa
 
     assert list(dataset.labels) == ["Red", "Hidden", "Blue"]
     assert np.isnan(dataset.labels["Hidden"]).tolist() == [False] * 96 + [True] * 96
-    assert [n.values for n in dataset.notes if n.code == "labels_unknown"] == [
+    assert [n.values for n in dataset.notes if n.code == "set_lacks"] == [
         {"findings": ["Hidden"], "test_set": "away"}
     ]
 
@@ -228,3 +229,45 @@ def test_validate_accounts_for_each_set(cli, away, study):
     assert result["data"]["patients"] is None
     assert "too few cases in away, so that set cannot block an encoder on them: Red" in done.out
     assert re.findall("<h2>Test set (.*?)<", Path("checks.html").read_text()) == ["home", "away"]
+
+
+def test_a_set_that_fails_blocks_by_name(cli, away, study, client, encoders):
+    """Blue shows at home. Away, it is the label of images that do not show it."""
+    hidden = [(index % 4 < 2) != (index % 8 < 4) != (index % 2 == 1) for index in range(96)]
+    away.assign(Blue=np.array(hidden, int)).to_csv("away.csv", index=False)
+    findings = {"Blue": {"gate": True, "max_score": 0.4}}
+    sets = [HOME, {**AWAY, "findings": ["Blue"]}]
+    study.configure(data=sets, findings=findings)
+
+    result = cli("evaluate", encoders.sharp, "--json", "-", expect=1).json["candidates"][0]
+
+    blue = result["findings"]["Blue"]
+    assert blue["status"] == "supported"
+    assert {name: each["status"] for name, each in blue["subgroups"]["data_set"].items()} == {
+        "home": "supported",
+        "away": "failed",
+    }
+    assert "away" in result["reasons"][0]
+
+    study.configure(data=[HOME, {**sets[1], "name": "abroad"}], findings=findings)
+    renamed = cli("register", "--dry-run").out
+    assert "test set away: renamed to abroad" in renamed
+    assert "drop" not in renamed
+
+    study.configure(data=[HOME], findings=findings)
+    assert "no longer judges test set away" in cli("evaluate", encoders.sharp, expect=2).err
+    assert re.search(r"drops test set away.*may pass.*version 1 ", cli("register").out, re.S)
+
+
+def test_later_runs_take_each_sets_findings_from_the_policy(cli, away, study, client, encoders):
+    from candor_registry.report.html.reproducibility import config_text
+
+    study.configure(data=[HOME, {**AWAY, "findings": {"all": {"column": "seen"}}}], findings="all")
+    spelt_out = config_text(complete_config(Config.load(Path("candor.yaml")), None), [])
+    cli("register")
+
+    study.configure(data=[{**plain(AWAY), "name": "away"}, HOME], findings=None)
+    assert "is unchanged" in cli("register").out
+    Path("candor.yaml").write_text(spelt_out)
+    assert "is unchanged" in cli("register").out
+    assert yaml.safe_load(spelt_out)["data"][1]["findings"]["Hidden"] == "none"

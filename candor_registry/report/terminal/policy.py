@@ -8,6 +8,7 @@ from rich.console import Console
 from candor_registry.errors import bulleted, pluralise
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema.policy import Policy, PolicyFinding, Rule
+from candor_registry.gate.schema.subgroups import DATA_SET, rule_for
 from candor_registry.report.terminal.console import print_table, say
 from candor_registry.results import Registration, VersionChange
 
@@ -23,7 +24,9 @@ _GATED = {
 def data_line(policy: Policy) -> str:
     data = policy.data
     patients = [pluralise(data.patients, "patient")] if data.patients else []
-    return ", ".join([pluralise(data.images, "image"), *patients, pluralise(data.sites, "site")])
+    counts = ", ".join([pluralise(data.images, "image"), *patients, pluralise(data.sites, "site")])
+    sets = data.subgroups[DATA_SET].sizes if DATA_SET in data.subgroups else ()
+    return f"{counts}, in {' and '.join(name for name, _ in sets)}" if sets else counts
 
 
 def finding_cells(name: str, finding: PolicyFinding) -> list[str]:
@@ -65,8 +68,11 @@ def _loosening(registration: Registration) -> Iterator[str]:
             f"{pluralise(len(dropped), 'gated finding')}: {', '.join(dropped)}. To keep a finding "
             "gated, register with it among the findings, and without `gate: false`."
         )
+    if unjudged := registration.unjudged:
+        yield f"This change {'would drop' if is_dry else 'drops'} {', '.join(unjudged)}."
     if later := registration.may_be_released:
-        heading = "No other finding blocked these, so they may pass once they are scored again:"
+        what = "test set that is kept" if unjudged else "other finding"
+        heading = f"No {what} blocked these, so they may pass once they are scored again:"
         yield bulleted(heading, listed(later))
 
 
@@ -88,6 +94,8 @@ def print_registration(console: Console, registration: Registration) -> None:
     print_table(console, (*FINDING_HEADERS, *limits), rows)
     say(console, f"\nData: {data_line(policy)}; fingerprint {policy.data.fingerprint}.")
     say(console, _rule_line(rule))
+    if rules := [f"{name} {rule_for(name, rule.subgroups)}" for name in policy.data.subgroups]:
+        say(console, f"Subgroups: {', '.join(rules)}.")
     say(console, "\n".join([*policy_notices(policy), ""]), "dim")
     if registration.changes:
         say(console, bulleted("Changes:", registration.changes) + "\n")
