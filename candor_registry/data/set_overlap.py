@@ -3,8 +3,11 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import combinations
+from pathlib import PurePath
 
 import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
@@ -14,13 +17,17 @@ from candor_registry.data.tables.table import name_rows
 from candor_registry.errors import DataError, bulleted, pluralise
 from candor_registry.notices import Notice
 
+_PAIRS_COMPARED = 50
+_THUMBNAIL = (32, 32)
+_ALIKE = 0.995  # a correlation of thumbnails
+
 Parts = Mapping[str, Dataset]
 Marks = Mapping[str, Iterable[tuple[Hashable, int]]]
 """By test set, each value that it must not share with another, with the row that has it."""
 
 
 def check_sets_are_apart(parts: Parts, track: ProgressTracker) -> list[Notice]:
-    """Stop if two sets share rows, patients or images. Returns notices on ids that only may be.
+    """Stop if two sets share rows, patients or images. Returns notices on what they may share.
 
     Raises:
         DataError: It names the rows in both sets.
@@ -44,7 +51,8 @@ def check_sets_are_apart(parts: Parts, track: ProgressTracker) -> list[Notice]:
     )
     if all(part.files for part in parts.values()):
         _refuse(_copies(parts, track), "share images", "Remove them from one of the sets.")
-    return list(_on_shared_ids({n: _with_rows(p, p.patient_ids) for n, p in parts.items()}))
+    ids = {name: _with_rows(part, part.patient_ids) for name, part in parts.items()}
+    return [*_on_shared_ids(ids), *_on_converted_copies(parts)]
 
 
 def _with_rows(part: Dataset, ids: list[str] | None) -> list[tuple[str, int]]:
@@ -85,6 +93,42 @@ def _on_shared_ids(ids: Marks) -> Iterator[Notice]:
             "different patients. If they are the same people, leave them out of one set."
         )
         yield Notice("ids_in_two_sets", text, first, test_sets=[first, second], count=count)
+
+
+def _on_converted_copies(parts: Parts) -> Iterator[Notice]:
+    """Compare the images that have one name in two sets. A copy may be resized or compressed."""
+    by_stem = {
+        name: {
+            PurePath(file.name).stem: case
+            for case, (file, *_) in enumerate(part.case_files or ())
+            if file.facts
+        }
+        for name, part in parts.items()
+    }
+    for pair in combinations(sorted(parts), 2):
+        stems = sorted(by_stem[pair[0]].keys() & by_stem[pair[1]].keys())
+        sample = stems[:: len(stems) // _PAIRS_COMPARED + 1]
+        cases = [[(parts[name], by_stem[name][stem]) for name in pair] for stem in sample]
+        alike = [(a, b) for a, b in cases if _thumbnail(*a) @ _thumbnail(*b) > _ALIKE]
+        if alike:
+            here, there = (
+                [part.rows[case] for part, case in side] for side in zip(*alike, strict=True)
+            )
+            text = (
+                f"Test sets {pair[0]} and {pair[1]} have {pluralise(len(stems), 'file name')} in "
+                f"common, and {len(alike)} of the {len(sample)} compared show the same picture "
+                f"({name_rows(here)} of {pair[0]}; {name_rows(there)} of {pair[1]}). They count "
+                "twice in the pooled score: remove them from one set."
+            )
+            yield Notice("near_copies", text, pair[0], test_sets=list(pair), pairs=len(alike))
+
+
+def _thumbnail(part: Dataset, case: int) -> NDArray[np.float64]:
+    """Return a case's image, small, centred and of length 1, so that a product is a correlation."""
+    assert part.images is not None
+    small = part.images[case].load().convert("L").resize(_THUMBNAIL, Image.Resampling.BOX)
+    centred = np.asarray(small, np.float64).ravel() - np.mean(small)
+    return centred / (np.linalg.norm(centred) or 1)
 
 
 def _copies(parts: Parts, track: ProgressTracker) -> Marks:

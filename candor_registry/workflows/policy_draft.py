@@ -10,7 +10,7 @@ from candor_registry.errors import InputError, bulleted, format_list
 from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, dropped_sets, no_longer_gated
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.policy import Policy, PolicyData
+from candor_registry.gate.schema.policy import GatedBecause, Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord, SubgroupScore
 from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
@@ -65,18 +65,29 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         label_digests=dataset.label_digests,
         previous=previous,
     )
-    return _gating_what_is_rare_in_a_set(policy, dataset)
+    return _with_each_sets_gates(policy, dataset)
 
 
-def _gating_what_is_rare_in_a_set(policy: Policy, dataset: Dataset) -> Policy:
-    """Gate each finding that one test set would call rare, however common the others make it."""
-    findings = dict(policy.findings)
+def _with_each_sets_gates(policy: Policy, dataset: Dataset) -> Policy:
+    """Also gate what each test set would gate alone, so that pooling ungates nothing."""
+    reasons: dict[str, GatedBecause] = {}
     for part in dataset.test_sets.values():
-        for name, labels in part.labels.items():
-            is_rare = (labels == 1).sum() < policy.rule.rare_below * (labels >= 0).sum()
-            finding = findings[name]
-            if is_rare and finding.gate is None and finding.gated_because in (None, "kept"):
-                findings[name] = finding.model_copy(update={"gated_because": "rare"})
+        undecided = [name for name in part.labels if policy.findings[name].gate is None]
+        rare = [
+            name
+            for name in undecided
+            if (part.labels[name] == 1).sum()
+            < policy.rule.rare_below * (part.labels[name] >= 0).sum()
+        ]
+        reasons |= dict.fromkeys(rare, "rare")
+        if not rare and not any(policy.findings[name].gate for name in part.labels):
+            reasons = dict.fromkeys(undecided, "none_rare") | reasons
+    findings = {
+        name: each.model_copy(update={"gated_because": reasons[name]})
+        if name in reasons and each.gated_because != "rare"
+        else each
+        for name, each in policy.findings.items()
+    }
     return policy.model_copy(update={"findings": findings})
 
 

@@ -13,6 +13,7 @@ from PIL import Image
 from candor_registry import Config, InputError
 from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
+from tests.shared_data import shared
 
 HOME = {"name": "home", "labels": "labels.csv", "patient": "patient_id"}
 LISTS = {name: {"column": "seen", "values": [name]} for name in ("Red", "Blue")}
@@ -143,6 +144,13 @@ def test_what_is_rare_in_one_set_is_gated(away, study):
     assert policy.gated == ["Red", "Few"]
 
 
+def test_a_set_without_a_rare_finding_gates_all_of_its_own(away):
+    _, policy = load(HOME, {**AWAY, "findings": {**LISTS, "Red": "none"}})
+
+    assert load(HOME, AWAY)[1].gated == ["Red"]
+    assert policy.gated == ["Red", "Blue"]
+
+
 def test_subgroups_are_joined_by_name(away, study):
     study.save(study.table.assign(sex=["F", "M"] * 48, age=[50, 70] * 48, arm=["x", "y"] * 48))
     away.assign(Gender=["f", "m"] * 48, age=[9, 50] * 48).to_csv("away.csv", index=False)
@@ -271,3 +279,60 @@ def test_later_runs_take_each_sets_findings_from_the_policy(cli, away, study, cl
     Path("candor.yaml").write_text(spelt_out)
     assert "is unchanged" in cli("register").out
     assert yaml.safe_load(spelt_out)["data"][1]["findings"]["Hidden"] == "none"
+
+
+def test_a_converted_copy_in_another_set_is_a_caveat(away):
+    Path("other").mkdir()
+    Image.open("images/005.png").resize((96, 96), Image.Resampling.NEAREST).save(
+        "other/005.jpg", quality=98
+    )
+    Path(away.file[4]).rename("other/006.png")  # only the name is the same
+    away.loc[[3, 4], "file"] = ["other/005.jpg", "other/006.png"]
+    away.to_csv("away.csv", index=False)
+
+    (note,) = (note for note in load(HOME, AWAY)[0].notes if note.code == "near_copies")
+
+    assert "1 of the 2 compared show the same picture (row 5 of away; row 7 of home)" in note
+
+
+@pytest.mark.slow
+def test_two_real_sets_keep_their_own_scores(cli, encoders):
+    chosen = ["Emphysema", "Effusion", "Hernia"]
+    visits = shared("data/nih_visits/Data_Entry_2017.csv")
+    sets = [
+        {
+            "name": "cxr",
+            "labels": str(shared("data/nih_cxr/labels.csv")),
+            "patient": "patient_id",
+            "site": "view",
+        },
+        {
+            "name": "visits",
+            "labels": str(visits),
+            "images": str(visits.parent / "images"),
+            "patient": "Patient ID",
+            "site": "View Position",
+            "findings": {name: {"column": "Finding Labels", "values": name} for name in chosen},
+        },
+    ]
+
+    def run(data, findings=chosen):
+        Path("candor.yaml").write_text(yaml.safe_dump({"data": data, "findings": findings}))
+        done = cli("evaluate", encoders.sharp, "--json", "-", expect=1)
+        embedded = set(re.findall(r"Embedding.*?/([\d,]+)", done.err))
+        return done.json["candidates"][0], embedded
+
+    first, embedded_first = run(plain(sets[0]))
+    both, embedded_next = run(sets)
+    second, embedded_last = run(plain(sets[1]), sets[1]["findings"])
+
+    assert (embedded_first, embedded_next, embedded_last) == ({"621"}, {"1,000"}, set())
+    fields = ("score", "lower", "upper", "positive_patients", "negative_patients", "prevalence")
+    for name, alone in (("cxr", first), ("visits", second)):
+        for finding in chosen:
+            own = both["findings"][finding]["subgroups"]["data_set"][name]
+            expected = alone["findings"][finding]
+            assert [own[f] for f in fields] == pytest.approx([expected[f] for f in fields])
+            assert own["status"] == expected["status"]
+    # Four X-rays are in both, once as a small JPEG.
+    assert any("4 of the 4 compared" in caveat["text"] for caveat in both["caveats"])
