@@ -127,8 +127,9 @@ def _thumbnail(part: Dataset, case: int) -> NDArray[np.float64]:
     """Return a case's image, small, centred and of length 1, so that a product is a correlation."""
     assert part.images is not None
     small = part.images[case].load().convert("L").resize(_THUMBNAIL, Image.Resampling.BOX)
-    centred = np.asarray(small, np.float64).ravel() - np.mean(small)
-    return centred / (np.linalg.norm(centred) or 1)
+    pixels = np.asarray(small, np.float64).ravel()
+    centred: NDArray[np.float64] = pixels - pixels.mean()
+    return centred / (float(np.linalg.norm(centred)) or 1)
 
 
 def _copies(parts: Parts, track: ProgressTracker) -> Marks:

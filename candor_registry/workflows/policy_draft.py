@@ -81,7 +81,7 @@ def _with_each_sets_gates(policy: Policy, dataset: Dataset) -> Policy:
         ]
         reasons |= dict.fromkeys(rare, "rare")
         if not rare and not any(policy.findings[name].gate for name in part.labels):
-            reasons = dict.fromkeys(undecided, "none_rare") | reasons
+            reasons |= {name: "none_rare" for name in undecided if name not in reasons}
     findings = {
         name: each.model_copy(update={"gated_because": reasons[name]})
         if name in reasons and each.gated_because != "rare"

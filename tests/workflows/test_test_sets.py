@@ -283,9 +283,7 @@ def test_later_runs_take_each_sets_findings_from_the_policy(cli, away, study, cl
 
 def test_a_converted_copy_in_another_set_is_a_caveat(away):
     Path("other").mkdir()
-    Image.open("images/005.png").resize((96, 96), Image.Resampling.NEAREST).save(
-        "other/005.jpg", quality=98
-    )
+    Image.open("images/005.png").save("other/005.jpg", quality=100)
     Path(away.file[4]).rename("other/006.png")  # only the name is the same
     away.loc[[3, 4], "file"] = ["other/005.jpg", "other/006.png"]
     away.to_csv("away.csv", index=False)
@@ -319,7 +317,7 @@ def test_two_real_sets_keep_their_own_scores(cli, encoders):
     def run(data, findings=chosen):
         Path("candor.yaml").write_text(yaml.safe_dump({"data": data, "findings": findings}))
         done = cli("evaluate", encoders.sharp, "--json", "-", expect=1)
-        embedded = set(re.findall(r"Embedding.*?/([\d,]+)", done.err))
+        embedded = set(re.findall(r"Embedding.*?/([\d,]+\d)", done.err))
         return done.json["candidates"][0], embedded
 
     first, embedded_first = run(plain(sets[0]))
