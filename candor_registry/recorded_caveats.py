@@ -8,9 +8,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from candor_registry.errors import format_list, pluralise
-from candor_registry.gate.caveats import RECORDED, sites_key
+from candor_registry.gate.caveats import RECORDED, bag_size_key, sites_key
+from candor_registry.metric.bag_size import size_could_explain
 from candor_registry.metric.discordance import counted_sites
 from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.metric.score import Score
 from candor_registry.notices import Notice
 
 PRECOMPUTED = Notice(
@@ -44,6 +46,21 @@ def logits_notices(outputs: int, findings: int) -> list[Notice]:
         "are probably logits. To score the encoder, return the features before its head."
     )
     return [Notice("probably_logits", text, outputs=outputs)] if outputs == findings else []
+
+
+def bag_size_scores(
+    scores: Mapping[str, Score],
+    sizes: Integers,
+    labels: Mapping[str, Floats],
+    patients: Integers,
+    sites: Integers,
+) -> dict[str, str]:
+    """Give the score of the cases' ``sizes`` alone, for each finding where it could explain one."""
+    by_size = {
+        finding: size_could_explain(score, sizes, labels[finding], patients, sites)
+        for finding, score in scores.items()
+    }
+    return {bag_size_key(name): f"{each:.3f}" for name, each in by_size.items() if each is not None}
 
 
 def sites_left_out(

@@ -68,17 +68,21 @@ def score_source(
     sites = recorded_caveats.sites_left_out(
         dataset.labels, *groups, dataset.site_names, dataset.row_names
     )
+    scores = {
+        f: aggregate_score(discordance[f], y, *groups, 0.95) for f, y in dataset.labels.items()
+    }
+    by_size = recorded_caveats.bag_size_scores(scores, embedded.bag_sizes, dataset.labels, *groups)
     record = build_record(
         encoder,
         identity,
-        {f: aggregate_score(discordance[f], y, *groups, 0.95) for f, y in dataset.labels.items()},
+        scores,
         data=dataset.fingerprint,
         label_digests=dataset.label_digests,
         training=training,
         name=candidate.name,
         licence=source.encoder.licence if source.encoder else None,
         parameters=embedded.parameters,
-        caveats=recorded_caveats.caveat_texts(seen) | sites,
+        caveats=recorded_caveats.caveat_texts(seen) | sites | by_size,
         subgroups=_score_subgroups(dataset, labels, per_case, within),
     )
     return Scored(record, embedded.vectors, discordance, notes)

@@ -19,7 +19,8 @@ from candor_registry.data.labels.patients import repeated_ids
 from candor_registry.data.labels.problems import coding_advice
 from candor_registry.data.labels.values import token
 from candor_registry.data.settings import DataSettings
-from candor_registry.data.tables.table import Table
+from candor_registry.data.tables.cells import per_value
+from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.data.tables.unread import Unread
 from candor_registry.errors import excerpt
 from candor_registry.metric.inputs import Floats, Integers
@@ -76,6 +77,7 @@ class Accounting:
     findings: dict[str, FindingCounts]
     unread: Unread
     unit: str = "image"  # what messages call a case
+    cases_cut: int = 0  # that are scored, though `where` or `skip` took some of their rows
 
     def unused(self, reason: WhyUnused) -> list[ColumnUse]:
         return [column for column in self.columns if column.unused == reason]
@@ -157,13 +159,14 @@ def _column_uses(
             each.column for each in repeated_ids(table, columns.path, taken, columns.case)
         }
     sites = [table.cells[each.column] for each in columns.site if each.column and not each.pattern]
+    case = table.cells[columns.case] if columns.case else None
 
     for header, cells in table.cells.items():
         name = str(header)
         why: WhyUnused | None = None
         used = tuple(role for role, names in roles.items() if name in names)
         if set(used) <= {"where", "join", "subgroup"}:
-            if headers.reads_as(headers.LIKE_A_SITE, name) and _varies_within(cells, sites):
+            if headers.reads_as(headers.LIKE_A_SITE, name) and _varies_within(cells, sites, case):
                 why = "could_be_site"
             elif name in shared_ids:
                 why = "repeated_id"
@@ -178,7 +181,16 @@ def _column_uses(
         yield ColumnUse(excerpt(name), used, why, advice)
 
 
-def _varies_within(cells: "pd.Series[str]", sites: list["pd.Series[str]"]) -> bool:
-    """Tell whether a column would part the images further than the sites in use do."""
+def _varies_within(
+    cells: "pd.Series[str]", sites: list["pd.Series[str]"], case: "pd.Series[str] | None"
+) -> bool:
+    """Tell whether a column would part the cases further than the sites in use do.
+
+    It does not if each ``case`` has the same values, such as all four views of a mammogram.
+    """
     keys = [site.to_numpy() for site in sites] or [np.zeros(len(cells), dtype=object)]
+    if case is not None:
+        rows = pd.DataFrame({"case": per_value(case, normalise_text), "value": cells.to_numpy()})
+        values = rows.drop_duplicates().sort_values("value").groupby("case")["value"].agg("|".join)
+        cells = rows["case"].map(values)
     return bool(cells.groupby(keys).nunique().max() > 1)

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from candor_registry.data.images.data_set_scale import check_scale
+from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.merge import decide_labels, merge_labels
 from candor_registry.data.settings import DataSettings
 from candor_registry.data.sources.listing import Listing
@@ -17,6 +19,7 @@ from candor_registry.data.tables.cells import per_value
 from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.errors import DataError, bulleted, excerpt, pluralise
 from candor_registry.metric.inputs import Floats, Integers
+from candor_registry.notices import Notice
 
 Item = TypeVar("Item")
 
@@ -62,6 +65,33 @@ class Grouping:
         ordered = tuple(map(per_image.__getitem__, np.argsort(cases, kind="stable").tolist()))
         ends = np.cumsum(np.bincount(cases)).tolist()
         return [ordered[start:end] for start, end in pairwise([0, *ends])]
+
+
+def count_cut_cases(whole_table: Table, listing: Listing) -> int:
+    """Count the scored cases that have further rows in the table as it was before any filter."""
+    if not (listing.case and listing.table.left_out):
+        return 0
+    cells = whole_table.cells[str(listing.case.source.column)]
+    before = pd.Series(per_value(cells, normalise_text)).value_counts()
+    after = pd.Series(listing.case.values).value_counts()
+    return int((before[after.index] > after).sum())
+
+
+def check_scale_of_cases(
+    files: Sequence[ImageFile],
+    grouping: Grouping,
+    labels: Mapping[str, Floats],
+    table: Table,
+    settings: DataSettings,
+) -> list[Notice]:
+    """Check the files' scale. A case's label counts once, for a flat file if it has one."""
+    cases = grouping.case_of_image
+    has_contrast = np.array([not (file.facts and file.facts.flat) for file in files])
+    order = np.lexsort((has_contrast, cases))
+    counts = np.zeros(len(files), dtype=bool)
+    counts[order] = np.diff(cases[order], prepend=-1) > 0
+    by_file = {name: np.where(counts, values[cases], np.nan) for name, values in labels.items()}
+    return check_scale(files, by_file, table.rows[grouping.image_rows], settings.decoding)
 
 
 def case_labels(

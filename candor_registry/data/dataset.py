@@ -1,6 +1,6 @@
 """Load a label file and its images as a `Dataset`: the checked cases that are scored."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.accounting import Accounting, account_for
-from candor_registry.data.cases import Grouping, case_labels
+from candor_registry.data.cases import Grouping, case_labels, check_scale_of_cases, count_cut_cases
 from candor_registry.data.fingerprint import case_digest, digest_subgroups, fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
-from candor_registry.data.images.data_set_scale import check_scale
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.labels.columns import Columns, find_columns
 from candor_registry.data.labels.parsing import FindingLabels, read_findings
+from candor_registry.data.labels.problems import absent_values
 from candor_registry.data.omissions import omission_notices
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import Listing, list_rows
@@ -31,7 +31,7 @@ from candor_registry.data.tables.unread import NOT_LISTED
 from candor_registry.data.validation import rules
 from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
 from candor_registry.data.validation.user_suite import run_user_suite
-from candor_registry.errors import DataError, bulleted, excerpt, format_list, quote
+from candor_registry.errors import DataError, bulleted
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.notices import Notice
 
@@ -158,7 +158,7 @@ def load_dataset(
     if on_checked:
         on_checked(results)
     problems = [each.problem for each in results if each.problem]
-    problems += _absent_values(listing.table, read)
+    problems += absent_values(listing.table, read)
     if problems := list(dict.fromkeys(problems)):
         if len(problems) > _MAX_PROBLEMS:
             problems[_MAX_PROBLEMS:] = [f"And {len(problems) - _MAX_PROBLEMS:,} more."]
@@ -171,6 +171,7 @@ def load_dataset(
     accounting = account_for(
         listing.table, columns, settings, read, labels, cases=cases, from_all=from_all
     )
+    accounting = replace(accounting, cases_cut=count_cut_cases(whole_table, listing))
     if decode_all and listing.files and columns.path and not table.path_column:
         unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
         accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
@@ -187,7 +188,7 @@ def _check(
         checks += rules.label_checks(table, name, labels)
     results = run_checks(checks)
     if settings.suite:
-        ids = (columns.path, columns.patient.column if columns.patient else None)
+        ids = (columns.path, columns.case, columns.patient.column if columns.patient else None)
         results += run_user_suite(settings.suite, table, ids)
     return results
 
@@ -217,7 +218,7 @@ def _assemble(
         )
         notes += copy_notes
         if needs_images:
-            notes += _scale_notices(files, grouping, labels, table, settings)
+            notes += check_scale_of_cases(files, grouping, labels, table, settings)
             case_files = grouping.by_case(files)
             digests = list(map(case_digest, grouping.by_case([file.digest for file in files])))
             fingerprint, label_digests = fingerprint_cases(digests, patients, sites, labels)
@@ -254,23 +255,6 @@ def _assemble(
     )
 
 
-def _scale_notices(
-    files: Sequence[ImageFile],
-    grouping: Grouping,
-    labels: Mapping[str, Floats],
-    table: Table,
-    settings: DataSettings,
-) -> list[Notice]:
-    """Check the files' scale. A case's label counts once, for a flat file if it has one."""
-    cases = grouping.case_of_image
-    has_contrast = np.array([not (file.facts and file.facts.flat) for file in files])
-    order = np.lexsort((has_contrast, cases))
-    counts = np.zeros(len(files), dtype=bool)
-    counts[order] = np.diff(cases[order], prepend=-1) > 0
-    by_file = {name: np.where(counts, values[cases], np.nan) for name, values in labels.items()}
-    return check_scale(files, by_file, table.rows[grouping.image_rows], settings.decoding)
-
-
 def _site_names(listing: Listing, positions: Integers) -> list[str]:
     """Return each site's name. One that fills a whole cell keeps the cell's spelling."""
     parts = [
@@ -280,22 +264,6 @@ def _site_names(listing: Listing, positions: Integers) -> list[str]:
         for site in listing.sites
     ]
     return [", ".join(names) for names in zip(*parts, strict=True)] or [""]
-
-
-def _absent_values(table: Table, read: Mapping[str, FindingLabels]) -> Iterator[str]:
-    """Yield a problem for each finding none of whose `values`, or `negative` ones, occur."""
-    among = " in the rows that are scored" if table.left_out else ""
-    for name, labels in read.items():
-        column, source = labels.column, labels.source
-        for key, values in (("values", source.values), ("negative", source.negative)):
-            if values and len(column.absent(values)) == len(values):
-                length = column.one_hot_length
-                places = f" They are places in its lists, from 0 to {length - 1}." if length else ""
-                yield (
-                    f"Column {quote(column.name)} never holds "
-                    f"{format_list(list(map(excerpt, values)))}{among}. "
-                    f"Check the `{key}` of {excerpt(name)}.{places}"
-                )
 
 
 def _codes(columns: Sequence[NDArray[Any]], count: int) -> Integers:

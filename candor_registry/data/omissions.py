@@ -23,6 +23,9 @@ def _on_rows(accounting: Accounting) -> Iterator[Notice]:
         which = "" if setting == "where" else f": {name_rows(rows)}"
         text = f"`{setting}` leaves out {pluralise(len(rows), 'row')}{which}."
         yield Notice("rows_left_out", text, setting, count=len(rows))
+    if count := accounting.cases_cut:
+        text = f"Rows are left out of {pluralise(count, 'case')}, which the other rows stand for."
+        yield Notice("rows_left_out", text, "case", count=count)
     if count := accounting.unread.joined_rows:
         text = f"`join` leaves out {pluralise(count, 'row')} that the label file does not name."
         yield Notice("rows_left_out", text, "join", count=count)
@@ -56,6 +59,8 @@ def _on_columns(accounting: Accounting) -> Iterator[Notice]:
             f"Column {quote(column.name)} looks like a site or view but is not used, so an "
             "encoder can pass by telling its values apart. Add it with --site or data.site."
         )
+        if accounting.unit == "case":
+            text += " If a case has several, keep one with data.where, or give all cases the same."
         yield Notice("site_unused", text, column.name)
     for column in accounting.unused("repeated_id"):
         text = (

@@ -4,6 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from candor_registry.diagnostics.erasure import (
     erasure_retention,
     filled,
 )
+from candor_registry.embedding.aggregation import aggregate_cases
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import DataError, InputError
@@ -37,6 +39,7 @@ from candor_registry.metric.inputs import Floats, as_embeddings
 logger = logging.getLogger(__name__)
 
 MAX_ERASED = 500
+Bag = tuple[ImageFile, ...]
 _NO_ENCODER = "Ready-made embeddings come without an encoder to run."
 
 
@@ -71,29 +74,45 @@ def _erased(image: ImageFile, region: Region, mask: Flags, *, control: bool) -> 
 
 @dataclass(frozen=True)
 class Erasure:
-    """One image with its finding erased, and with a control region erased if one fits."""
+    """One case's images with its finding erased, and with control regions erased if they fit."""
 
     row: int
     size: float
-    """The share of the image that the finding covers."""
-    erased: ImageFile
-    control: ImageFile | None
+    """The share of the case's images that the finding covers."""
+    erased: Bag
+    control: Bag | None
 
 
 def plan_erasures(dataset: Dataset, regions: Mapping[int, Region]) -> list[Erasure]:
-    """Plan one finding's erasures, for one image of each patient, and check each region."""
-    rng, plan = np.random.default_rng(SEED), []
-    rows = one_per_patient(np.array(sorted(regions), np.intp), dataset.patients, rng)
-    for row in rows[:MAX_ERASED]:
-        assert dataset.images is not None
-        image, region = dataset.images[row], regions[row]
-        mask = region.draw(image.load().size)
-        if mask.any():
-            other = _control_of(image, mask)
-            control = None if other is None else _erased(image, region, other, control=True)
-            erased = _erased(image, region, mask, control=False)
-            plan.append(Erasure(int(row), float(mask.mean()), erased, control))
+    """Plan one finding's erasures, for one case of each patient, and check each region.
+
+    ``regions`` go by their image's place in `Dataset.files`.
+    """
+    if not (regions and dataset.case_files):
+        return []
+    starts = np.cumsum([0, *map(len, dataset.case_files)])
+    marked = np.unique(np.searchsorted(starts, list(regions), side="right") - 1)
+    plan = []
+    for row in one_per_patient(marked, dataset.patients, np.random.default_rng(SEED))[:MAX_ERASED]:
+        files = enumerate(dataset.case_files[row], starts[row])
+        erasure = _erase_case(int(row), [(file, regions.get(place)) for place, file in files])
+        plan += [erasure] if erasure.size else []
     return plan
+
+
+def _erase_case(row: int, files: Sequence[tuple[ImageFile, Region | None]]) -> Erasure:
+    erased, control, covered = list[ImageFile](), list[ImageFile](), 0.0
+    for file, region in files:
+        if region and (mask := region.draw(file.load().size)).any():
+            covered += float(mask.mean())
+            erased.append(_erased(file, region, mask, control=False))
+            if (other := _control_of(file, mask)) is not None:
+                control.append(_erased(file, region, other, control=True))
+        else:
+            erased += file.parts
+            control += file.parts
+    all_fit = len(control) == len(erased)
+    return Erasure(row, covered / len(erased), tuple(erased), tuple(control) if all_fit else None)
 
 
 @dataclass(frozen=True)
@@ -105,8 +124,11 @@ class Reembedder:
     device: str
     track: ProgressTracker
 
-    def _embed(self, source: EncoderSource, images: Sequence[ImageFile]) -> NDArray[Any]:
-        return Embedder(images, self.device, self.track).embed(source).vectors
+    def _embed(self, source: EncoderSource, bags: Sequence[Bag]) -> NDArray[Any]:
+        """Return a vector for each bag of images, pooled as the candidate's own were."""
+        embedder = Embedder(list(chain.from_iterable(bags)), self.device, self.track)
+        sizes = list(map(len, bags))
+        return aggregate_cases(embedder.embed(source).vectors, sizes, source.settings.aggregate)
 
     def random_weights(
         self, findings: Mapping[str, ScoredFinding]
@@ -117,13 +139,13 @@ class Reembedder:
             return dict.fromkeys(findings, RandomWeightsScore(reason=reason))
 
         source, data = self.source, self.dataset
-        if source is None or data.images is None:
+        if source is None or data.case_images is None:
             return undefined(_NO_ENCODER)
         if not source.backend.can_reinitialise:
             return undefined(f"A {source.library} model does not say how it was initialised.")
         untrained = replace(source, name=f"{source.name} with random weights", random_seed=SEED)
         try:
-            vectors = self._embed(untrained, data.images)
+            vectors = self._embed(untrained, data.case_images)
             as_embeddings(vectors, lambda index: f"row {data.rows[index]}")
         except InputError as error:
             return undefined(_as_reason(error, "With random weights"))
@@ -150,21 +172,25 @@ class Reembedder:
             # The change could come from its decoding of another format, and not from the erasure.
             model = f"A {self.source.library} model"
             return undefined(f"{model} reads the files itself, so its pixels cannot be edited.")
-        images = [
-            i for plan in plans.values() for each in plan for i in (each.erased, each.control) if i
+        bags = [
+            b for plan in plans.values() for each in plan for b in (each.erased, each.control) if b
         ]
-        if not images:
+        if not bags:
             return undefined("No masks or boxes are given. Add --masks or --boxes.")
         logger.info("Filling in findings and control regions.")
         try:
-            embedded = as_embeddings(self._embed(self.source, images), lambda _: "an erased image")
+            embedded = as_embeddings(self._embed(self.source, bags), lambda _: "an erased image")
         except InputError as error:
             return undefined(_as_reason(error, "On erased images"))
-        after = {image.digest: vector for image, vector in zip(images, embedded, strict=True)}
+        after = dict(zip(map(_digests, bags), embedded, strict=True))
         return {
             name: _retention(vectors, after, plans[name], finding.discordance)
             for name, finding in findings.items()
         }
+
+
+def _digests(bag: Bag) -> tuple[str, ...]:
+    return tuple(image.digest for image in bag)
 
 
 def _as_reason(error: InputError, when: str) -> str:
@@ -177,15 +203,15 @@ def _as_reason(error: InputError, when: str) -> str:
 
 def _retention(
     before: NDArray[Any],
-    after: Mapping[str, NDArray[Any]],
+    after: Mapping[tuple[str, ...], NDArray[Any]],
     plan: list[Erasure],
     discordance: Floats,
 ) -> ErasureRetention:
     if not plan:
         return ErasureRetention(reason="No positive image has a mask or a box.")
 
-    def similarity(row: int, image: ImageFile | None) -> float:
-        return float(cosines(before[row][None], after[image.digest][None])[0]) if image else np.nan
+    def similarity(row: int, bag: Bag | None) -> float:
+        return float(cosines(before[row][None], after[_digests(bag)][None])[0]) if bag else np.nan
 
     return erasure_retention(
         np.array([similarity(each.row, each.erased) for each in plan]),

@@ -1,4 +1,4 @@
-"""The most discordant positives, each with its nearest image of either label."""
+"""The most discordant positives, each with its nearest case of either label."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _CHUNK = 1024
 
 @dataclass(frozen=True)
 class Neighbour:
-    """An image, with its cosine distance from the query."""
+    """A case, by its place in the data set, with its cosine distance from the query."""
 
     image: int
     distance: float

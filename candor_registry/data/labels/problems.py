@@ -1,6 +1,6 @@
 """Word why a finding's cells cannot be read, with the setting that settles each kind."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -37,6 +37,22 @@ def blank_cells(table: Table, labels: FindingLabels) -> str:
         f"Column {quote(column)} is empty in {rows}. Say what that means: "
         "set data.blank to `negative` or `ignore` in candor.yaml."
     )
+
+
+def absent_values(table: Table, read: Mapping[str, FindingLabels]) -> Iterator[str]:
+    """Yield a problem for each finding none of whose `values`, or `negative` ones, occur."""
+    among = " in the rows that are scored" if table.left_out else ""
+    for name, labels in read.items():
+        column, source = labels.column, labels.source
+        for key, values in (("values", source.values), ("negative", source.negative)):
+            if values and len(column.absent(values)) == len(values):
+                length = column.one_hot_length
+                places = f" They are places in its lists, from 0 to {length - 1}." if length else ""
+                yield (
+                    f"Column {quote(column.name)} never holds "
+                    f"{format_list(list(map(excerpt, values)))}{among}. "
+                    f"Check the `{key}` of {excerpt(name)}.{places}"
+                )
 
 
 def missing_marks(labels: FindingLabels) -> list[str]:

@@ -74,22 +74,31 @@ def _read_mask(row: int, path: Path, size: tuple[int, int]) -> NDArray[np.bool_]
 
 
 Regions = dict[str, dict[int, Region]]
-"""By finding, and by the image's place in the data set."""
+"""By finding, and by the image's place in `Dataset.files`."""
 
 
 def read_regions(dataset: Dataset) -> Regions:
     """Read the masks and boxes of each finding's positive images."""
-    if dataset.images is None:
+    if dataset.files is None or dataset.case_files is None:
         return {}
     regions: Regions = {name: defaultdict(Region) for name in dataset.labels}
-    images = _ImagesByName(dataset.images)
+    images = _ImagesByName(dataset.files)
     masks = dataset.settings.masks
     if normalise_text(masks) != NONE if masks else not dataset.settings.boxes:
         _add_masks(regions, dataset, images)
     if dataset.settings.boxes:
         _add_boxes(regions, dataset.settings.boxes, dataset.settings.path, images)
+    cases = np.repeat(np.arange(len(dataset)), list(map(len, dataset.case_files)))
+    marked = {image: dataset.files[image] for found in regions.values() for image in found}
+    if volumes := {image for image, file in marked.items() if file.parts != (file,)}:
+        count = pluralise(len(volumes), "volume")
+        logger.warning("Masks and boxes are for flat images, so those of %s go unused.", count)
     return {
-        name: {image: each for image, each in found.items() if dataset.labels[name][image] == 1}
+        name: {
+            image: region
+            for image, region in found.items()
+            if dataset.labels[name][cases[image]] == 1 and image not in volumes
+        }
         for name, found in regions.items()
     }
 
