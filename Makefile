@@ -24,7 +24,7 @@ test-slow: $(READY)
 # Each one runs even if an earlier one misses its target.
 bench: $(READY)
 	@missed=0; \
-	for each in scoring "embedding $(DATA)/images" "commands $(DATA)/labels.csv" \
+	for each in scoring subgroups "embedding $(DATA)/images" "commands $(DATA)/labels.csv" \
 		diagnosing reading guard registry_size; do \
 		$(BIN)/python -m benchmarks.$$each || missed=1; \
 	done; \

@@ -92,7 +92,8 @@ def equal_checks_run_once():
 def blank_plots(request, monkeypatch):
     """Drawing is a tenth of a small evaluation, so only the reports' and the slow tests draw."""
     if "report" not in request.path.parts[-3:] and not request.node.get_closest_marker("slow"):
-        monkeypatch.setattr(plots, "forest", lambda *_: Image.new("RGB", (8, 8)))
+        for name in ("forest", "subgroup_forest"):
+            monkeypatch.setattr(plots, name, lambda *_: Image.new("RGB", (8, 8)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -69,7 +69,7 @@ def comparison_entry(registry: Registry, model: Model, version: Version) -> Comp
     if decision.block_reason and decision.block_reason.kind in ("unchecked", "superseded"):
         return decision.block_reason.reason
     gated = decision.policy.gated if decision.policy else []
-    return ComparisonEntry(
+    entry = ComparisonEntry(
         source=version.uri,
         encoder=record.encoder,
         revision=record.revision,
@@ -83,7 +83,8 @@ def comparison_entry(registry: Registry, model: Model, version: Version) -> Comp
         },
         aliases=version.aliases,
         cohorts={name: finding.labels for name, finding in record.findings.items()},
-    ).with_pairing(partial(_load, registry, version, record))
+    ).with_subgroups(decision.findings)
+    return entry.with_pairing(partial(_load, registry, version, record))
 
 
 def version_entries(registry: Registry, name: str) -> list[ComparisonEntry | Notice]:
