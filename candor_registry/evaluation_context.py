@@ -3,11 +3,12 @@
 from typing import Self
 
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.filter_wording import filter_phrases
 from candor_registry.gate.schema.documents import Count, Document, StrictModel
 
 
 class Cohort(StrictModel):
-    """What became of one label file's rows. It holds counts alone."""
+    """What became of one label file's rows."""
 
     name: str | None
     """The test set's name. None if the data is not a list of sets."""
@@ -16,6 +17,8 @@ class Cohort(StrictModel):
     """By joins."""
     rows_left_out: dict[str, Count]
     """By the setting that says so."""
+    filters: tuple[str, ...]
+    """What ``where`` keeps, without any value that could name a patient."""
     rows_merged: Count
     cases: Count
     patients: Count | None
@@ -29,6 +32,7 @@ class Cohort(StrictModel):
             rows_in_file=accounting.rows_in_file,
             rows_added=accounting.rows_added,
             rows_left_out={why: len(rows) for why, rows in accounting.rows_left_out.items()},
+            filters=tuple(filter_phrases(dataset)),
             rows_merged=accounting.rows_merged,
             cases=len(dataset),
             patients=int(dataset.patients.max()) + 1 if dataset.patient_ids else None,
