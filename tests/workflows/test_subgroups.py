@@ -68,7 +68,7 @@ def test_a_subgroup_is_reported_freely_and_gated_by_the_policy(cli, client, by_w
     assert "Add it to `data.subgroups`" in cli("evaluate", encoders.sharp, expect=2).err
     assert "To stop gating it" in cli("register", expect=2).err
     wrong = cli("waive", "models:/m/1", "--subgroup", "ward=east", *UNTIL, expect=2)
-    assert "ward=north and ward=south" in wrong.err
+    assert "ward=north, ward=south" in wrong.err
 
     cli("waive", "models:/m/1", "--subgroup", "Ward = South", "--by", "QA board", *UNTIL)
 
