@@ -10,7 +10,7 @@ from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.subgroups import DATA_SET, SubgroupRule
 
 _RULES: dict[SubgroupRule, str] = {
-    "report": "Reported only: no result here can block.",
+    "report": "Reported only: `gate.subgroups` sets no rule for these.",
     "none_failed": "Rule `none_failed`: a gated finding must not fail in any of these.",
     "all_supported": "Rule `all_supported`: a gated finding must be supported in each of these.",
 }
@@ -126,6 +126,8 @@ class SubgroupTable:
     def footnotes(self) -> list[str]:
         """The sentences that stand in for the ``others`` under a table of text."""
         lines = [f"{e.name}, not gated, {e.failures}." for e in self.findings if e.failures]
+        if unjudged := [e.name for e in self.findings if e.finding.gated and not e.shown]:
+            lines.append(f"Too few patients in each of these to judge {', '.join(unjudged)}.")
         if unnamed := [result for each in self.findings for result in each.unnamed]:
             lines.append(f"Not shown: {status_counts(unnamed)}. The HTML report has them.")
         return lines

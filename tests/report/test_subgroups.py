@@ -212,6 +212,12 @@ def test_a_shortened_table_hides_no_result_that_blocks_or_failed(seed, rule):
     assert len(markdown) < 20_000  # a comment on a pull request holds 65,536
 
 
+def test_a_gated_finding_that_no_subgroup_can_judge_is_named_in_a_shortened_table():
+    decision = judged({"unit": dict.fromkeys(map(str, range(31)), TOO_FEW)}, {})
+
+    assert "Too few patients in each of these to judge A." in terminal(result_of(decision))
+
+
 def test_ungated_findings_are_shortened_first():
     findings = crowded(0, "report").findings
 
