@@ -116,7 +116,7 @@ def _recorded(record: Record) -> Iterator[Caveat]:
 def sites_sentence(name: str, finding: "JudgedScore", record: Record) -> str:
     """Say how many of a finding's positives were left out, and in which sites."""
     where = (record.caveats or {}).get(sites_key(name))
-    positives = pluralise(finding.positives + finding.positives_left_out, "positive image")
+    positives = pluralise(finding.positives + finding.positives_left_out, "positive")
     return (
         f"{name}: {finding.positives_left_out:,} of {positives} left out, in "
         f"{pluralise(finding.sites_left_out, 'site')} with under 3 patients of a label"

@@ -94,7 +94,7 @@ def left_out(result: Result) -> list[str]:
     findings = next((each.findings for each in result.candidates if each.findings), {})
     return [
         f"{name}: {pluralise(finding.sites_left_out, 'site')} with "
-        f"{pluralise(finding.positives_left_out, 'positive image')} left out, "
+        f"{pluralise(finding.positives_left_out, 'positive')} left out, "
         "for having under 3 patients of a label."
         for name, finding in findings.items()
         if finding.sites_left_out and not finding.gated

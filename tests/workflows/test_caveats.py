@@ -65,7 +65,7 @@ def test_most_positives_left_out(cli, study, encoders, store):
     done = cli("evaluate", encoders.sharp, "--promote", "champion", "--html", "r.html", expect=1)
 
     assert "too few: 69% of positives left out" in cli("validate").out
-    assert done.out.count("27 of 39 positive images left out") == 1
+    assert done.out.count("27 of 39 positives left out") == 1
     store.assert_blocked(r"27 of 39 .* 31 sites .*\(Annex, that of row \d+, .* max_left_out")
     logged = [Path("registry.db"), Path("r.html"), *Path("mlruns").rglob("*.*")]
     assert b"secret0" not in b"".join(map(Path.read_bytes, logged)) + done.out.encode()

@@ -80,7 +80,7 @@ def _policy(event: Event) -> str:
         return "The policy was removed, or cannot be read."
     return (
         f"Policy {policy.serial} was set: it gates {format_list(policy.gated)}, on "
-        f"{policy.data.images:,} images ({(policy.data.fingerprint or 'unread')[:8]})."
+        f"{policy.data.images:,} {policy.data.unit}s ({(policy.data.fingerprint or 'unread')[:8]})."
     )
 
 

@@ -148,6 +148,12 @@ class PolicyData(StrictModel):
     subgroups: dict[str, PolicyAttribute] = Field(default_factory=dict)
     """The test sets, and the attributes that can block. Those only reported are not fixed."""
 
+    @property
+    def unit(self) -> str:
+        """What messages call one of its ``images``: "case" if one can hold several."""
+        keys = {key.rpartition(".")[2] for key in self.settings}
+        return "case" if keys & {"case", "slices"} else "image"
+
     def why_reread(self, fingerprint: str | None) -> str | None:
         """Return what changed, if that fingerprint is of the same files read another way."""
         earlier, _, why = self.settings.get(REREAD, "").partition(" ")

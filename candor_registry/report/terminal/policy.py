@@ -24,7 +24,9 @@ _GATED = {
 def data_line(policy: Policy) -> str:
     data = policy.data
     patients = [pluralise(data.patients, "patient")] if data.patients else []
-    counts = ", ".join([pluralise(data.images, "image"), *patients, pluralise(data.sites, "site")])
+    counts = ", ".join(
+        [pluralise(data.images, data.unit), *patients, pluralise(data.sites, "site")]
+    )
     sets = data.subgroups[DATA_SET].sizes if DATA_SET in data.subgroups else ()
     return f"{counts}, in {' and '.join(name for name, _ in sets)}" if sets else counts
 

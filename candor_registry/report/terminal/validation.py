@@ -109,7 +109,7 @@ def _file_document(dataset: Dataset) -> dict[str, Any]:
             if setting != "where"
         },
         "accounting": _accounting_document(dataset.accounting),
-        "scales": scales_used(dataset.images),
+        "scales": scales_used(dataset.files),
     }
 
 
@@ -172,7 +172,7 @@ def _print_set(
     _print_accounting(console, part.accounting)
     headers = ("Finding", ">Positives", ">Patients +/-", ">Sites", "Cases")
     print_table(console, headers, map(row, policy.findings))
-    say(console, "\n".join(["", *scale_lines(part.images), ""]))
+    say(console, "\n".join(["", *scale_lines(part.files), ""]))
 
 
 def _print_unjudged(console: Console, policy: Policy, by_set: CoverageBySet) -> None:
@@ -214,7 +214,7 @@ def print_validation(
     headers = (*FINDING_HEADERS, ">Patients +/-", ">Sites", "Cases")
     print_table(console, headers, (row(*item) for item in coverage.items()))
     say(console, "\n".join(["", *policy_notices(policy), *dataset.notes]), "dim")
-    for line in () if dataset.test_sets else scale_lines(dataset.images):
+    for line in () if dataset.test_sets else scale_lines(dataset.files):
         say(console, line)
     for name, attribute in dataset.subgroups.items():
         sizes = [f"{value} ({size:,})" for value, size in attribute.sizes.items()]
