@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from candor_registry._utils.settings import Settings, Text, as_list
-from candor_registry.data.images.pixels import Decoding, checked_window, window_text
+from candor_registry.data.images.pixels import Decoding, Slices, checked_window, window_text
 from candor_registry.errors import quote
 
 NONE = "none"  # in place of a patient or reader column
@@ -39,6 +39,13 @@ def _with_slashes(path: Any) -> Any:
     """Turn backslashes into slashes, so that a config written on Windows also runs on Linux."""
     is_text = isinstance(path, str | int) and not isinstance(path, bool)
     return str(path).strip().replace("\\", "/") if is_text else path
+
+
+def _slice_count(given: Any) -> Any:
+    text = str(given).strip().casefold()
+    if text != "all" and not (text.isdecimal() and int(text)):
+        raise ValueError("give the number of slices to take from each volume, such as 16, or `all`")
+    return text if text == "all" else int(text)
 
 
 CellValues = Annotated[tuple[Text, ...], BeforeValidator(_as_cell_texts), Field(min_length=1)]
@@ -173,6 +180,7 @@ class DataSettings(Settings):
     reader: Text | None = None
     skip: Annotated[tuple[Skip, ...], BeforeValidator(as_list)] = ()
     frame: int | None = Field(None, ge=1)
+    slices: Annotated[Slices, BeforeValidator(_slice_count)] | None = None
     bits: int | None = Field(None, ge=8, le=16)
     window: Annotated[tuple[float, float], AfterValidator(checked_window)] | None = None
     suite: Location | None = None
@@ -192,9 +200,11 @@ class DataSettings(Settings):
         return self
 
     @model_validator(mode="after")
-    def _has_one_scale(self) -> Self:
+    def _has_one_decoding(self) -> Self:
         if self.bits and self.window:
             raise ValueError("`bits` and `window` both set the images' scale. Remove one")
+        if self.frame and self.slices:
+            raise ValueError("`frame` and `slices` both choose the frames. Remove one")
         return self
 
     @property
@@ -207,7 +217,7 @@ class DataSettings(Settings):
 
     @property
     def decoding(self) -> Decoding:
-        return Decoding(self.frame, self.bits, self.window)
+        return Decoding(self.frame, self.bits, self.window, slices=self.slices)
 
     @property
     def headers(self) -> list[str]:
@@ -244,6 +254,7 @@ class DataSettings(Settings):
             "reader": self.reader,
             "skip": ", ".join(sorted(set(self.skip))),
             "frame": self.frame,
+            "slices": self.slices,
             "bits": self.bits,
             "window": self.window and window_text(self.window),
         }

@@ -6,12 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from candor_registry._utils.progress import no_progress
+from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.labels import headers
 from candor_registry.data.settings import DataSettings, FindingSource
+from candor_registry.data.sources.listing import PATIENT_HEADER
 from candor_registry.data.sources.local import FileIndex
 from candor_registry.data.tables.table import Table
 
-_SAMPLE = 40
+_SAMPLE, _VOLUME_SAMPLE = 40, 8
 
 
 @dataclass
@@ -55,3 +59,18 @@ class Draft:
     def sample(self, column: str) -> list[str]:
         cells = self.table.cells[column]
         return [cell for cell in cells.iloc[:: max(1, len(cells) // _SAMPLE)].unique() if cell]
+
+    def sampled_files(self, column: str) -> list[ImageFile]:
+        """Inspect a sample of the images, with their patients. Volumes are slow, so it has few."""
+        names, decoding = self.sample(column), Decoding(slices=self.data.get("slices"))
+        if decoding.slices:
+            names = names[:: max(1, len(names) // _VOLUME_SAMPLE)]
+        wanted = [PATIENT_HEADER]
+        return inspect_images(
+            names,
+            self.folder,
+            no_progress,
+            decode=False,
+            decoding=decoding,
+            headers=wanted,
+        )

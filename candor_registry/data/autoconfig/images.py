@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from candor_registry.data.autoconfig.draft import Draft
+from candor_registry.data.autoconfig.volumes import series_columns, volume_columns
 from candor_registry.data.images.data_set_scale import propose_scale
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.columns import path_columns
@@ -13,6 +14,7 @@ from candor_registry.errors import format_list
 def find_images(draft: Draft) -> None:
     """Propose `path`, and `images` if the paths start from a folder above the table."""
     columns = draft.table.matching(draft.data.pop("path", "")) or path_columns(draft.table)
+    columns = columns or volume_columns(draft)
     if not columns:  # ids in place of paths; a column of few values could be labels
         columns = [
             name
@@ -20,6 +22,7 @@ def find_images(draft: Draft) -> None:
             if draft.table.cells[name].nunique() > min(20, len(draft.table) / 2)
             and _leads_to_files(draft, name)
         ]
+    columns = columns or series_columns(draft)
     if len(columns) != 1:
         draft.warn(
             f"Several columns name images: {format_list(columns)}. Set data.path to the right one."
@@ -33,7 +36,7 @@ def find_images(draft: Draft) -> None:
         return
     names, above = draft.sample(path), draft.folder.resolve().parents
     for folder in [draft.folder] if "images" in draft.data else [draft.folder, *above[:2]]:
-        if sum(Path(as_written(name, folder)).is_file() for name in names) > len(names) / 2:
+        if sum(Path(as_written(name, folder)).exists() for name in names) > len(names) / 2:
             if folder != draft.folder:
                 draft.data["images"] = folder
             return
@@ -49,6 +52,8 @@ def _leads_to_files(draft: Draft, column: str) -> bool:
 
 def find_scale(draft: Draft) -> None:
     """Propose `bits` or `window` if a sample of the images needs one."""
+    if "slices" in draft.data:
+        return
     names = draft.table.cells[draft.data["path"]].tolist() if "path" in draft.data else []
     for key, value in propose_scale(names, draft.folder).items():
         draft.data[key] = value

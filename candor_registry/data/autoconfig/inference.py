@@ -7,6 +7,7 @@ from candor_registry.data.autoconfig.findings import find_findings, find_separat
 from candor_registry.data.autoconfig.images import find_images, find_merge, find_scale
 from candor_registry.data.autoconfig.layouts import Layout, recognise
 from candor_registry.data.autoconfig.patients import find_patient, find_sites
+from candor_registry.data.autoconfig.volumes import find_slices
 from candor_registry.data.labels.values import token
 from candor_registry.data.settings import DataSettings, Join
 from candor_registry.data.tables.row_selection import filtered, joined
@@ -33,6 +34,7 @@ def infer_config(
     if layout:
         _apply_layout(draft, layout)
     find_images(draft)
+    find_slices(draft)
     find_scale(draft)
     find_merge(draft)
     find_patient(draft)

@@ -2,9 +2,7 @@
 
 from contextlib import suppress
 
-from candor_registry._utils.progress import no_progress
 from candor_registry.data.autoconfig.draft import Draft
-from candor_registry.data.images.image_files import inspect_images
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.discovery import discover_findings
 from candor_registry.data.labels.patients import paths_name_patients, repeated_ids
@@ -79,9 +77,7 @@ def _distinct_count(draft: Draft, column: str) -> float:
 
 def _headers_name_patients(draft: Draft, path: str) -> bool:
     with suppress(DataError):
-        files = inspect_images(
-            draft.sample(path), draft.folder, no_progress, decode=False, headers=[PATIENT_HEADER]
-        )
+        files = draft.sampled_files(path)
         return len({file.headers[PATIENT_HEADER] for file in files if file.headers} - {""}) > 1
     return False
 

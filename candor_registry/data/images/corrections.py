@@ -14,12 +14,12 @@ from candor_registry.errors import pluralise
 
 
 def _count_corrected(dataset: Dataset) -> int:
-    return sum(file.facts.corrected for file in dataset.images or () if file.facts)
+    return sum(file.facts.corrected for file in dataset.files or () if file.facts)
 
 
 def model_decoding(dataset: Dataset) -> Decoding:
     """Return the decoding to store with a model that is scored on this data."""
-    return settled_decoding(dataset.images or (), dataset.settings.decoding)
+    return settled_decoding(dataset.files or (), dataset.settings.decoding)
 
 
 def decoding_difference(logged: Decoding, dataset: Dataset) -> str | None:
@@ -30,7 +30,8 @@ def decoding_difference(logged: Decoding, dataset: Dataset) -> str | None:
             return f"{pluralise(count, 'image')} by a rule that has since been corrected"
     else:
         is_same = logged == model_decoding(dataset)
-    return None if is_same else "images with another data.frame or data.bits or data.window"
+    settings = "data.frame or data.bits or data.window or data.slices"
+    return None if is_same else f"images with another {settings}"
 
 
 def why_fingerprint_changed(dataset: Dataset, fingerprint: str, bits: int | None) -> str | None:
@@ -38,7 +39,8 @@ def why_fingerprint_changed(dataset: Dataset, fingerprint: str, bits: int | None
 
     ``bits`` is the setting that they were read with then.
     """
-    if not (files := dataset.images):
+    files = dataset.files
+    if not files or dataset.settings.case or dataset.settings.slices:  # it had neither
         return None
     digests, ids = [file.former_digest(bits) for file in files], dataset.patient_ids
     patients = pd.factorize(np.array(ids, dtype=object))[0] if ids else np.arange(len(files))

@@ -14,6 +14,7 @@ from candor_registry._utils.progress import no_progress
 from candor_registry.data.images.image_files import ImageFile, inspect_images
 from candor_registry.data.images.pixel_facts import PixelFacts
 from candor_registry.data.images.pixels import UNSTATED, Decoding, Scale, Window, window_text
+from candor_registry.data.images.volumes.checks import check_volumes, slice_lines
 from candor_registry.errors import DataError, format_list, pluralise
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.notices import Notice
@@ -26,6 +27,7 @@ _SOURCES = {
     "header": "by the depth in the header",
     "bits": "by data.bits",
     "window": "by data.window",
+    "percentiles": "each volume by its own percentiles 0.5 and 99.5",
     "depth": "by the depth that all of them fill",
     "range": "by the range that all of them fill",
 }
@@ -51,6 +53,8 @@ def _scales_differ(facts: Sequence[PixelFacts]) -> bool:
     """Return whether any image's scale would depend on that image's own pixels."""
     scales = {each.scale for each in _unstated(facts)}
     sources = {scale.source for scale in scales}
+    if any(each.volume for each in _unstated(facts)):  # its slices would each have their own
+        return True
     if "range" in sources:  # beside a stated scale, this would be another rule for some images
         return len({each.scale for each in facts}) > 1
     # A depth under one that other images state may only mean that these are dark.
@@ -122,7 +126,7 @@ def check_scale(
     Raises:
         DataError: It names the setting to change, with a value.
     """
-    facts = _facts(files)
+    facts, notices = _facts(files), check_volumes(files, rows, decoding)
     if _scales_differ(facts):
         examples = {f.facts.scale: f.name for f in files if f.facts and _unstated([f.facts])}
         shown = [
@@ -145,7 +149,7 @@ def check_scale(
             "used as they are. Remove it."
         )
     if not flat:
-        return []
+        return notices
     text = (
         f"Decoding leaves no contrast in {len(flat):,} of {pluralise(len(files), 'image')} "
         f"(rows {format_list(rows[flat].tolist(), 8)}). Check them, and data.window."
@@ -155,7 +159,7 @@ def check_scale(
             f"{text} They give {format_list(told)} away, so a useless encoder would pass. If no "
             "window suits all images, save them in the same units, or remove those rows."
         )
-    return [Notice("flat_images", text, rows=rows[flat].tolist())]
+    return [*notices, Notice("flat_images", text, rows=rows[flat].tolist())]
 
 
 def settled_decoding(files: Sequence[ImageFile], decoding: Decoding) -> Decoding:
@@ -175,13 +179,19 @@ def scales_used(files: Sequence[ImageFile] | None) -> list[dict[str, Any]]:
 
 
 def scale_lines(files: Sequence[ImageFile] | None) -> list[str]:
-    """Return a sentence for each scale that is used."""
-    lines = []
+    """Return a sentence for each scale that is used, after one on any volumes' slices."""
+    lines = slice_lines(files or ())
     for each in scales_used(files):
         ends = "" if each["black"] is None else "{black:g} is black and {white:g} is white, "
         how = ends.format(**each) + _SOURCES[each["source"]]
         lines.append(f"Scale of {pluralise(each['images'], 'image')}: {how}.")
     return lines
+
+
+def scale_needed(files: Sequence[ImageFile]) -> dict[str, Any]:
+    """Return the `bits` or `window` that these images need, if any."""
+    facts = _facts(files)
+    return _setting_for(facts) if _unstated(facts) or _is_mostly_flat(facts) else {}
 
 
 def propose_scale(names: Sequence[str], folder: Path) -> dict[str, Any]:
@@ -190,8 +200,8 @@ def propose_scale(names: Sequence[str], folder: Path) -> dict[str, Any]:
     with suppress(DataError):
         for size in (_FIRST_SAMPLE, _SECOND_SAMPLE):
             sample = names[:: max(1, len(names) // size)]
-            facts = _facts(inspect_images(sample, folder, no_progress, decode=False))
-            if not (_unstated(facts) or _is_mostly_flat(facts)):
+            files = inspect_images(sample, folder, no_progress, decode=False)
+            if not (found := scale_needed(files)):
                 break
-            setting = _setting_for(facts)
+            setting = found
     return setting

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from candor_registry.data import limits
-from candor_registry.data.images import deep_formats
+from candor_registry.data.images import deep_formats, signatures
 from candor_registry.data.images.pixels import (
     AS_STORED,
     UNSTATED,
@@ -27,12 +27,13 @@ from candor_registry.errors import first_line
 DECODING_RULE = 2
 """Part of every cache key. A correction for some files goes in their digests instead."""
 
+DICOM_SUFFIXES = (".dcm", ".dicom", ".ima")
 IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".gif"),
-    *(".jp2", ".j2k", ".pgm", ".ppm", ".dcm", ".dicom", ".ima"),
+    *(".jp2", ".j2k", ".pgm", ".ppm", *DICOM_SUFFIXES),
 )
 
-_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
+FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM")
 _Tag = ExifTags.Base
 
 Content = bytes | NDArray[Any]
@@ -75,6 +76,8 @@ def decode_picture(content: Content, decoding: Decoding, share: float = 1) -> Pi
     try:
         return _decode_top(content, decoding, share) or _decode_file(content, decoding)
     except UnidentifiedImageError as error:
+        if signatures.is_nifti(content) or signatures.clip_format(content):
+            raise UndecodableError(f"is a volume or a clip ({signatures.SET_SLICES})") from error
         raise UndecodableError("is not in a known image format") from error
     except Image.DecompressionBombError as error:
         raise UndecodableError(f"has over {limits.PIXELS:,} pixels, the limit") from error
@@ -89,11 +92,11 @@ def _decode_top(content: bytes, decoding: Decoding, share: float) -> Picture | N
     if share == 1 or not (short := shortened(content, share)):
         return None
     top, height = short
-    with suppress(Exception), Image.open(io.BytesIO(top), formats=_FORMATS) as opened:
+    with suppress(Exception), Image.open(io.BytesIO(top), formats=FORMATS) as opened:
         check_size(opened.width, height)
         is_still = opened.format != "PNG" or not getattr(opened, "is_animated", False)
         if is_still and opened.getexif().get(_Tag.Orientation, 1) == 1:
-            picture = _upright(opened, top, decoding)
+            picture = decode_opened(opened, top, decoding)
             if picture.scale.source not in UNSTATED:
                 return replace(picture, full_height=height)
     return None  # after an error too, which decoding the whole file then names
@@ -101,7 +104,7 @@ def _decode_top(content: bytes, decoding: Decoding, share: float) -> Picture | N
 
 def _decode_file(content: bytes, decoding: Decoding) -> Picture:
     try:
-        opened = Image.open(io.BytesIO(content), formats=_FORMATS)
+        opened = Image.open(io.BytesIO(content), formats=FORMATS)
     except UnidentifiedImageError:
         if not content.startswith(deep_formats.TIFF_STARTS) or decoding.first_release:
             raise
@@ -110,7 +113,7 @@ def _decode_file(content: bytes, decoding: Decoding) -> Picture:
         if opened.format != "MPO":  # a JPEG's further frames are previews
             opened.seek(decoding.frame_index(getattr(opened, "n_frames", 1)))
         check_size(*opened.size)
-        return _upright(opened, content, decoding)
+        return decode_opened(opened, content, decoding)
 
 
 def _scaled(
@@ -127,7 +130,8 @@ def _turned(picture: Picture, orientation: int) -> Picture:
     return replace(picture, image=ImageOps.exif_transpose(picture.image))
 
 
-def _upright(opened: Image.Image, content: bytes, decoding: Decoding) -> Picture:
+def decode_opened(opened: Image.Image, content: bytes, decoding: Decoding) -> Picture:
+    """Decode the frame at which Pillow has the file open, and turn it upright."""
     if (deep := deep_formats.deep_colour(opened, content)) is not None:
         return _turned(_scaled(deep, decoding), opened.getexif().get(_Tag.Orientation, 1))
     if not decoding.first_release and (picture := _corrected(opened, content, decoding)):

@@ -84,10 +84,8 @@ def signed_values(opened: Any, content: bytes) -> NDArray[Any] | None:
     return None
 
 
-def other_tiff(content: bytes, decoding: Decoding) -> tuple[NDArray[Any], dict[int, Any]]:
-    """Return the values and tags of a TIFF that Pillow cannot open, such as one of doubles."""
-    import imagecodecs
-
+def tiff_pages(content: bytes) -> list[dict[int, Any]]:
+    """Return the tags of each page of a TIFF."""
     is_big = content.startswith(_BIG_TIFF_START)
     tags = TiffImagePlugin.ImageFileDirectory_v2(content[: 16 if is_big else 8])
     file = io.BytesIO(content)
@@ -96,8 +94,16 @@ def other_tiff(content: bytes, decoding: Decoding) -> tuple[NDArray[Any], dict[i
         start = file.seek(tags.next)
         tags.load(file)
         pages[start] = dict(tags)
+    return list(pages.values())
+
+
+def other_tiff(content: bytes, decoding: Decoding) -> tuple[NDArray[Any], dict[int, Any]]:
+    """Return the values and tags of a TIFF that Pillow cannot open, such as one of doubles."""
+    import imagecodecs
+
+    pages = tiff_pages(content)
     index = decoding.frame_index(len(pages))
-    page = list(pages.values())[index]
+    page = pages[index]
     if _Tag.ImageWidth not in page:
         raise UndecodableError("is damaged (its header is cut off)")
     check_size(page[_Tag.ImageWidth], page[_Tag.ImageLength])

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any
 
 import pydicom
+from numpy.typing import NDArray
 from pydicom import Dataset, uid
 from pydicom.pixels.utils import pixel_array
 
@@ -28,7 +29,7 @@ _META_START = 144
 
 
 @contextmanager
-def _as_undecodable() -> Iterator[None]:
+def as_undecodable() -> Iterator[None]:
     try:
         yield
     except (UndecodableError, MemoryError, ImportError):
@@ -49,11 +50,21 @@ def _check_inflated_size(content: bytes) -> None:
                 raise UndecodableError(f"is over {limits.IMAGE_BYTES >> 30} GB, the limit")
 
 
-def _parse(content: bytes) -> Dataset:
+def has_pixels(dataset: Dataset) -> bool:
+    return any(name in dataset for name in _PIXEL_ELEMENTS)
+
+
+def parse(content: bytes) -> Dataset:
+    """Parse a DICOM image."""
+    if not has_pixels(dataset := parse_any(content)):
+        raise UndecodableError("is DICOM without pixel data, or is cut off")
+    return dataset
+
+
+def parse_any(content: bytes) -> Dataset:
+    """Parse a DICOM file, which may hold no image."""
     _check_inflated_size(content)
     dataset = pydicom.dcmread(io.BytesIO(content), force=True)
-    if not any(name in dataset for name in _PIXEL_ELEMENTS):
-        raise UndecodableError("is DICOM without pixel data, or is cut off")
     if "TransferSyntaxUID" not in dataset.file_meta:
         little_endian = dataset.original_encoding[1]
         dataset.file_meta.TransferSyntaxUID = (
@@ -64,15 +75,19 @@ def _parse(content: bytes) -> Dataset:
 
 def describe_dicom(content: bytes, keywords: Iterable[str]) -> tuple[str, dict[str, str]]:
     """Return a digest of the pixel data alone, and the named headers as text."""
-    with _as_undecodable():
-        dataset = _parse(content)
-        pixels = next(dataset[name].value for name in _PIXEL_ELEMENTS if name in dataset)
-        return hashlib.sha256(pixels).hexdigest(), _headers(dataset, keywords)
+    with as_undecodable():
+        dataset = parse(content)
+        return pixel_digest(dataset), _headers(dataset, keywords)
+
+
+def pixel_digest(dataset: Dataset) -> str:
+    pixels = next(dataset[name].value for name in _PIXEL_ELEMENTS if name in dataset)
+    return hashlib.sha256(pixels).hexdigest()
 
 
 def read_headers(file: Any, keywords: Iterable[str]) -> dict[str, str]:
     """Read the named headers, but not the pixels, of an open file that `describe_dicom` passed."""
-    with _as_undecodable():
+    with as_undecodable():
         return _headers(pydicom.dcmread(file, force=True, defer_size="16 KB"), keywords)
 
 
@@ -81,10 +96,19 @@ def _headers(dataset: Dataset, keywords: Iterable[str]) -> dict[str, str]:
     return {key: "" if each is None else str(each).strip() for key, each in values.items()}
 
 
+def stored_frame(dataset: Dataset, frame: int) -> NDArray[Any]:
+    """Return a frame's stored values. YBR comes as RGB."""
+    # Named, so that the pixels do not depend on which other decoders are installed.
+    is_ours = dataset.file_meta.TransferSyntaxUID in dicom_jpeg.SYNTAXES
+    plugin = dicom_jpeg.PLUGIN if is_ours else ""
+    with as_undecodable():
+        return pixel_array(dataset, index=frame, decoding_plugin=plugin)
+
+
 def decode_dicom(content: bytes, decoding: Decoding, share: float = 1) -> Picture:
     """Decode a frame, or a ``share`` of its rows if it is uncompressed and states its scale."""
-    with _as_undecodable():
-        dataset = _parse(content)
+    with as_undecodable():
+        dataset = parse(content)
         check_size(dataset.Columns, dataset.Rows)
         frames, syntax = (
             int(dataset.get("NumberOfFrames") or 1),
@@ -96,8 +120,5 @@ def decode_dicom(content: bytes, decoding: Decoding, share: float = 1) -> Pictur
             full_height, dataset.Rows = dataset.Rows, rows_in(dataset.Rows, share)
             size = dataset.Rows * dataset.Columns * dataset.BitsAllocated // 8
             dataset.PixelData = dataset.PixelData[: size + size % 2]
-        # Named, so that the pixels do not depend on which other decoders are installed.
-        plugin = dicom_jpeg.PLUGIN if syntax in dicom_jpeg.SYNTAXES else ""
-        stored = pixel_array(dataset, index=frame, decoding_plugin=plugin)  # YBR comes as RGB
-        picture = dicom_display.display(stored, dataset, frame, decoding)
+        picture = dicom_display.display(stored_frame(dataset, frame), dataset, frame, decoding)
         return replace(picture, full_height=full_height)

@@ -15,15 +15,20 @@ from candor_registry.data.images.pixels import (
     Picture,
     Scale,
     UndecodableError,
-    check_size,
 )
-from candor_registry.data.images.scaling import apply_scale, choose_scale, least_depth, scale_table
+from candor_registry.data.images.scaling import (
+    NEARLY_SQUARE,
+    apply_scale,
+    choose_scale,
+    least_depth,
+    scale_table,
+    with_square_pixels,
+)
 
-_GREY = ("MONOCHROME1", "MONOCHROME2")
+GREY = ("MONOCHROME1", "MONOCHROME2")
 _OWN_WINDOW = Scale("dicom_window")
 _PADDING = ("PixelPadding", "FloatPixelPadding", "DoubleFloatPixelPadding")
 _PIXEL_SIZES = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing")
-_NEARLY_SQUARE = 1.01
 
 
 def display(stored: NDArray[Any], dataset: Dataset, frame: int, decoding: Decoding) -> Picture:
@@ -33,24 +38,21 @@ def display(stored: NDArray[Any], dataset: Dataset, frame: int, decoding: Decodi
         picture = _through_palette(stored, dataset, decoding)
     elif colours.startswith(("RGB", "YBR")):
         picture = _linear(stored, stored, dataset, decoding)
-    elif colours in _GREY and stored.ndim == 2:
+    elif colours in GREY and stored.ndim == 2:
         picture = _grey(stored, dataset, frame, decoding)
     else:
         raise UndecodableError(f"is DICOM with colours in {colours}, which is not supported")
     ratio = 1 if decoding.first_release else _aspect_ratio(dataset, frame)
     if ratio == 1:
         return picture
-    width, height = picture.image.size
-    size = (width, round(height * ratio)) if ratio > 1 else (round(width / ratio), height)
-    check_size(*size)
-    image = picture.image.resize(size, Image.Resampling.BICUBIC)
+    image = with_square_pixels(picture.image, ratio)
     return replace(picture, image=image, may_be_corrected=True)
 
 
 def header_settles_grey(dataset: Dataset, decoding: Decoding) -> bool:
     """Return whether a part of a single frame is sure to decode as it does within the whole."""
-    is_grey = dataset.PhotometricInterpretation in _GREY and dataset.BitsAllocated in (8, 16)
-    view = _for_frame(dataset, 0, "FrameVOILUTSequence")
+    is_grey = dataset.PhotometricInterpretation in GREY and dataset.BitsAllocated in (8, 16)
+    view = for_frame(dataset, 0, "FrameVOILUTSequence")
     if not is_grey or _aspect_ratio(dataset, 0) != 1 or view.get("VOILUTSequence"):
         return False
     if decoding.window or _has_window(view):
@@ -60,9 +62,10 @@ def header_settles_grey(dataset: Dataset, decoding: Decoding) -> bool:
     return is_plain and has_depth and not dataset.PixelRepresentation
 
 
-def _for_frame(dataset: Dataset, frame: int, sequence: str) -> Dataset:
+def for_frame(dataset: Dataset, frame: int, sequence: str) -> Dataset:
     """Return what holds a frame's rescale or window: in enhanced files, a functional group."""
-    own = list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[frame : frame + 1]
+    groups = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    own = [groups[frame]] if frame < len(groups) else []
     for group in (*own, *(dataset.get("SharedFunctionalGroupsSequence") or ())):
         if items := group.get(sequence):
             found: Dataset = items[0]
@@ -71,7 +74,7 @@ def _for_frame(dataset: Dataset, frame: int, sequence: str) -> Dataset:
 
 
 def _modality(dataset: Dataset, frame: int) -> Dataset:
-    return _for_frame(dataset, frame, "PixelValueTransformationSequence")
+    return for_frame(dataset, frame, "PixelValueTransformationSequence")
 
 
 def _slope_and_intercept(modality: Dataset) -> tuple[float, float]:
@@ -88,13 +91,13 @@ def _has_window(view: Dataset) -> bool:
 
 def _aspect_ratio(dataset: Dataset, frame: int) -> float:
     """Return a pixel's height over its width, or 1 if it is nearly square or not stated."""
-    measures = _for_frame(dataset, frame, "PixelMeasuresSequence")
+    measures = for_frame(dataset, frame, "PixelMeasuresSequence")
     for keyword in (*_PIXEL_SIZES, "PixelAspectRatio"):
         try:
             height, width = map(float, measures.get(keyword) or dataset.get(keyword) or ())
         except (TypeError, ValueError):
             continue
-        if min(height, width) > 0 and max(height / width, width / height) > _NEARLY_SQUARE:
+        if min(height, width) > 0 and max(height / width, width / height) > NEARLY_SQUARE:
             return height / width
     return 1
 
@@ -111,17 +114,26 @@ def _through_palette(stored: NDArray[Any], dataset: Dataset, decoding: Decoding)
     return Picture(Image.fromarray(apply_scale(colours, scale)), scale, may_be_corrected=True)
 
 
-def _grey(stored: NDArray[Any], dataset: Dataset, frame: int, decoding: Decoding) -> Picture:
-    modality, values = _modality(dataset, frame), stored
+def rescaled(stored: NDArray[Any], dataset: Dataset, frame: int) -> NDArray[Any]:
+    """Return a grey frame's values after its modality LUT or its rescale."""
+    modality = _modality(dataset, frame)
     if modality.get("ModalityLUTSequence"):
-        values = apply_modality_lut(stored.astype(np.int64), modality)
-    elif _is_rescaled(modality):
-        slope, intercept = _slope_and_intercept(modality)
-        values = stored * slope + intercept
+        return apply_modality_lut(stored.astype(np.int64), modality)
+    slope, intercept = _slope_and_intercept(modality)
+    return stored * slope + intercept if _is_rescaled(modality) else stored
+
+
+def is_inverted(dataset: Dataset) -> bool:
+    shape = dataset.get("PresentationLUTShape")
+    return bool(dataset.PhotometricInterpretation == GREY[0] or shape == "INVERSE")
+
+
+def _grey(stored: NDArray[Any], dataset: Dataset, frame: int, decoding: Decoding) -> Picture:
+    modality, values = _modality(dataset, frame), rescaled(stored, dataset, frame)
     if not np.isfinite(values).all():
         raise UndecodableError("has pixels that are not finite")
 
-    view, padding = _for_frame(dataset, frame, "FrameVOILUTSequence"), None
+    view, padding = for_frame(dataset, frame, "FrameVOILUTSequence"), None
     is_overridden = decoding.window and not _is_8_bits(values, stored)
     if view.get("VOILUTSequence") and not is_overridden:
         table = view.VOILUTSequence[0]
@@ -134,14 +146,9 @@ def _grey(stored: NDArray[Any], dataset: Dataset, frame: int, decoding: Decoding
             Image.fromarray(_through_window(values, view)), _OWN_WINDOW, stored, values
         )
     else:
-        padding = None if decoding.first_release else _padding(stored, dataset)
+        padding = None if decoding.first_release else padded(stored, dataset)
         picture = _linear(values, stored, dataset, decoding, padding)
-    image = picture.image
-    if (
-        dataset.PhotometricInterpretation == _GREY[0]
-        or dataset.get("PresentationLUTShape") == "INVERSE"
-    ):
-        image = ImageOps.invert(image)
+    image = ImageOps.invert(picture.image) if is_inverted(dataset) else picture.image
     if padding is not None:
         image = Image.fromarray(np.asarray(image) * ~padding)
     transform = f"{_slope_and_intercept(modality)} {dataset.PhotometricInterpretation}"
@@ -152,7 +159,7 @@ def _is_8_bits(values: NDArray[Any], stored: NDArray[Any]) -> bool:
     return values is stored and stored.dtype == np.uint8
 
 
-def _padding(stored: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_] | None:
+def padded(stored: NDArray[Any], dataset: Dataset) -> NDArray[np.bool_] | None:
     """Return where the frame is padded, or None if it is nowhere."""
     for name in _PADDING:
         if (value := dataset.get(f"{name}Value")) is not None:
@@ -180,9 +187,9 @@ def _linear(
     else:
         # Many files state 16 bits and use 12, so 16 says no more than it does in a PNG.
         white = None if bits == 16 else (1 << bits) - 1
-        rescaled = stored.ndim == 2 and (stored.itemsize > 2 or not np.array_equal(values, stored))
+        changed = stored.ndim == 2 and (stored.itemsize > 2 or not np.array_equal(values, stored))
         scale = choose_scale(
-            inside if rescaled else inside.astype(stored.dtype), decoding, white, rescaled=rescaled
+            inside if changed else inside.astype(stored.dtype), decoding, white, rescaled=changed
         )
     if scale.source == "none":
         scale = scale._replace(source="range")

@@ -1,33 +1,36 @@
 """Identify images by their content and decoding, and load their pixels from a `Storage`."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from candor_registry._utils.progress import ProgressTracker
-from candor_registry.data.images.decoding import (
-    Content,
-    decode_compactly,
-    decode_image,
-    decode_picture,
-    is_dicom,
+from candor_registry.data.images import signatures
+from candor_registry.data.images.content import (
+    VOLUME_RULE,
+    content_digest,
+    read_content,
+    slice_digest,
+    with_decoding,
 )
-from candor_registry.data.images.pixel_facts import WHOLE, PixelFacts, examine, possible_copies
-from candor_registry.data.images.pixels import (
-    AS_STORED,
-    UNSTATED,
-    Decoding,
-    UndecodableError,
-    window_text,
+from candor_registry.data.images.decoding import decode_compactly, decode_image, is_dicom
+from candor_registry.data.images.pixel_facts import (
+    WHOLE,
+    PixelFacts,
+    VolumeFacts,
+    examine,
+    possible_copies,
 )
+from candor_registry.data.images.pixels import AS_STORED, Decoding, UndecodableError
+from candor_registry.data.images.volumes.facts import examine_volume
+from candor_registry.data.images.volumes.reading import open_volume, slice_images
+from candor_registry.data.images.volumes.recent import recent_slices
 from candor_registry.data.sources.digest_cache import DigestCache, FileDigests, FileStamp
-from candor_registry.data.sources.local import LocalFolder, as_written
+from candor_registry.data.sources.local import MISSING, LocalFolder, as_written
 from candor_registry.data.sources.storage import Storage, is_url, storage_at
 from candor_registry.errors import DataError, format_list
 
@@ -35,14 +38,15 @@ READABLE = "readable"
 AMBIGUOUS = "matches several files"
 _FACTS_RULE = "facts 2"
 """Raise it when a file's `PixelFacts` would come out otherwise."""
-_CHUNK = 512
+_CHANGED = "changed during the run"
+_TASKS_PER_CHUNK = 32
 _PER_TASK = 16
-_LOCAL_FILES = LocalFolder(Path())
+LOCAL_FILES = LocalFolder(Path())
 
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
-    """One image: what identifies it, where it lies, and how it is decoded. It can be pickled."""
+    """One image, volume or slice: its identity, its place and its decoding. It can be pickled."""
 
     name: str  # as the label file gives it
     path: Path  # in its storage
@@ -54,77 +58,70 @@ class ImageFile:
     """Identifies a DICOM file's pixel data, which copies share even when their headers differ."""
     headers: Mapping[str, str] | None = field(default=None, repr=False, compare=False)
     """The DICOM headers that were asked for. Never log these."""
-    storage: Storage = field(default=_LOCAL_FILES, repr=False, compare=False)
+    storage: Storage = field(default=LOCAL_FILES, repr=False, compare=False)
     content_digest: str = field(default="", repr=False)
     facts: PixelFacts | None = field(default=None, repr=False, compare=False)
-    """None if it could not be decoded."""
+    """None if it could not be decoded. A slice has those of its volume."""
+    slice_number: int | None = None  # from 0, among those that are embedded
+
+    @property
+    def volume(self) -> VolumeFacts | None:
+        """What is known of the volume or clip that it is, or that it is a slice of."""
+        return self.facts.volume if self.facts else None
 
     @property
     def parts(self) -> tuple["ImageFile", ...]:
-        """The flat images that an encoder sees of it."""
-        return (self,)
+        """The flat images that an encoder sees of it: itself, or a volume's slices."""
+        if not self.volume or self.slice_number is not None:
+            return (self,)
+        return tuple(
+            replace(self, digest=slice_digest(self.digest, number), slice_number=number)
+            for number in range(self.volume.slices)
+        )
 
     def former_digest(self, bits: int | None) -> str:
         """Return the digest that the first release gave it, with this ``data.bits``."""
-        return _with_decoding(self.content_digest, Decoding(self.decoding.frame, bits))
+        return with_decoding(self.content_digest, Decoding(self.decoding.frame, bits))
 
     def load(self) -> Image.Image:
-        """Decode the image to grey or RGB. It is a `DataError` if its content has changed."""
+        """Decode the image to grey or RGB. Of a whole volume, that is the middle slice.
+
+        It is a `DataError` if its content has changed.
+        """
         try:
-            content = _read(self.storage, self.path)
-            if _content_digest(content) != self.content_digest:
-                raise UndecodableError("changed during the run")
+            if self.volume:
+                number = self.volume.slices // 2 if self.slice_number is None else self.slice_number
+                return recent_slices(slice_digest(self.digest, 0), self._slices)[number].copy()
+            content = read_content(self.storage, self.path)
+            if content_digest(content) != self.content_digest:
+                raise UndecodableError(_CHANGED)
             return decode_compactly(content, self.decoding)
         except UndecodableError as error:
-            fix = "" if "data." in str(error) else " Restore the file or remove its row."
+            why = explained(error, self.path)
+            fix = "" if "data." in why else " Restore the file or remove its row."
             raise DataError(
-                f"Image {self.name} {error}.{fix} "
-                "`candor-registry validate` lists every such image."
+                f"Image {self.name} {why}.{fix} `candor-registry validate` lists every such image."
             ) from error
+
+    def _slices(self) -> list[Image.Image]:
+        with open_volume(self.storage, self.path, self.decoding) as volume:
+            if not volume or volume.content_digest != self.content_digest:
+                raise UndecodableError(_CHANGED)
+            return slice_images(volume)
 
 
 def load_image(path: Path, decoding: Decoding = AS_STORED) -> Image.Image:
     """Decode a local file to RGB, or raise a `DataError` that names it."""
     try:
-        return decode_image(_read(_LOCAL_FILES, path), decoding)
+        return decode_image(read_content(LOCAL_FILES, path), decoding)
     except UndecodableError as error:
         raise DataError(f"Image {path} {error}.") from error
 
 
-def load_as_scored(path: Path, decoding: Decoding) -> Image.Image:
-    """Decode a local file for a logged model, which never lets an image set its own scale."""
-    if decoding.first_release:
-        return load_image(path, decoding)
-    try:
-        picture = decode_picture(_read(_LOCAL_FILES, path), decoding)
-    except UndecodableError as error:
-        raise DataError(f"Image {path} {error}.") from error
-    if picture.scale.source in UNSTATED:
-        raise DataError(
-            f"Image {path} does not state its scale, and this model was scored without one that "
-            "fits it. Evaluate the encoder on such images, with data.bits or data.window."
-        )
-    return picture.image.convert("RGB")
-
-
-def _read(storage: Storage, path: Path) -> Content:
-    with storage.open(path) as opened:
-        return opened if isinstance(opened, np.ndarray) else opened.read()
-
-
-def _content_digest(content: Content) -> str:
-    if not isinstance(content, bytes):
-        content = f"{content.dtype.str} {content.shape} ".encode() + content.tobytes()
-    return hashlib.sha256(content).hexdigest()
-
-
-def _with_decoding(digest: str, decoding: Decoding, *, corrected: bool = False) -> str:
-    """Return the digest of a file as it is decoded. It differs wherever the pixels can."""
-    if decoding == AS_STORED and not corrected:
-        return digest
-    text = f"{digest} frame {decoding.frame} bits {decoding.bits}"
-    text += f" window {window_text(decoding.window)}" if decoding.window else ""
-    return _content_digest((f"{text} corrected" if corrected else text).encode())
+def explained(error: UndecodableError, path: Path) -> str:
+    """Return what is wrong with a file. For a whole slide, that is never its size or its frames."""
+    is_slide = path.suffix.lower() in signatures.SLIDE_SUFFIXES and str(error) != MISSING
+    return signatures.WHOLE_SLIDE if is_slide else str(error)
 
 
 def inspect_images(
@@ -148,14 +145,18 @@ def inspect_images(
     storage = storage_at(location, distinct)
     inspector = _Inspector(storage, location, decoding, headers, decode=decode, reread=reread)
     found, images = storage.find(distinct), dict[str, ImageFile]()
+    if decoding.slices:  # a series' folder goes before a file that merely has its name
+        folders = {name: Path(as_written(name, location)) for name in distinct if name}
+        found |= {name: [path] for name, path in folders.items() if storage.files_in(path)}
+    per_task = 1 if decoding.slices else _PER_TASK
 
     def inspect_all(pending: Sequence[str], stage: int, description: str) -> None:
         def inspect_part(part: Sequence[str]) -> list[ImageFile]:
             return [inspector.inspect(name, found[name], stage) for name in part]
 
         with ThreadPoolExecutor() as pool, track(description, len(pending)) as advance:
-            for chunk in _parts(pending, _CHUNK):
-                done = chain.from_iterable(pool.map(inspect_part, _parts(chunk, _PER_TASK)))
+            for chunk in _parts(pending, _TASKS_PER_CHUNK * per_task):
+                done = chain.from_iterable(pool.map(inspect_part, _parts(chunk, per_task)))
                 images.update(zip(chunk, done, strict=True))
                 inspector.cache.save_if_due()
                 advance(len(chunk))
@@ -190,8 +191,10 @@ class _Inspector:
         self.cache = DigestCache(location)
         self._storage, self._location, self._decoding = storage, location, decoding
         self._headers, self._decode, self._reread = headers, decode, reread
+        self._flat_decoding = replace(decoding, slices=None)
         # Cached facts start with this, and hold for no other decoding.
-        self._label = f"{_FACTS_RULE} {decoding.frame} {decoding.bits} {decoding.window}="
+        self._label = f"{_FACTS_RULE} {decoding.frame} {decoding.bits} {decoding.window}"
+        self._label += f" {decoding.slices} {VOLUME_RULE}=" if decoding.slices else "="
 
     def inspect(self, name: str, matches: Sequence[Path], stage: int) -> ImageFile:
         path = matches[0] if len(matches) == 1 else Path(as_written(name, self._location))
@@ -199,17 +202,18 @@ class _Inspector:
             return ImageFile(name, path, "", f"{AMBIGUOUS} ({format_list(sorted(matches), 2)})")
         if not matches and is_url(name):
             return ImageFile(name, path, "", "is a URL, and only local files are read")
+        if not name and self._decoding.slices:  # or the whole location would be read as a series
+            return ImageFile(name, path, "", MISSING)
         try:
             digests, facts, headers = self._identify(path, stage)
         except UndecodableError as error:
-            return ImageFile(name, path, "", str(error))
+            return ImageFile(name, path, "", explained(error, path))
+        decoding = self._decoding if facts and facts.volume else self._flat_decoding
         return ImageFile(
             name,
             path,
-            _with_decoding(
-                digests.digest, self._decoding, corrected=bool(facts and facts.corrected)
-            ),
-            decoding=self._decoding,
+            with_decoding(digests.digest, decoding, corrected=bool(facts and facts.corrected)),
+            decoding=decoding,
             pixel_digest=digests.pixel_digest or None,
             headers=headers,
             storage=self._storage.narrowed_to(path),
@@ -226,27 +230,44 @@ class _Inspector:
             text = digests.pixel_facts.removeprefix(self._label)
             known = PixelFacts.parse(text) if text else None
             if len(known.digests) > stage if known else not self._decode:
-                return digests, known, self._read_headers(path) if digests.pixel_digest else None
-        content, pixel_digest, headers, facts = _read(self._storage, path), "", None, None
+                return digests, known, self._read_headers(path, digests, known)
+        if self._decoding.slices and (found := self._identify_volume(path)):
+            self.cache.add(stamp, found[0])
+            return *found, self._read_headers(path, *found)
+        content, pixel_digest, headers, facts = read_content(self._storage, path), "", None, None
         if isinstance(content, bytes) and is_dicom(content):
             from candor_registry.data.images.dicom import describe_dicom
 
             pixel_digest, headers = describe_dicom(content, self._headers)
         try:
-            facts = examine(content, self._decoding, stage)
+            facts = examine(content, self._flat_decoding, stage)
         except UndecodableError:
             # Otherwise it is refused when it is embedded: a pyfunc model may read the file itself.
             if self._decode or not isinstance(content, bytes):
                 raise
         text = self._label + (facts.text() if facts else "")
-        digests = FileDigests(_content_digest(content), pixel_digest, text)
+        digests = FileDigests(content_digest(content), pixel_digest, text)
         self.cache.add(stamp, digests)
         return digests, facts, headers
 
-    def _read_headers(self, path: Path) -> dict[str, str]:
+    def _identify_volume(self, path: Path) -> tuple[FileDigests, PixelFacts] | None:
+        with open_volume(self._storage, path, self._decoding) as volume:
+            if not volume:
+                return None
+            facts = examine_volume(volume)
+        text = self._label + facts.text()
+        return FileDigests(volume.content_digest, volume.pixel_digest, text), facts
+
+    def _read_headers(
+        self, path: Path, digests: FileDigests, facts: PixelFacts | None
+    ) -> dict[str, str] | None:
         """Read a DICOM file's headers, which are never cached, since they name patients."""
+        if not digests.pixel_digest:
+            return None
         from candor_registry.data.images.dicom import read_headers
 
+        if facts and facts.volume and facts.volume.first_file is not None:
+            path = self._storage.files_in(path)[facts.volume.first_file]
         with self._storage.open(path) as file:
             return read_headers(file, self._headers)
 

@@ -34,6 +34,15 @@ _NARROW_BAND = 32
 _SAMPLED_VALUES = 65_536
 
 
+class VolumeFacts(NamedTuple):
+    """What is known of a volume or clip. A series' files go by their place in its folder."""
+
+    kind: str
+    slices: int  # that are embedded
+    first_file: int | None  # whose headers stand for the series
+    left_out: list[tuple[int, str]]  # with the reason
+
+
 class PixelFacts(NamedTuple):
     """What is known of an image's pixels. It names no patient, so it can be cached."""
 
@@ -43,6 +52,7 @@ class PixelFacts(NamedTuple):
     flat: bool  # whether decoding took its contrast
     usual_range: Window | None  # of its values, if it is flat or its scale is not stated
     corrected: bool  # whether the first release gave other pixels
+    volume: VolumeFacts | None = None
 
     @property
     def whole_digests(self) -> list[str]:
@@ -50,27 +60,28 @@ class PixelFacts(NamedTuple):
         return self.digests[WHOLE] if len(self.digests) > WHOLE else []
 
     def text(self) -> str:
-        return json.dumps(self, separators=(",", ":"))
+        return json.dumps(self if self.volume else self[:-1], separators=(",", ":"))
 
     @classmethod
     def parse(cls, text: str) -> "PixelFacts":
-        digests, scale, transform, flat, usual, corrected = json.loads(text)
-        return cls(digests, Scale(*scale), transform, flat, usual and tuple(usual), corrected)
+        digests, scale, transform, flat, usual, corrected, *rest = json.loads(text)
+        usual, volume = usual and tuple(usual), VolumeFacts(*rest[0]) if rest else None
+        return cls(digests, Scale(*scale), transform, flat, usual, corrected, volume)
 
 
 def examine(content: Content, decoding: Decoding, stage: int) -> PixelFacts:
     """Decode the image at least as far as ``stage``, and further until it shows contrast."""
     picture = decode_picture(content, decoding, SHARES[stage])
-    has_few_greys = _has_few_greys(picture)
-    if picture.full_height and has_few_greys:
+    few_greys = has_few_greys(picture)
+    if picture.full_height and few_greys:
         return examine(content, decoding, stage + 1)
-    arrays = [np.asarray(picture.image), *([] if picture.stored is None else [picture.stored])]
+    arrays = _arrays(picture)
     digests = [
         [_digest(each, picture.full_height or len(each), share) for each in arrays]
         for share in (SHARES[: stage + 1] if picture.full_height else SHARES)
     ]
-    flat = has_few_greys and _is_flat(picture)
-    usual = _usual_range(picture) if flat or picture.scale.source in UNSTATED else None
+    flat = few_greys and is_flat(picture)
+    usual = usual_range(picture) if flat or picture.scale.source in UNSTATED else None
     return PixelFacts(
         digests,
         picture.scale,
@@ -91,6 +102,15 @@ def possible_copies(known: Mapping[str, PixelFacts], stage: int) -> set[str]:
     return {file for file in shared if len(known[file].digests) == stage + 1}
 
 
+def whole_digests(picture: Picture) -> list[str]:
+    """Return the digests of all of a picture's pixels, as `PixelFacts.digests` holds them."""
+    return [_digest(each, len(each), 1) for each in _arrays(picture)]
+
+
+def _arrays(picture: Picture) -> list[NDArray[Any]]:
+    return [np.asarray(picture.image), *([] if picture.stored is None else [picture.stored])]
+
+
 def _digest(pixels: NDArray[Any], height: int, share: float) -> str:
     """Digest the top rows, alike for grey and grey RGB, and for any type that holds the values."""
     top = pixels[: rows_in(height, share)]
@@ -106,12 +126,12 @@ def _grey_counts(picture: Picture) -> NDArray[Any]:
     return counts
 
 
-def _has_few_greys(picture: Picture) -> bool:
+def has_few_greys(picture: Picture) -> bool:
     is_scaled = picture.values is not None and picture.scale != EIGHT_BITS
     return is_scaled and int(np.count_nonzero(_grey_counts(picture))) <= _FEW_GREYS
 
 
-def _is_flat(picture: Picture) -> bool:
+def is_flat(picture: Picture) -> bool:
     """Return whether many values became a narrow band of greys, apart from black and white.
 
     A blank image is not flat in this sense: it had no contrast to lose.
@@ -125,7 +145,7 @@ def _is_flat(picture: Picture) -> bool:
     return bool(brightest - darkest < _NARROW_BAND)
 
 
-def _usual_range(picture: Picture) -> Window:
+def usual_range(picture: Picture) -> Window:
     """Return the range of most values. The two extremes are often padding or a marker."""
     assert picture.values is not None
     values = picture.values.ravel()

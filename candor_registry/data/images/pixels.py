@@ -14,8 +14,11 @@ if TYPE_CHECKING:
 Window = tuple[float, float]
 """The values that become black and white."""
 
+Slices = int | Literal["all"]
+"""How many evenly spaced slices of a volume, or frames of a clip, are embedded."""
+
 ScaleSource = Literal[
-    "8_bits", "dicom_window", "header", "bits", "window", "depth", "range", "none"
+    "8_bits", "dicom_window", "header", "bits", "window", "percentiles", "depth", "range", "none"
 ]
 """Where a scale comes from. docs/images.md describes each."""
 
@@ -29,19 +32,22 @@ class UndecodableError(Exception):
 
 @dataclass(frozen=True)
 class Decoding:
-    """The choices in decoding: the config's ``frame`` (from 1), ``bits`` and ``window``."""
+    """The choices in decoding: the config's keys of these names. ``frame`` counts from 1."""
 
     frame: int | None = None
     bits: int | None = None
     window: Window | None = None
     first_release: bool = False
     """Whether to decode as release 0.1.0 did, which the models that it logged still do."""
+    slices: Slices | None = None
 
     def frame_index(self, frames: int) -> int:
         if frames <= 1:
             return 0
         if self.frame is None:
-            raise UndecodableError(f"has several frames (set data.frame to one from 1 to {frames})")
+            raise UndecodableError(
+                f"has several frames (set data.frame to one from 1 to {frames}, or data.slices)"
+            )
         if self.frame > frames:
             raise UndecodableError(f"has {frames} frames, and data.frame is {self.frame}")
         return self.frame - 1

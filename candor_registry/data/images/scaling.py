@@ -1,12 +1,14 @@
-"""Choose the scale of one image's values, and bring them to 8 bits."""
+"""Choose the scale of one image's values, bring them to 8 bits, and make its pixels square."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
-from candor_registry.data.images.pixels import Decoding, Scale, UndecodableError
+from candor_registry.data.images.pixels import Decoding, Scale, UndecodableError, check_size
 
+NEARLY_SQUARE = 1.01
 _BIT_DEPTHS = (8, 10, 12, 14, 16)
 _UNDERSHOOT = 1 / 32
 """Of white. Filters and lossy compression leave values this far below zero, which become black."""
@@ -56,6 +58,16 @@ def apply_scale(values: NDArray[Any], scale: Scale) -> NDArray[np.uint8]:
     shown -= scale.black
     shown *= 255 / ((scale.white - scale.black) or 1)
     return np.rint(shown, out=shown).clip(0, 255, out=shown).astype(np.uint8)
+
+
+def with_square_pixels(image: Image.Image, ratio: float) -> Image.Image:
+    """Stretch an image whose pixels are ``ratio`` times as high as they are wide."""
+    if max(ratio, 1 / ratio) <= NEARLY_SQUARE:
+        return image
+    width, height = image.size
+    size = (width, round(height * ratio)) if ratio > 1 else (round(width / ratio), height)
+    check_size(*size)
+    return image.resize(size, Image.Resampling.BICUBIC)
 
 
 def scale_table(entries: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:

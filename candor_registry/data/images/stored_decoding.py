@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat
 
@@ -26,11 +26,14 @@ class _Format1(BaseModel):
 
 class _Format2(_Format1):
     window: Annotated[tuple[FiniteFloat, FiniteFloat], AfterValidator(checked_window)] | None
+    slices: Annotated[int, Field(ge=1, strict=True)] | Literal["all"] | None = None
 
 
 def write_decoding(decoding: Decoding, package: Path) -> None:
     fields = {"frame": decoding.frame, "bits": decoding.bits, "window": decoding.window}
-    (package / _FILE).write_text(json.dumps({"schema": _SCHEMA, **fields}), encoding="utf-8")
+    slices = {"slices": decoding.slices} if decoding.slices else {}
+    text = json.dumps({"schema": _SCHEMA, **fields, **slices})
+    (package / _FILE).write_text(text, encoding="utf-8")
 
 
 def read_decoding(package: Path) -> Decoding:
@@ -45,4 +48,4 @@ def read_decoding(package: Path) -> Decoding:
         first = validated(_Format1, fields, _KIND)
         return Decoding(first.frame, first.bits, first_release=True)
     stored = validated(_Format2, fields, _KIND)
-    return Decoding(stored.frame, stored.bits, stored.window)
+    return Decoding(stored.frame, stored.bits, stored.window, slices=stored.slices)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES, is_dicom
+from candor_registry.data.images.signatures import SLIDE_SUFFIXES, VOLUME_SUFFIXES, WHOLE_SLIDE
 from candor_registry.data.sources.local import walk
 from candor_registry.data.sources.masks import find_masks, is_mask_folder
 from candor_registry.data.tables.unread import CLUTTER, MASKS, NOT_IMAGES, Unread
@@ -18,7 +19,7 @@ _SPLITS = {"train", "training", "val", "valid", "validation", "dev", "test", "te
 _CLUTTER = {".db", ".ini", ".txt", ".md", ".csv", ".json", ".yaml", ".xml"}
 
 
-def _is_image(path: Path) -> bool:
+def is_image(path: Path) -> bool:
     if path.suffix.lower() in IMAGE_SUFFIXES:
         return True
     try:
@@ -30,13 +31,22 @@ def _is_image(path: Path) -> bool:
         return True  # so that it is listed with the images that cannot be read
 
 
+def _is_volume(path: Path) -> bool:
+    return path.name.lower().endswith(VOLUME_SUFFIXES)
+
+
 def folder_cells(folder: Path) -> tuple[pd.DataFrame, Unread]:
     """Return a row per image, with its path, class and any split, and the files left out."""
     images: list[tuple[str, ...]] = []
     others = defaultdict(list)
-    for path in walk(folder):
+    paths = list(walk(folder))
+    # Volumes and clips are the cases only where there is no flat image.
+    cases = set(filter(is_image, paths)) or set(filter(_is_volume, paths))
+    if not cases and (slides := [p for p in paths if p.suffix.lower() in SLIDE_SUFFIXES]):
+        raise DataError(f"{slides[0]} {WHOLE_SLIDE}.")
+    for path in paths:
         parts = path.relative_to(folder).parts
-        if _is_image(path):
+        if path in cases:
             images.append(parts)
             limits.check_shape(folder, len(images), 1)
         else:

@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from stat import S_ISDIR
 from typing import BinaryIO, Self
 
 from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.pixels import UndecodableError
+from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 
 MISSING = "is missing"
 SETTLED_SECONDS = 3
@@ -47,15 +49,16 @@ class FileIndex:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._by_name: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+        self._volumes: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         self._paths = list(walk(folder))
         self._depths: set[int] = set()
 
     def matches(self, name: str) -> list[Path]:
-        """Return the files whose path ends in ``name``."""
+        """Return the files whose path ends in ``name``. An image goes before a volume or clip."""
         wanted = Path(_key(as_written(name))).parts
         if wanted and len(wanted) not in self._depths:
             self._add_endings(len(wanted))
-        return self._by_name.get(wanted, [])
+        return self._by_name.get(wanted) or self._volumes.get(wanted, [])
 
     def _add_endings(self, depth: int) -> None:
         self._depths.add(depth)
@@ -65,6 +68,9 @@ class FileIndex:
                 self._by_name[ending].append(path)
                 if path.suffix.lower() in IMAGE_SUFFIXES:
                     self._by_name[(*ending[:-1], _key(path.stem))].append(path)
+                elif ending[-1].endswith(VOLUME_SUFFIXES):
+                    stem = ending[-1].removesuffix(".gz").rpartition(".")[0]
+                    self._volumes[(*ending[:-1], stem)].append(path)
 
 
 @dataclass(frozen=True)
@@ -97,6 +103,9 @@ class LocalFolder:
             stat = path.stat()
         except (OSError, ValueError):
             return None
+        if S_ISDIR(stat.st_mode):  # its own time misses a change within a file
+            stamps = {file.name: self.stamp(file) for file in self.files_in(path)}
+            return ascii(stamps) if stamps and all(stamps.values()) else None
         # Some mounts give every file the time 0. A copy can keep the mtime, but not the ctime.
         if not 1 < max(stat.st_mtime, stat.st_ctime) < time.time() - SETTLED_SECONDS:
             return None
@@ -106,7 +115,10 @@ class LocalFolder:
     def open(self, path: Path) -> Iterator[BinaryIO]:
         try:
             if path.is_dir():
-                raise UndecodableError("is a folder, but a row must name one image file")
+                raise UndecodableError(
+                    "is a folder, but a row must name one image file, or, with data.slices, the "
+                    "folder in which the files of a DICOM series lie"
+                )
             if not path.is_file():
                 raise UndecodableError(MISSING)
             if path.stat().st_size > limits.IMAGE_BYTES:
@@ -117,6 +129,14 @@ class LocalFolder:
                 yield file
         except OSError as error:
             raise UndecodableError(f"cannot be read ({error.strerror})") from error
+
+    def files_in(self, path: Path) -> list[Path]:
+        try:
+            with os.scandir(path) as entries:
+                names = [e.name for e in entries if not (e.name.startswith(".") or e.is_dir())]
+        except (OSError, ValueError):
+            return []
+        return [path / name for name in sorted(names)]
 
     def narrowed_to(self, path: Path) -> Self:
         return self

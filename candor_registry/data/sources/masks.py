@@ -29,7 +29,7 @@ def find_masks(folder: Path, names: Sequence[str]) -> set[str]:
     beside it, by the scan's whole name or by its numbers. In the last case its own part of the name
     has a word such as `seg`, or it has few colours.
     """
-    paths = {name: PurePosixPath(name.casefold()) for name in names}
+    paths = {name: PurePosixPath(name.casefold().removesuffix(".gz")) for name in names}
     stems = {(path.parent, path.stem) for path in paths.values()}
     is_about_masks = _SURE_WORD.search(folder.name.casefold())  # such as faces with and without
     forms = defaultdict(set)  # of the names that have the same numbers

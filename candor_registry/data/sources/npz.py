@@ -127,5 +127,8 @@ class NpzArrays:
             raise UndecodableError("is missing")
         return nullcontext(self._images[path])
 
+    def files_in(self, path: Path) -> list[Path]:
+        return []
+
     def narrowed_to(self, path: Path) -> "NpzArrays":
         return NpzArrays(self._file, {path: self._images[path]})

@@ -27,6 +27,9 @@ class Storage(Protocol):
     def open(self, path: Path) -> AbstractContextManager[BinaryIO | NDArray[Any]]:
         """Give the image's file or its array of pixels, or raise `UndecodableError`."""
 
+    def files_in(self, path: Path) -> list[Path]:
+        """Return the files that lie directly in a folder, by name. Any other path has none."""
+
     def narrowed_to(self, path: Path) -> "Storage":
         """Return a storage that opens this image, and is small enough to pickle for a worker."""
 

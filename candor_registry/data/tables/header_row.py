@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
+from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 
 PADDING = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH SPACE}\N{BYTE ORDER MARK}"
 SAMPLE_ROWS = 200
@@ -36,7 +37,7 @@ def find_header(rows: Sequence[Sequence[str]]) -> int:
 
 def is_data(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     """Tell whether a row names an image, or has the form of the rows below it in every cell."""
-    if any(cell.strip().lower().endswith(IMAGE_SUFFIXES) for cell in row):
+    if any(cell.strip().lower().endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES) for cell in row):
         return True
     if list(row) == [str(place) for place in range(len(row))]:  # how pandas names columns
         return False

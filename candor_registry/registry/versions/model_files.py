@@ -36,9 +36,10 @@ def save_model(
     import numpy as np
     from mlflow.models import Model, ModelSignature
     from mlflow.types import ColSpec, Schema, TensorSpec
+    from mlflow.types.schema import AnyType
 
     signature = ModelSignature(
-        inputs=Schema([ColSpec("string", "path")]),
+        inputs=Schema([ColSpec("string", "path"), ColSpec(AnyType(), "case", required=False)]),
         outputs=Schema([TensorSpec(np.dtype(np.float32), (-1, -1))]),
     )
     requirements = [

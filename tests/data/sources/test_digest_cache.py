@@ -15,8 +15,8 @@ from tests.data.support import as_bytes, dicom
 @pytest.fixture
 def inspect(study, monkeypatch):
     """Returns the images, and how many files were read for them."""
-    read, reads = image_files._read, []
-    monkeypatch.setattr(image_files, "_read", lambda *at: reads.append(at) or read(*at))
+    read, reads = image_files.read_content, []
+    monkeypatch.setattr(image_files, "read_content", lambda *at: reads.append(at) or read(*at))
     monkeypatch.setattr(local, "SETTLED_SECONDS", -1)
 
     def run(names=None, decode=False, **options):
