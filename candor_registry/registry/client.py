@@ -40,7 +40,7 @@ class Model(StoredModel):
 
     @property
     def history(self) -> str:
-        """The name of the registered model that holds its history."""
+        """The name under which the registry holds its history."""
         name = self.name
         return name if is_history(name) else history_name(name, self.created, self.tags)
 
@@ -125,9 +125,7 @@ class Registry:
             self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
             listed = all_pages(self.client.search_registered_models)
-            stored = (
-                StoredModel(each.name, each.tags) for each in listed if not is_history(each.name)
-            )
+            stored = (StoredModel(each.name, each.tags) for each in listed)
             names = sorted(each.name for each in stored if each.is_governed(self.trust))
         models = [self.model(name) for name in names]
         ungoverned = [model.name for model in models if not model.is_governed(self.trust)]

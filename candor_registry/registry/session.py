@@ -15,6 +15,7 @@ from candor_registry.errors import BlockedError, CandorError, InputError
 from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.caveats import declares_no_training_patients
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.history.changes import policy_text
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.policy import Policy
@@ -26,6 +27,7 @@ from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.tracking.contexts import log_context
+from candor_registry.registry.tracking.evaluation_files import REPORT, paths_of
 from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
 from candor_registry.registry.tries import read_tries, store_tries
@@ -65,6 +67,8 @@ class RegistrySession:
         self._signer = Signer() if dry_run else Signer.from_environment()
         self._model = registry.find_model(model)
         self._set_policy = False
+        self._policy_text: str | None = None
+        self._logged: dict[str, Record] = {}
         self._monitor = ConflictMonitor(registry, model)
         try:
             self.policy = self._model.policy(registry.trust) if self._model else None
@@ -161,6 +165,7 @@ class RegistrySession:
             if source and self.policy is None:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
+                self._policy_text = self._signer.dump(policy)
             if self.policy:
                 # The training check comes first, as an overlap blocks most widely.
                 store_training(
@@ -169,13 +174,25 @@ class RegistrySession:
                 store_tries(registry, self._name, counter)
                 scored = replace(scored, record=counter.numbered(record))
             publisher = Publisher(
-                registry, self._signer, self._name, policy, dataset, self._monitor, store_weights
+                registry,
+                self._signer,
+                self._name,
+                policy,
+                dataset,
+                self._monitor,
+                self._policy_text,
+                store_weights,
             )
-            return publisher.publish(scored, source, existing, notes)
+            result, decision = publisher.publish(scored, source, existing, notes)
+            if result.run_id and decision.record:
+                self._logged[result.run_id] = decision.record
+            return result, decision
 
     def log_report(self, run_id: str, page: str) -> None:
+        """Log the report of the scores that were last logged to this run."""
         with self._translate_errors():
-            self._registry.client.log_text(run_id, page, "candor/report.html")
+            for path in paths_of(REPORT, self._logged[run_id]):
+                self._registry.client.log_text(run_id, page, path)
 
     def log_plots(self, run_id: str, plots: Mapping[str, Image]) -> None:
         with self._translate_errors():
@@ -184,7 +201,8 @@ class RegistrySession:
     def _check_policy_still_holds(self) -> None:
         """Stop if the policy was replaced while this run embedded: the old one may be looser."""
         if self.policy is not None:
-            current = self._registry.model(self._name).policy(self._registry.trust)
+            model = self._registry.model(self._name)
+            current, self._policy_text = model.policy(self._registry.trust), policy_text(model.tags)
             if current is None or changes(current, self.policy):
                 raise CandorError(
                     f"The policy of {self._name} changed during the run. Run it again."

@@ -1,25 +1,30 @@
 """`resign`: sign stored documents again with a new key."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from candor_registry.errors import InputError
 from candor_registry.gate.facts import StoredFact, facts_in
+from candor_registry.gate.history.changes import Change
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import BadDocumentError, Document
+from candor_registry.gate.schema.history import Entry
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer
 from candor_registry.registry.client import Model, Registry
 from candor_registry.registry.facts import write_fact
+from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.history.recording import history_writer
 from candor_registry.registry.policies import write_policy
 
 
 @dataclass(frozen=True)
 class Resigned:
-    """What became of one policy, fact, record or waiver."""
+    """What became of one policy, fact, record, waiver or history."""
 
     what: str
     outcome: Literal["signed", "current", "needs_admin", "unverified"]
@@ -44,6 +49,21 @@ def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
             for key, text in sorted(found.tags.items()):
                 if key == tags.RECORD or tags.is_under(key, tags.WAIVER):
                     yield _resign_tag(registry, signer, model, str(found.version), key, text)
+        yield from _resign_history(registry, signer, registry.model(model.name))
+
+
+def _resign_history(registry: Registry, signer: Signer, model: Model) -> Iterator[Resigned]:
+    """Add an entry under the new key, which vouches for all before it. None is rewritten."""
+    what = f"the history of {model.name}"
+    if (last := next(ClientLog(registry, model).newest_first(), None)) is None:
+        return
+    with suppress(BadDocumentError):
+        registry.trust.open(Entry, last.text)
+        if signer.has_signed(last.text):
+            yield Resigned(what, "current")
+            return
+    history_writer(registry, model).add(Change("resigned"))
+    yield Resigned(what, "signed")
 
 
 def _reason_to_skip(

@@ -6,6 +6,7 @@ from itertools import product
 
 from candor_registry._utils.actor import current_actor
 from candor_registry.errors import InputError, did_you_mean, format_list
+from candor_registry.gate.history.changes import document_set
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Files, Record
@@ -13,6 +14,7 @@ from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.gate.stored import check_not_newer
 from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.history import recording
 from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.model_files import current_digest
 from candor_registry.results import Result
@@ -46,7 +48,8 @@ def waive(
         raise InputError(f"--until {until} has passed: today is {now.date()} in UTC.")
     signer = Signer.from_environment()
     signer.check(Waiver.kind, registry.trust)
-    policy = registry.model(version.model).policy(registry.trust)
+    model = registry.model(version.model)
+    policy = model.policy(registry.trust)
     if policy is None:
         raise InputError(f"{version.model} has no policy, so there is nothing to waive.")
     named: list[str | None] = [_finding_in(policy, name) for name in findings] or [None]
@@ -63,6 +66,7 @@ def waive(
             f"The files of {version.uri} changed after it was scored, so a waiver would be void. "
             "Restore them, or score the version again."
         )
+    recording.keep_version(registry, model, version, [tags.waiver_tag(*each) for each in subjects])
     for finding, subgroup in subjects:
         waiver = Waiver(
             finding=finding,
@@ -74,10 +78,10 @@ def waive(
             issued_at=now,
             issued_on=version.name,
         )
-        registry.set_version_tag(
-            version.model, version.number, tags.waiver_tag(finding, subgroup), signer.dump(waiver)
-        )
-    version = registry.version(version.model, version.number)
+        key, text = tags.waiver_tag(finding, subgroup), signer.dump(waiver)
+        registry.set_version_tag(version.model, version.number, key, text)
+        version = registry.version(version.model, version.number)
+        recording.record(registry, version.model, document_set(version.number, key, text), version)
     decision = registry.judge(version)
     refresh_display_tags(registry, version, decision)
     return gate_result(registry, version, decision)

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from typing import Any
 
 from mlflow.entities.model_registry.model_version_stages import get_canonical_stage
@@ -13,12 +14,15 @@ from mlflow.protos.databricks_pb2 import RESOURCE_DOES_NOT_EXIST
 from mlflow.server.constants import READ_REPLICA_BACKEND_STORE_URI_ENV_VAR
 from mlflow.store.model_registry.sqlalchemy_workspace_store import WorkspaceAwareSqlAlchemyStore
 
+from candor_mlflow.history import ServerHistory, ServerLog
 from candor_mlflow.spelling import DatabaseTrust
 from candor_mlflow.transaction import TransactionalStore, copied_from
 from candor_registry.errors import CandorError
 from candor_registry.gate.guard import ForbiddenWriteError, Guard
+from candor_registry.gate.history import rules
 from candor_registry.gate.messages import REFUSAL_MARK
 from candor_registry.gate.relatives import with_relatives
+from candor_registry.gate.schema.history import APPEND, StoredEntry, is_history
 from candor_registry.gate.schema.names import PROMOTED_STAGES
 from candor_registry.gate.schema.server_status import (
     STATUS_MODEL,
@@ -63,9 +67,15 @@ class GuardedStore(TransactionalStore):
             logger.warning("The CANDOR gate only warns, and would refuse this: %s", why)
 
     @contextmanager
-    def _guarded(self, name: str) -> Iterator[StoredModel]:
-        with self.transaction(name):
-            yield self.stored_model(name)
+    def _guarded(self, name: str, *others: str) -> Iterator[StoredModel]:
+        with self.transaction(name, *others):
+            model = self.stored_model(name)
+            with self._checking():
+                rules.check_not_history(model.name)
+            yield model
+
+    def _history(self, model: StoredModel) -> ServerHistory:
+        return ServerHistory(self, model, self._trust)
 
     def _version_to_judge(self, name: str, version: Any) -> tuple[StoredVersion, str]:
         stored, number = self.stored_version(name, version)
@@ -94,24 +104,35 @@ class GuardedStore(TransactionalStore):
         with self._checking():
             self._trust.check_not_look_alike(name or "")
             self._guard.check_model_tags(StoredModel(name, {}), given)
-        return super().create_registered_model(name, tags, *args, **kwargs)
+        created = super().create_registered_model(name, tags, *args, **kwargs)
+        if given.has_policy and not is_history(name):
+            # Apart from the creation, whose error for a name that is taken needs its own session.
+            with self._guarded(name) as model:
+                self._history(StoredModel(model.name, {})).policy_changed(model)
+        return created
 
     def rename_registered_model(self, name: str, new_name: str) -> Any:
         with self._guarded(name) as model:
             with self._checking():
                 self._guard.check_rename(model.name, new_name or "")
+                rules.check_not_history(new_name or "")
             return super().rename_registered_model(model.name, new_name)
 
     def delete_registered_model(self, name: str) -> None:
-        with self._guarded(name) as model:
+        with self.transaction(name):
+            model = self.stored_model(name)
             with self._checking():
-                self._guard.check_removal(model.name)
+                # A history outlives its model, and only then can it go too.
+                if not is_history(model.name):
+                    self._guard.check_removal(model.name)
+                elif self.is_linked(model.name):
+                    rules.check_not_history(model.name)
             super().delete_registered_model(model.name)
 
     def check_workspace_removal(self) -> None:
         """Refuse to delete the active workspace while it holds a protected model."""
         with self._checking():
-            for name in self.model_names():
+            for name in filterfalse(is_history, self.model_names()):
                 self._guard.check_removal(name, "removed with its workspace")
 
     @contextmanager
@@ -122,8 +143,18 @@ class GuardedStore(TransactionalStore):
             after = self.with_fact(self.stored_model(model.name), key)
             with self._checking():
                 self._guard.check_model_tags(before, after)
+                rules.check_link(before, after, self.created_at(model.name))
+            self._history(before).policy_changed(after)
 
     def set_registered_model_tag(self, name: str, tag: Any) -> None:
+        if tag.key == APPEND:
+            with self._guarded(name) as model:
+                log = ServerLog(self, model)
+                with self._checking():  # if it only warns, a bad entry is dropped
+                    given = rules.entry_in_tag(tag.value or "")
+                    rules.check_new_entry(given, log, self._trust, log.entry)
+                    log.append(given.tags)
+            return
         with self._changing_model_tags(name, tag.key) as stored_name:
             super().set_registered_model_tag(stored_name, tag)
 
@@ -132,21 +163,23 @@ class GuardedStore(TransactionalStore):
             super().delete_registered_model_tag(stored_name, key)
 
     @contextmanager
-    def _changing_version_tags(self, name: str, version: Any) -> Iterator[str]:
+    def _changing_version_tags(self, name: str, version: Any, key: str) -> Iterator[str]:
         with self._guarded(name) as model:
-            before, _ = self.stored_version(model.name, version)
+            before, number = self.stored_version(model.name, version)
+            self._history(model).before_tag(number, before, key or "")
             yield model.name
             after, _ = self.stored_version(model.name, version)
             with self._checking():
                 self._guard.check_version_tags(model, before, after)
+            self._history(model).documents_changed(number, before, after)
 
     def set_model_version_tag(self, name: str, version: Any, tag: Any) -> None:
         self._check_fits(tag)
-        with self._changing_version_tags(name, version) as stored_name:
+        with self._changing_version_tags(name, version, tag.key) as stored_name:
             super().set_model_version_tag(stored_name, version, tag)
 
     def delete_model_version_tag(self, name: str, version: Any, key: str) -> None:
-        with self._changing_version_tags(name, version) as stored_name:
+        with self._changing_version_tags(name, version, key) as stored_name:
             super().delete_model_version_tag(stored_name, version, key)
 
     def create_model_version(
@@ -160,16 +193,40 @@ class GuardedStore(TransactionalStore):
     ) -> Any:
         for tag in tags or ():
             self._check_fits(tag)
-        with self._guarded(name) as model:
+        if is_history(name or ""):
+            given = StoredEntry(0, {tag.key: tag.value or "" for tag in tags or ()})
+            with self._adding_entry(name, given):
+                return super().create_model_version(name, source, run_id, tags, *args, **kwargs)
+        original = copied_from(source)
+        with self._guarded(name, *(original[:1] if original else ())) as model:
             # Made first, so that it is judged with the location and the tags that MLflow stores.
             created = super().create_model_version(
                 model.name, source, run_id, tags, *args, **kwargs
             )
-            version, _ = self._version_to_judge(model.name, created.version)
+            version, number = self._version_to_judge(model.name, created.version)
             with self._checking():
                 copy = self._check_origin(source, model)
                 self._guard.check_new_version(model, version, copy=copy)
+            self._history(model).version_made(number, version, original)
             return created
+
+    @contextmanager
+    def _adding_entry(self, history: str, given: StoredEntry) -> Iterator[None]:
+        """Check a command's entry, and hold its model's lock, as the server does for its own."""
+        owner = rules.owner_of(given)
+        with self.transaction(owner):
+            with self._checking():
+                log = ServerLog(self, self.stored_model(owner)) if owner else None
+                if log is None or log.name != history:
+                    raise ForbiddenWriteError(f"{history} takes only the entries of its model.")
+                rules.check_new_entry(given, log, self._trust, log.entry)
+            yield
+
+    def delete_model_version(self, name: str, version: Any) -> None:
+        with self._guarded(name) as model:
+            stored, number = self.stored_version(model.name, version)
+            self._history(model).deleting_version(number, stored)
+            super().delete_model_version(model.name, version)
 
     def _check_origin(self, source: str, target: StoredModel) -> bool:
         """Return whether this is a copy from another model, and refuse it if it fails there."""
@@ -194,6 +251,13 @@ class GuardedStore(TransactionalStore):
                         for spelling, number in holders.items():
                             holder = self._version_to_judge(model.name, number)
                             self._guard.check_succession(model, stored, holder, spelling)
+                self._history(model).alias_changed(alias, holders, stored)
+
+    def delete_registered_model_alias(self, name: str, alias: str) -> None:
+        with self._guarded(name) as model:
+            holders = self.stored_aliases(model.name, alias)
+            super().delete_registered_model_alias(model.name, alias)
+            self._history(model).alias_changed(alias, holders, None)
 
     def transition_model_version_stage(
         self, name: str, version: Any, stage: str, archive_existing_versions: bool
@@ -203,9 +267,12 @@ class GuardedStore(TransactionalStore):
                 stored = self._version_to_judge(model.name, version)
                 with self._checking():
                     self._guard.check_promotion(model, *stored, f"move to {canonical}")
-            return super().transition_model_version_stage(
+            before = self.stages(model.name)
+            moved = super().transition_model_version_stage(
                 model.name, version, stage, archive_existing_versions
             )
+            self._history(model).stages_changed(before)
+            return moved
 
 
 class GuardedWorkspaceStore(GuardedStore, WorkspaceAwareSqlAlchemyStore):

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 def resign(models: tuple[str, ...]) -> None:
     """Verify what is stored and sign it with a new key.
 
-    Covers policies, facts, records and waivers, and needs no data.
+    Covers policies, facts, records, waivers and histories, and needs no data.
     """
     from candor_registry.registry.client import open_registry
     from candor_registry.workflows import resign as workflow

@@ -1,12 +1,13 @@
 """The changes that a history records, and those that would bring about a model's present state."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from candor_registry._utils.stored_json import BadDocumentError
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.history import Action, document_digest
+from candor_registry.gate.schema.names import PROMOTED_STAGES
 
 NO_STAGE = "None"
 
@@ -86,3 +87,19 @@ def copy_sent(number: str, copy: str) -> Change:
 
 def version_deleted(number: str) -> Change:
     return Change("version_deleted", {f"{number}/deleted": "yes"}, number)
+
+
+def state_of(
+    number: str,
+    version_tags: Mapping[str, str],
+    aliases: Mapping[str, str],
+    stage: str | None,
+    keys: Iterable[str] = (),
+) -> list[Change]:
+    """Return the changes that would leave a version as it is, also as to the tags ``keys``."""
+    return [
+        *documents_of(number, version_tags),
+        *(document_set(number, key, None) for key in keys if key not in version_tags),
+        *(alias_set(alias, number) for alias, held in aliases.items() if held == number),
+        *([stage_set(number, stage)] if stage in PROMOTED_STAGES else ()),
+    ]

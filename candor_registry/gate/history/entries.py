@@ -32,9 +32,15 @@ class Basis:
         if version is None:
             return cls(policy)
         decision = judge(model, version, trust)
-        held = version.readable_waivers()
-        waivers = tuple(version.tags[key] for key in held if held[key] in decision.waivers)
-        return cls(policy, version.tags.get(tags.RECORD), waivers, decision)
+        return cls(
+            policy, version.tags.get(tags.RECORD), counted_waivers(version, decision), decision
+        )
+
+
+def counted_waivers(version: StoredVersion, decision: Decision) -> tuple[str, ...]:
+    """Return the stored text of each waiver that was in force for the decision."""
+    held = version.readable_waivers()
+    return tuple(version.tags[key] for key in held if held[key] in decision.waivers)
 
 
 def make_entry(

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.schema.history import Entry
+from candor_registry.gate.schema.names import PROMOTED_STAGES
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
@@ -53,7 +54,7 @@ class Event:
         action, name = self.entry.action, self.entry.name or ""
         if action == "alias":
             return not (self.policy and self.policy.rule.is_free(name))
-        return action in ("copy", "copy_sent") or name in ("Staging", "Production")
+        return action in ("copy", "copy_sent") or (action == "stage" and name in PROMOTED_STAGES)
 
     @property
     def decision(self) -> Decision | None:
@@ -77,7 +78,7 @@ class Event:
 class Problem:
     """Something that shows that the stored history is not as it was written."""
 
-    code: Literal["removed", "edited", "newer_format"]
+    code: Literal["removed", "edited", "unsigned", "newer_format"]
     text: str
     number: int | None = None
 
@@ -87,10 +88,10 @@ class History:
     """A model's events, oldest first.
 
     Attributes:
-        stored_in: The registered model that holds the entries.
+        stored_in: The name under which the registry holds the entries.
         started_at: The time of the first entry, or None if there is none yet.
         from_creation: Whether it starts with the model's first policy, so that nothing is before.
-        seal: The last entry's number and digest, which pin all entries up to it.
+        digests: Each stored entry's digest, by its number.
         keys_checked: Whether any keys were trusted when it was read.
     """
 
@@ -100,8 +101,14 @@ class History:
     problems: list[Problem] = field(default_factory=list)
     started_at: datetime | None = None
     from_creation: bool = False
-    seal: str | None = None
+    digests: Mapping[int, str] = field(default_factory=dict)
     keys_checked: bool = False
+
+    @property
+    def seal(self) -> str | None:
+        """The last entry's number and digest. A copy of it shows if the end is cut off later."""
+        last = max(self.digests, default=None)
+        return None if last is None else f"{last}:{self.digests[last]}"
 
     def of_version(self, number: str) -> list[Event]:
         """Return the events of one version, with those in which it lost an alias to another."""
@@ -111,12 +118,3 @@ class History:
             if number == event.entry.version
             or (event.entry.action == "alias" and number == event.entry.previous)
         ]
-
-
-def documents_json(event: Event) -> Mapping[str, Any]:
-    """Return an event's documents in their stored formats."""
-    single = {"policy": event.policy, "record": event.record, "waiver": event.waiver}
-    return {
-        **{name: each.fields() if each else None for name, each in single.items()},
-        "waivers": [each.fields() for each in event.waivers],
-    }

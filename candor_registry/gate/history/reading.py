@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
+from candor_registry.errors import format_list
 from candor_registry.gate.history.events import Event, Problem, Proof
 from candor_registry.gate.schema.documents import Document
 from candor_registry.gate.schema.history import Entry, StoredEntry
@@ -91,7 +92,10 @@ def verify(
                 sealed.add((number, digest))
         event = event_of(entry, each.document)
         events.append(replace(event, numbers=(each.number,), proof=proof, is_damaged=bool(problem)))
-    return _merged(events[::-1]), sorted(problems, key=lambda each: each.number or 0)
+    events.reverse()
+    if trust.keys:
+        problems += _unsigned(events)
+    return _merged(events), sorted(problems, key=lambda each: each.number or 0)
 
 
 def _checked(
@@ -114,6 +118,20 @@ def _checked(
     return entry, is_signed, None
 
 
+def _unsigned(events: list[Event]) -> list[Problem]:
+    """Return a problem if entries lack the signature that their commands would have given them."""
+    numbers = [
+        event.numbers[0]
+        for event in events
+        if event.entry.needs_key and event.proof == "none" and not event.is_damaged
+    ]
+    text = (
+        f"No trusted key vouches for entry {format_list(numbers)}: it was edited, or written "
+        "before the keys, or its key was retired without `candor-registry resign`."
+    )
+    return [Problem("unsigned", text, numbers[0])] if numbers else []
+
+
 def _gaps(numbers: list[int]) -> Iterator[Problem]:
     """Yield each run of missing numbers. MLflow never gives a deleted version's number again."""
     ordered = sorted(numbers)
@@ -133,7 +151,12 @@ def _merged(events: list[Event]) -> list[Event]:
     """
     merged: list[Event] = []
     about: dict[str, list[int]] = {}
+    written: set[str] = set()
     for event in events:
+        content = event.entry.model_dump_json()
+        if content in written and not event.is_damaged:
+            continue
+        written.add(content)
         places = about.get(next(iter(event.entry.changes), ""), [])
         place = None if event.is_damaged else _earlier_report(event.entry, merged, places)
         if place is not None:
@@ -152,7 +175,8 @@ def _earlier_report(entry: Entry, events: list[Event], places: list[int]) -> int
         earlier = events[place].entry
         is_confirmed = (earlier.via, entry.via) == ("server", "command")
         is_found_again = entry.via == "found" and place == places[-1]
-        if entry.repeats(earlier) and (is_confirmed or is_found_again or earlier.at == entry.at):
+        is_sent_again = place == places[-1] and earlier.via == entry.via == "command"
+        if entry.repeats(earlier) and (is_confirmed or is_found_again or is_sent_again):
             return place
         # Others may act between the server's entry and the command's, but only through the server.
         if events[place].numbers[1:] == () and earlier.via != "server":
@@ -162,9 +186,9 @@ def _earlier_report(entry: Entry, events: list[Event], places: list[int]) -> int
 
 def _as_one(first: Event, second: Event) -> Event:
     numbers = (*first.numbers, *second.numbers)
-    if second.entry.via != "command":
+    if (first.entry.via, second.entry.via) != ("server", "command"):
         return replace(first, numbers=numbers)
     # The server saw what the change rested on inside its transaction. The command knows who ran it.
-    known = {name: getattr(second.entry, name) for name in ("via", "by", "run_id", "folder", "at")}
+    known = {name: getattr(second.entry, name) for name in ("via", "by", "run_id", "folder")}
     entry = first.entry.model_copy(update=known)
     return replace(first, entry=entry, numbers=numbers, proof=second.proof)

@@ -21,11 +21,14 @@ def sentence(event: Event) -> str:
     """Return what happened, and what it rested on, without its time and author."""
     entry = event.entry
     parts = [_what(event)]
-    if entry.verdict and (event.is_promotion or entry.action in ("evaluation", "waiver")):
+    is_found = entry.via == "found"
+    if is_found:
+        when = f"on {time_text(entry.at)[:10]}" if event.numbers else "today"
+        parts.append(f"Not recorded at the time, but found {when}.")
+    # A verdict from the day on which scores were found says nothing about their own day.
+    is_judged = entry.action in ("evaluation", "waiver") and not is_found
+    if entry.verdict and (event.is_promotion or is_judged):
         parts.append(_verdict(event))
-    if entry.via == "found":
-        when = f"on {time_text(entry.at)[:10]}" if event.numbers else "now"
-        parts.append(f"No entry was made at the time: this is how it was found {when}.")
     if event.is_damaged:
         parts.append("This entry cannot be trusted.")
     return " ".join(parts)
@@ -100,7 +103,8 @@ def _waiver(event: Event) -> str:
 
 def _verdict(event: Event) -> str:
     entry = event.entry
-    text = "It passed" if entry.verdict == "pass" else "It was blocked"
+    text = "When found, it" if entry.via == "found" else "It"
+    text += " passed" if entry.verdict == "pass" else " was blocked"
     if event.policy:
         text += f" under policy {event.policy.serial}"
     if event.record and entry.action != "evaluation":

@@ -1,7 +1,8 @@
 """The history entry, and how it is stored.
 
-A model's history is a second registered model, with one version for each entry. So MLflow numbers
-the entries, stores each in one write, and leaves them out of every read of the model itself.
+A model's history lies beside it in the registry, as what MLflow calls a prompt, with one version
+for each entry. So MLflow numbers the entries, stores each in one write, and leaves them out of
+every read of the model, and of its lists of models and versions.
 """
 
 import hashlib
@@ -21,13 +22,12 @@ LINK = "candor.history"
 APPEND = "candor.history.append"
 """The guarded server takes a write to this tag of the model as a new entry, and stores no tag."""
 ENTRY = "candor.entry"
-SOURCE = "candor://history"
-DESCRIPTION = "The history of a model, kept by candor-registry. Its versions are not models."
+DESCRIPTION = "The history of a model, kept by candor-registry. Read it with `history --model`."
 
 _PREFIX = "candor-history."
 # Even at four bytes a character, a part fits in a tag on MySQL.
 _PART_LENGTH = 16_000
-_SIGNATURE = re.compile(r',"signature":\{"key":"\w*","value":"[\w+/=]*"\}(?=\}\Z)')
+_SIGNATURE = re.compile(r'(,"signature":\{"key":"\w*","value":"[\w+/=]*"\})+(?=\}\Z)')
 
 Action = Literal[
     "policy",
@@ -98,6 +98,12 @@ class Entry(Document):
         """Whether it reports something that only an admin key can do."""
         return self.via == "command" and self.action in ("policy", "waiver")
 
+    @property
+    def needs_key(self) -> bool:
+        """Whether the command that wrote it cannot have run without a key, where keys are used."""
+        is_stored = self.action == "evaluation" and self.version is not None
+        return self.needs_admin or (self.via == "command" and is_stored)
+
     def repeats(self, other: "Entry") -> bool:
         """Return whether both report the same change, whoever wrote them."""
         return (self.action, self.changes) == (other.action, other.changes)
@@ -146,9 +152,12 @@ def subject_key(subject: str) -> str:
 
 
 def entry_tags(text: str, subjects: Iterable[str], documents: Iterable[str]) -> dict[str, str]:
-    """Return the tags that store an entry's JSON with its documents."""
+    """Return the tags that store an entry's JSON with its documents.
+
+    Those lose their own signatures, so that nobody can take an old pass from here and put it back.
+    """
     stored = {ENTRY: text} | dict.fromkeys(map(subject_key, subjects), "changed")
-    for document in documents:
+    for document in (_SIGNATURE.sub("", each) for each in documents):
         digest = document_digest(document)
         for index, start in enumerate(range(0, len(document), _PART_LENGTH)):
             stored[_part_key(digest, index)] = document[start : start + _PART_LENGTH]
@@ -156,7 +165,7 @@ def entry_tags(text: str, subjects: Iterable[str], documents: Iterable[str]) -> 
 
 
 def is_history(name: str) -> bool:
-    """Return whether a registered model of this name is a history."""
+    """Return whether this is the name of a history."""
     return name.casefold().startswith(_PREFIX)
 
 

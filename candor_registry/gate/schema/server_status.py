@@ -47,6 +47,7 @@ def status_message(trust: Trust, *, warn_only: bool = False) -> str:
         release=version("candor-registry"),
         keys={key.id: key.role for key in trust.keys},
         protected=list(trust.protected),
+        history=True,
     )
     text = json.dumps({"schema": _SCHEMA, **status.model_dump(exclude={"warn_only"})})
     return (_WARN_ONLY_MARK if warn_only else REFUSAL_MARK) + text

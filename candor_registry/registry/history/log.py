@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from mlflow.exceptions import MlflowException
+from mlflow.prompt.constants import IS_PROMPT_TAG_KEY
 
+from candor_registry.gate.history.writer import summary
 from candor_registry.gate.schema import history
 from candor_registry.gate.schema.history import StoredEntry
 from candor_registry.registry.client import Model, Registry
@@ -23,10 +25,10 @@ class ClientLog:
         self.name = model.history
         self._is_linked = model.tags.get(history.LINK) == self.name
 
-    def _search(self, condition: str, page: int, order: str) -> Iterator[StoredEntry]:
+    def _search(self, page: int, order: str, condition: str = "") -> Iterator[StoredEntry]:
         search = partial(
             self._registry.client.search_model_versions,
-            f"name = '{self.name}'{condition}",
+            f"name = '{self.name}' AND tags.`{IS_PROMPT_TAG_KEY}` = 'true'{condition}",
             max_results=page,
             order_by=[f"version_number {order}"],
         )
@@ -34,43 +36,40 @@ class ClientLog:
 
     def entries(self) -> list[StoredEntry]:
         """Return all entries. Oldest first, so that one added meanwhile shifts no page."""
-        found = list(self._search("", _PAGE, "ASC"))
-        if not found:
-            self.exists()  # a search hides what the account may not read, and this says so
+        found = list(self._search(_PAGE, "ASC"))
+        if self._is_linked and not found:
+            # A search hides what the account may not read, and this look-up says so.
+            self._registry.find_model(self.name)
         return found
 
-    def exists(self) -> bool:
-        return self._registry.find_model(self.name) is not None
-
     def newest_first(self) -> Iterator[StoredEntry]:
-        return self._search("", 2, "DESC")
+        return self._search(2, "DESC")
 
     def last_about(self, subject: str) -> StoredEntry | None:
         condition = f" AND tags.`{history.subject_key(subject)}` LIKE '%'"
-        return next(self._search(condition, 1, "DESC"), None)
+        return next(self._search(1, "DESC", condition), None)
 
     def append(self, tags: Mapping[str, str]) -> None:
         client = self._registry.client
         try:
             self._create_entry(tags)
         except MlflowException as error:
-            if not (error.error_code == "PERMISSION_DENIED" and self.server_keeps_it()):
+            if not (error.error_code == "PERMISSION_DENIED" and self._server_takes_entries()):
                 raise
-            # The right to edit the model is enough there.
+            # That way, the right to edit the model is enough.
             text = json.dumps(tags, ensure_ascii=False)
             client.set_registered_model_tag(self._model.name, history.APPEND, text)
         if not self._is_linked:
             client.set_registered_model_tag(self._model.name, history.LINK, self.name)
             self._is_linked = True
 
-    def server_keeps_it(self) -> bool:
-        """Return whether the server writes entries itself."""
+    def _server_takes_entries(self) -> bool:
         status = self._registry.status_if_readable()
         return status is not None and status.history
 
     def _create_entry(self, tags: Mapping[str, str]) -> None:
         client = self._registry.client
-        create = partial(client.create_model_version, self.name, history.SOURCE, tags=dict(tags))
+        create = partial(client.create_prompt_version, self.name, summary(tags), tags=dict(tags))
         if self._is_linked:
             try:
                 create()
@@ -79,7 +78,7 @@ class ClientLog:
                 if not is_missing(error):
                     raise
         try:
-            client.create_registered_model(self.name, description=history.DESCRIPTION)
+            client.create_prompt(self.name, history.DESCRIPTION)
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":
                 raise

@@ -1,7 +1,8 @@
 """Read a model's history, and add what the model holds now that no entry records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from datetime import datetime
 
 from mlflow.entities.model_registry import ModelVersion
 
@@ -15,30 +16,34 @@ from candor_registry.gate.schema.history import LINK, document_digest, is_histor
 from candor_registry.gate.schema.names import is_copy
 from candor_registry.registry.client import Model, Registry
 from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.search import like_pattern
 
 
 def read_history(registry: Registry, name: str) -> History:
     """Return a model's verified history. ``name`` may also be that of a deleted model's history."""
-    model = registry.model(name)
-    versions = [] if is_history(model.name) else registry.search_versions(model.name)
+    is_orphan = is_history(name) and name.isascii() and like_pattern(name) == name
+    model = Model(name, {}, {}) if is_orphan and registry.connection.exists else None
+    model = model or registry.model(name)
+    versions = [] if is_orphan else registry.search_versions(model.name)
     stored = ClientLog(registry, model).entries()
     events, problems = verify(stored, model.history, registry.trust)
     if not stored and model.tags.get(LINK) == model.history:
         problems.append(Problem("removed", f"All entries were removed from {model.history}."))
     elif not stored and not model.has_policy:
-        raise InputError(f"{model.name} has no policy, so no history of it is kept.")
+        raise InputError(f"{model.name} has no history, and no policy that would start one.")
     first = events[0] if events else None
-    if not is_history(model.name):
-        events = _in_order(events, list(_unrecorded(registry, model, versions, events)))
+    is_whole = first is not None and _is_first_policy(first)
+    if not is_orphan:
+        events += list(_unrecorded(registry, model, versions, events))
     started_at = first.entry.at if first else None
     return History(
         model.name,
         model.history,
-        events,
+        events if is_whole or first is None else _older_first(events, first.entry.at),
         problems,
         started_at,
-        from_creation=bool(first and first is events[0] and _is_first_policy(first)),
-        seal=f"{stored[-1].number}:{stored[-1].digest}" if stored else None,
+        from_creation=is_whole,
+        digests={each.number: each.digest for each in stored},
         keys_checked=bool(registry.trust.keys),
     )
 
@@ -48,15 +53,13 @@ def _is_first_policy(event: Event) -> bool:
     return is_recorded and event.policy is not None and event.policy.serial == 1
 
 
-def _in_order(stored: list[Event], found: list[Event]) -> list[Event]:
-    """Put what was found before the stored events if its own date says so, and else after them."""
-    if not stored:
-        return found
-    start = stored[0].entry.at
-    # An evaluation that sets the first policy has its scores from just before that.
-    is_young = _is_first_policy(stored[0])
-    earlier = [each for each in found if each.at and each.at < start and not is_young]
-    return [*earlier, *stored, *(each for each in found if each not in earlier)]
+def _older_first(events: list[Event], start: datetime) -> list[Event]:
+    """Move to the front what was found later, but is by its own date from before the start."""
+
+    def place(event: Event) -> datetime:
+        return min(event.at or start, start) if event.entry.via == "found" else start
+
+    return sorted(events, key=place)
 
 
 def _unrecorded(
@@ -66,7 +69,7 @@ def _unrecorded(
     last = {subject: event for event in events for subject in event.entry.changes}
     state = {subject: event.entry.changes[subject] for subject, event in last.items()}
     live, search = {str(each.version): each for each in versions}, registry.search()
-    for change in _present_state(model, live, last):
+    for change in _present_state(model, live, last, (each.entry.version for each in events)):
         if all(state.get(subject) == value for subject, value in change.changes.items()):
             continue
         state |= change.changes
@@ -81,9 +84,15 @@ def _unrecorded(
 
 
 def _present_state(
-    model: Model, live: Mapping[str, ModelVersion], last: Mapping[str, Event]
+    model: Model,
+    live: Mapping[str, ModelVersion],
+    last: Mapping[str, Event],
+    known: Iterable[str | None],
 ) -> Iterator[Change]:
-    """Yield the changes that would lead to the model as it is, whether or not they are recorded."""
+    """Yield the changes that would lead to the model as it is, whether or not they are recorded.
+
+    ``last`` has the last event about each thing, and ``known`` the versions that any is about.
+    """
     yield changes.policy_set(model.tags)
     for number, version in live.items():
         source = str(version.source)
@@ -98,7 +107,7 @@ def _present_state(
         if subject.startswith("@"):
             if subject[1:] not in model.aliases:
                 yield changes.alias_set(subject[1:], None, event.entry.version)
-        elif key and number not in live:
-            yield changes.version_deleted(number)
-        elif changes.is_document(key) and key not in live[number].tags:
+        elif changes.is_document(key) and number in live and key not in live[number].tags:
             yield changes.document_set(number, key, None)
+    for number in sorted(set(filter(None, known)) - live.keys()):
+        yield changes.version_deleted(number)

@@ -26,6 +26,7 @@ from candor_registry.gate.schema.run_metrics import MEAN, is_ours, run_metrics
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Version
 from candor_registry.registry.errors import is_missing, is_unreachable
+from candor_registry.registry.tracking import evaluation_files as files
 from candor_registry.results import CandidateResult, Result
 
 
@@ -109,7 +110,8 @@ def log_scores(
     client: MlflowClient, run: Run, decision: Decision, dataset: Dataset, source: str | None
 ) -> None:
     """Log the metrics, the verdict and the data's profile. ``source`` is the version's."""
-    run_id = run.info.run_id
+    run_id, record = run.info.run_id, decision.record
+    assert record is not None
     logged_model = re.fullmatch(r"models:/(m-\w+)", source or "")
     # A metric cannot be deleted, so one for a finding that was dropped becomes undefined.
     values = dict.fromkeys(filter(is_ours, run.data.metrics), math.nan) | run_metrics(decision)
@@ -120,6 +122,7 @@ def log_scores(
         tags.VERDICT: decision.verdict,
         tags.CAVEATS: caveat_codes(decision.caveats) or "none",
         "candor.fingerprint": dataset.fingerprint or "none",
+        files.FOLDER_TAG: files.folder_of(record),
         "candor.release": installed_version("candor-registry"),
     }
     client.log_batch(
@@ -136,14 +139,16 @@ def log_scores(
     )
     context = InputTag("mlflow.data.context", "evaluation")
     client.log_inputs(run_id, datasets=[DatasetInput(logged, [context])])
-    client.log_dict(run_id, dataset.checks, "candor/data_checks.json")
+    for path in files.paths_of(files.DATA_CHECKS, record):
+        client.log_dict(run_id, dataset.checks, path)
 
 
 def log_result(
-    client: MlflowClient, run: Run, result: CandidateResult, notes: list[Notice]
+    client: MlflowClient, run: Run, result: CandidateResult, notes: list[Notice], record: Record
 ) -> None:
     document = Result(result.verdict, [result], notes=notes).to_dict()
-    client.log_dict(run.info.run_id, document, "candor/result.json")
+    for path in files.paths_of(files.RESULT, record):
+        client.log_dict(run.info.run_id, document, path)
 
 
 def log_plots(client: MlflowClient, run_id: str, plots: Mapping[str, Image]) -> None:

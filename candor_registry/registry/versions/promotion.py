@@ -2,6 +2,7 @@
 
 from candor_registry.errors import BlockedError, CandorError
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.history import changes
 from candor_registry.gate.messages import reasons
 from candor_registry.gate.regression import (
     find_regressions,
@@ -13,6 +14,7 @@ from candor_registry.gate.stored import judge
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import ServerRefusedError
+from candor_registry.registry.history.recording import keep, record
 from candor_registry.results import CandidateResult, Promotion
 
 
@@ -30,8 +32,11 @@ def copy_version(registry: Registry, version: Version, target: str) -> Version:
     copies = registry.search_versions(target) if registry.find_model(target) else []
     if copies and (copies[-1].source, copies[-1].tags) == (version.uri, version.tags):
         return registry.version(target, str(copies[-1].version))
-    copy = registry.client.copy_model_version(version.uri, target)
-    return registry.version(target, str(copy.version))
+    made = registry.client.copy_model_version(version.uri, target)
+    copy = registry.version(target, str(made.version))
+    record(registry, target, changes.copy_made(copy.number, copy.tags, version.uri), copy)
+    record(registry, version.model, changes.copy_sent(version.number, copy.uri), version)
+    return copy
 
 
 def promote_best(
@@ -82,7 +87,9 @@ def set_alias(registry: Registry, version: Version, alias: str) -> None:
         RefusedError: The server's gate refused.
         BlockedError: It no longer passes.
     """
-    before = registry.model(version.model).aliases.get(alias)
+    model = registry.model(version.model)
+    before = model.aliases.get(alias)
+    keep(registry, model, [changes.alias_set(alias, before)])
     failure = None
     try:
         with registry.connection.translate_errors():
@@ -94,7 +101,8 @@ def set_alias(registry: Registry, version: Version, alias: str) -> None:
     try:
         with registry.connection.translate_errors():
             model = registry.model(version.model)
-            decision = registry.judge(registry.version(version.model, version.number))
+            version = registry.version(version.model, version.number)
+            decision = registry.judge(version)
     except CandorError as error:
         raise CandorError(
             f"{failure or error} @{alias} may be on version {version.number} now, or not: "
@@ -108,6 +116,8 @@ def set_alias(registry: Registry, version: Version, alias: str) -> None:
         if is_set and before != version.number:
             _put_back(registry, version, alias, before, why)
         raise BlockedError(f"Nothing was promoted: {why} Run it again.")
+    if before != version.number:
+        record(registry, model, changes.alias_set(alias, version.number, before), version)
 
 
 def _put_back(

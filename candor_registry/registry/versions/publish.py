@@ -13,6 +13,8 @@ from candor_registry.data.images.corrections import model_decoding
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import format_list
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.history.changes import Change, document_set
+from candor_registry.gate.history.entries import Basis, counted_waivers
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
@@ -21,7 +23,9 @@ from candor_registry.gate.signing.trust import Signer
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.facts import tried_twice
+from candor_registry.registry.history import recording
 from candor_registry.registry.tracking import runs
+from candor_registry.registry.tracking.evaluation_files import folder_of, keep_earlier_files
 from candor_registry.registry.versions.affected import affected_versions, share_blocks
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.description import refresh_description
@@ -53,6 +57,8 @@ class Publisher:
     policy: Policy
     dataset: Dataset
     monitor: ConflictMonitor
+    policy_text: str | None
+    """The stored policy that the run has last checked its own against."""
     store_weights: bool = False
 
     def publish(
@@ -72,6 +78,7 @@ class Publisher:
             version, decision = tried_twice(self.registry, store)
             if decision.block_reason and decision.block_reason.kind == "superseded":
                 number = version.number if version else None
+                self._add_to_history(decision)
                 return CandidateResult.of(decision, self.model, number), decision
         else:
             known = with_earlier_runs(self.registry, self.model, record, None)
@@ -82,6 +89,7 @@ class Publisher:
         self._tell_relatives(decision.record, version)
         admitted = decision.passed or self.policy.rule.admit == "any"
         with runs.candidate_run(client, self.model, record, version) as run:
+            keep_earlier_files(client, run)
             if version:
                 runs.log_scores(client, run, decision, self.dataset, version.source)
             elif source and admitted:
@@ -90,13 +98,31 @@ class Publisher:
                 runs.log_scores(client, run, decision, self.dataset, None)
             if version:
                 decision = self._judge_stored(version, decision)
+            self._add_to_history(decision, version, run)
             number = version.number if version else None
             result = CandidateResult.of(decision, self.model, number, run.info.run_id)
             added = [*notices, *self._notices(source, version, run)]
             result = replace(result, notes=[*result.notes, *added])
             notes = [*policy_notices(self.policy), *self.dataset.notes, *scored.notes]
-            runs.log_result(client, run, result, notes)
+            assert decision.record is not None
+            runs.log_result(client, run, result, notes, decision.record)
         return result, decision
+
+    def _add_to_history(
+        self, decision: Decision, version: Version | None = None, run: Run | None = None
+    ) -> None:
+        """Record the evaluation with this run's own documents, whatever others stored since."""
+        assert decision.record is not None
+        if version:
+            text = version.tags[tags.RECORD]
+            change = document_set(version.number, tags.RECORD, text)
+        else:
+            text, change = Signer().dump(decision.record), Change("evaluation")
+        if run:
+            change = replace(change, run_id=run.info.run_id, folder=folder_of(decision.record))
+        waivers = counted_waivers(version, decision) if version else ()
+        basis = Basis(self.policy_text, text, waivers, decision)
+        recording.record(self.registry, self.model, change, basis)
 
     def _tell_relatives(self, record: Record, own: Version | None) -> None:
         """Store a block on the models with copies, and show the verdict on all other versions."""

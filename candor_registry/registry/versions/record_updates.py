@@ -13,6 +13,7 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.registry.client import Version
 from candor_registry.registry.facts import write_fact
+from candor_registry.registry.history.recording import keep_version
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.lookup import VerifiedVersion, last_record, preview_decision
 from candor_registry.registry.versions.training import with_earlier_runs
@@ -56,9 +57,10 @@ def store_scores(
         return version, overruled(decision, block)
     assert decision.record is not None
     text = record_text(signer, decision.record)
-    write_fact(registry, signer, registry.model(monitor.model), record)
+    write_fact(registry, signer, model := registry.model(monitor.model), record)
     if version is None:
         return None, decision
+    keep_version(registry, model, version, [tags.RECORD])
     registry.client.set_model_version_tag(version.model, version.number, tags.RECORD, text)
     return replace(version, tags={**version.tags, tags.RECORD: text}), decision
 

@@ -1,0 +1,40 @@
+"""A run's result and report: the newest under one path, and each in a folder of its own."""
+
+from datetime import UTC
+from pathlib import PurePosixPath
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
+from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.record import Record
+from candor_registry.registry.versions.model_files import scratch_folder
+
+RESULT, REPORT, DATA_CHECKS = "result.json", "report.html", "data_checks.json"
+FOLDER_TAG = "candor.evaluation"
+"""The run's tag that names the folder of its newest evaluation."""
+
+_NEWEST = "candor"
+_KEPT = "candor/evaluations"
+
+
+def folder_of(record: Record) -> str:
+    """Return the artifact folder of the evaluation that made this record."""
+    return f"{_KEPT}/{record.scored_at.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z"
+
+
+def paths_of(name: str, record: Record) -> tuple[str, str]:
+    """Return where a file is logged, in order: where it stays, and where the next replaces it."""
+    return f"{folder_of(record)}/{name}", f"{_NEWEST}/{name}"
+
+
+def keep_earlier_files(client: MlflowClient, run: Run) -> None:
+    """Copy the files of a release that logged only the newest, before they are replaced."""
+    if tags.VERDICT not in run.data.tags or FOLDER_TAG in run.data.tags:
+        return
+    run_id = run.info.run_id
+    with scratch_folder() as scratch:
+        for each in client.list_artifacts(run_id, _NEWEST):
+            if PurePosixPath(each.path).name in (RESULT, REPORT, DATA_CHECKS):
+                file = client.download_artifacts(run_id, each.path, str(scratch))
+                client.log_artifact(run_id, file, f"{_KEPT}/earlier")
