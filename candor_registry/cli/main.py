@@ -27,6 +27,7 @@ _COMMANDS = (
     "promote",
     "waive",
     "audit",
+    "history",
     "dossier",
     "server",
     "keygen",
