@@ -17,6 +17,7 @@ from candor_registry.data.cases import Grouping, case_labels, check_scale_of_cas
 from candor_registry.data.fingerprint import case_digest, digest_subgroups, fingerprint_cases
 from candor_registry.data.images.copies import join_exact_copies
 from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.images.volumes.checks import files_beside_series
 from candor_registry.data.labels.columns import Columns, find_columns
 from candor_registry.data.labels.parsing import FindingLabels, read_findings
 from candor_registry.data.labels.problems import absent_values
@@ -175,6 +176,8 @@ def load_dataset(
     if decode_all and listing.files and columns.path and not table.path_column:
         unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
         accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
+    for why, paths in files_beside_series(listing.files or ()).items():
+        accounting = replace(accounting, unread=accounting.unread.with_files(why, paths))
     checks = summarise_checks(results)
     return _assemble(listing, grouping, labels, settings, checks, accounting, needs_images)
 

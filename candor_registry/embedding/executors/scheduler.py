@@ -51,10 +51,17 @@ def _work_items(images: Sequence[ImageFile], jobs: Sequence[EmbeddingJob]) -> li
 
 
 def _shuffled_batches(images: Sequence[ImageFile], size: int) -> Iterator[Sequence[ImageFile]]:
-    """Return the batches in a random order, so that concurrent runs each do a part."""
-    starts = list(range(0, len(images), size))
-    random.Random().shuffle(starts)
-    return (images[start : start + size] for start in starts)
+    """Yield the batches in a random order, so that concurrent runs each do a part.
+
+    Batches that share a volume stay in turn, so that it is decoded once.
+    """
+    runs: list[list[int]] = []
+    for start in range(0, len(images), size):
+        if not (runs and images[start].slice_number):
+            runs.append([])
+        runs[-1].append(start)
+    random.Random().shuffle(runs)
+    return (images[start : start + size] for run in runs for start in run)
 
 
 def _deliver(items: Sequence[WorkItem], results: BatchResult, jobs: Sequence[EmbeddingJob]) -> None:
