@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.pixels.utils import get_expected_length
+from pydicom.uid import UID
 
 from candor_registry.data.images import dicom
 from candor_registry.data.images.decoding import DICOM_SUFFIXES, is_dicom
@@ -107,10 +109,14 @@ def _dicom_content(storage: Storage, path: Path) -> bytes:
 def _image(content: bytes) -> Dataset | None:
     with dicom.as_undecodable():
         dataset = dicom.parse_any(content)
-        kind = dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID")
         if dicom.has_pixels(dataset):
+            if not dataset.file_meta.TransferSyntaxUID.is_compressed and "PixelData" in dataset:
+                frames_of(dataset)  # a size over the limit is the better reason
+                if len(dataset.PixelData) < get_expected_length(dataset):
+                    raise UndecodableError("is cut off")
             return dataset
-        if not kind or "Image Storage" in kind.name:
+        is_whole = "SeriesInstanceUID" in dataset or "DirectoryRecordSequence" in dataset
+        if not is_whole or "Image Storage" in UID(dataset.get("SOPClassUID", "")).name:
             raise UndecodableError("is DICOM without pixel data, or is cut off")
     return None  # a report, an index or a set of contours
 

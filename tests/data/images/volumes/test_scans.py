@@ -8,7 +8,7 @@ from pathlib import Path
 import nibabel
 import numpy as np
 import pytest
-from pydicom import Dataset, uid
+from pydicom import Dataset, FileMetaDataset, uid
 
 from candor_registry.data.images.image_files import READABLE
 from candor_registry.data.images.volumes.checks import files_beside_series
@@ -128,7 +128,7 @@ def test_what_lies_beside_a_series_is_named_and_changes_nothing():
     alone, folder = inspect(series(planes, "alone"), window=BYTE), Path(series(planes, seed=1))
     report = Dataset()
     report.update({"SOPClassUID": uid.BasicTextSRStorage, "SOPInstanceUID": "1.3"})
-    report.file_meta = planes[0].file_meta.__class__()
+    report.SeriesInstanceUID, report.file_meta = "1.4", FileMetaDataset()
     report.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
     scouts = axial(
         body(1)[:2], SeriesInstanceUID="1.9", ImageType=["ORIGINAL", "PRIMARY", "LOCALIZER"]
@@ -174,13 +174,14 @@ def test_a_folder_that_is_not_one_whole_series_is_refused(planes, message):
     assert message in inspect(series(planes), window=BYTE).state
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value")
 def test_a_slice_that_is_cut_off_is_never_just_left_out():
     series(axial(body()))
     last = max(
         Path("series").iterdir(), key=lambda file: file.read_bytes()[-40:] == body()[-1].tobytes()
     )
     whole = last.read_bytes()
-    for size in range(0, len(whole), 29):
+    for size in range(0, len(whole), 17):
         last.write_bytes(whole[:size])
         assert inspect("series", 2, window=BYTE).state != READABLE, size
 
