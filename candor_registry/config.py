@@ -207,6 +207,8 @@ def _section_at(place: tuple[int | str, ...]) -> type[Settings]:
 def _describe(problem: Mapping[str, Any]) -> str:
     place = tuple(part for part in problem["loc"] if not str(part).startswith(UNION_TAG))
     where = ".".join("data" if part == _SETS else str(part) for part in place)
+    if place in (("data", "name"), ("data", "findings")):
+        return f"{where}: this key is for a test set. Make `data` a list of them."
     if problem["type"] == "extra_forbidden":
         fields = _section_at(place[:-1]).model_fields
         keys = [field.alias or name for name, field in fields.items() if field.alias != _SETS]

@@ -54,6 +54,7 @@ def plain(test_set):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
+        (HOME, "data.name: this key is for a test set"),
         ([], "data: the list has no test set"),
         ([plain(HOME)], "data.0.name: this key is required"),
         ([HOME, {**AWAY, "name": "Home"}], "two test sets are named home"),
@@ -279,6 +280,21 @@ def test_later_runs_take_each_sets_findings_from_the_policy(cli, away, study, cl
     Path("candor.yaml").write_text(spelt_out)
     assert "is unchanged" in cli("register").out
     assert yaml.safe_load(spelt_out)["data"][1]["findings"]["Hidden"] == "none"
+
+
+@pytest.mark.slow
+def test_a_champion_is_scored_again_when_a_set_is_added(cli, away, study, client, encoders):
+    study.configure(data=plain(HOME))
+    cli("evaluate", encoders.sharp, "--promote", "champion")
+    found = {**AWAY, "findings": {"all": {"column": "seen"}, "Blue": "none"}}
+    study.configure(data=[HOME, found])
+
+    done = cli("register", "--rescore")
+
+    assert re.search(r"champion +pass +pass", done.out)
+    judged = cli("gate", "models:/m@champion", "--json", "-").json["candidates"][0]["findings"]
+    assert list(judged) == ["Red", "Blue"]
+    assert judged["Red"]["subgroups"]["data_set"]["away"]["positives"] == 8
 
 
 def test_a_converted_copy_in_another_set_is_a_caveat(away):
