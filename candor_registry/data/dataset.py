@@ -125,6 +125,7 @@ def load_dataset(
     findings: Mapping[str, FindingSource],
     *,
     needs_images: bool = True,
+    needs_findings: bool = True,
     decode_all: bool = False,
     from_all: bool = False,
     track: ProgressTracker = no_progress,
@@ -136,6 +137,7 @@ def load_dataset(
         settings: Where the data is, and how to read it.
         findings: By name, the column and values that each finding's labels come from.
         needs_images: False if only precomputed embeddings are scored.
+        needs_findings: False if nothing is scored, so that ``findings`` may be empty.
         decode_all: Whether to read and decode every image, even one that is known unchanged,
             and to look for the image files that no row names.
         from_all: Whether `all` chose the findings, so that what it passed over is reported.
@@ -149,7 +151,9 @@ def load_dataset(
     reads_images = needs_images or "bad_image" in settings.skip or bool(settings.headers)
     table = whole_table = open_table(settings)
     needs_path = reads_images or (settings.merge is not None and not settings.case)
-    columns = find_columns(table, settings, findings, needs_path=needs_path)
+    columns = find_columns(
+        table, settings, findings, needs_path=needs_path, needs_findings=needs_findings
+    )
     table = filtered(table, settings)
     listing = list_rows(
         table, columns, settings, track, reads_images=reads_images, decode=decode_all

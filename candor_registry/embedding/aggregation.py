@@ -27,6 +27,8 @@ def embed_cases(
     source: "EmbeddingSource", dataset: Dataset, embedder: Embedder, how: Aggregate
 ) -> CaseEmbeddings:
     """Return a source's vector for each case. ``embedder`` holds `Dataset.all_images`."""
+    if source.encoder:  # a version holds its own settings, which its entry does not repeat
+        how = source.encoder.settings.aggregate
     embedded = source.embed(dataset, embedder)
     if isinstance(embedded, CaseEmbeddings):
         return embedded

@@ -20,6 +20,8 @@ REFUSAL_MARK = "CANDOR gate: "
 _MOST_PATIENTS_TO_ADD = 1000
 _MOST_GROWTH = 20
 
+TRY_ANOTHER = "Try another encoder."
+
 # What removes each caveat. A denied `waived` has the steps of the block that was waived.
 _REMEDIES: dict[CaveatCode, str] = {
     "no_patients": "Name the patient column with `data.patient`.",
@@ -200,7 +202,7 @@ def _steps_for_findings(decision: Decision) -> list[str]:
     if names := those(lambda each: is_beyond_more_patients(each) and each.max_score != 0.5):
         steps.append(f"It is too near the limit on {names} for more labels to help.")
     if those(lambda result: result.status in ("failed", "unproven")):
-        steps.append("Try another encoder, pooling or resize.")
+        steps.append(TRY_ANOTHER)
     return steps
 
 

@@ -20,6 +20,7 @@ def load_data(
     config: Config,
     *,
     needs_images: bool = True,
+    needs_findings: bool = True,
     decode_all: bool = False,
     track: ProgressTracker = no_progress,
     on_checked: OnChecked | None = None,
@@ -38,6 +39,7 @@ def load_data(
     load = partial(
         load_dataset,
         needs_images=needs_images,
+        needs_findings=needs_findings,
         decode_all=decode_all,
         from_all=config.findings_are_from_all,
         track=track,

@@ -175,14 +175,19 @@ def _faulty_definition(name: str, source: FindingSource) -> Iterator[str]:
 
 
 def find_columns(
-    table: Table, settings: DataSettings, findings: Mapping[str, FindingSource], *, needs_path: bool
+    table: Table,
+    settings: DataSettings,
+    findings: Mapping[str, FindingSource],
+    *,
+    needs_path: bool,
+    needs_findings: bool = True,
 ) -> Columns:
     """Match the config to the table's columns. A `DataError` lists every mismatch."""
     finder = _ColumnFinder(table, settings)
     path, reader = finder.path(required=needs_path), settings.reader_column
     sites = tuple(finder.source(source, "the site") for source in settings.site)
     reader = finder.named(reader, "the reader") if reader else None
-    labels = finder.findings(findings)
+    labels = finder.findings(findings) if findings or needs_findings else {}
     subgroups = {
         name: finder.source(source, f"subgroup {name}")
         for name, source in settings.subgroups.items()
