@@ -253,6 +253,11 @@ def policy_notices(policy: Policy | None) -> list[Notice]:
     notices = []
     if policy and policy.none_is_rare:
         text = "No finding is rare or has `gate: true`, so all that are not `false` are gated."
+        if any(each.gate or each.gated_because == "rare" for each in policy.findings.values()):
+            text = (
+                "In a test set, no finding is rare or has `gate: true`, so all of its findings "
+                "that are not `false` are gated."
+            )
         notices.append(Notice("none_rare", text))
     if policy and policy.data.patients is None:
         notices.append(NO_PATIENTS)

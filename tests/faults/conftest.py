@@ -2,14 +2,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from candor_registry.workflows import evaluate
+from candor_registry.workflows import evaluate, loading
 from tests.faults.support import with_record
 
 
 @pytest.fixture(autouse=True)
 def repeated_work_done_once(monkeypatch):
     """These tests evaluate the same data many times, so equal requests share their answer."""
-    load, score, datasets, scores = evaluate.load_dataset, evaluate.score_source, {}, {}
+    load, score, datasets, scores = loading.load_dataset, evaluate.score_source, {}, {}
 
     def load_once(settings, findings, **options):
         key = repr((settings, findings, options["needs_images"])), settings.labels.read_bytes()
@@ -23,5 +23,5 @@ def repeated_work_done_once(monkeypatch):
             scores[key] = score(source, dataset, embedder, *noted)
         return with_record(scores[key], scored_at=datetime.now(UTC))
 
-    monkeypatch.setattr(evaluate, "load_dataset", load_once)
+    monkeypatch.setattr(loading, "load_dataset", load_once)
     monkeypatch.setattr(evaluate, "score_source", score_once)
