@@ -61,7 +61,7 @@ def score_source(
     seen = [*dataset.notes, *notes]
     if candidate.kind == "precomputed":
         seen.append(recorded_caveats.PRECOMPUTED)
-    if is_own and candidate.training_patients is None:
+    if (is_own or candidate.of) and candidate.training_patients is None:
         seen.append(recorded_caveats.TRAINING_UNCHECKED)
     if is_own:
         seen += recorded_caveats.logits_notices(embedded.vectors.shape[1], len(labels))

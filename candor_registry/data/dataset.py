@@ -71,6 +71,7 @@ class Dataset:
     case_of_row: Integers  # the case that each of those rows belongs to
     repeats_image: NDArray[np.bool_]  # whether `merge` adds each such row to an earlier one
     case_digests: list[str] | None  # what identifies each case's images; None without images
+    id_column: str | None = None  # set if the fingerprint is of these ids, and not of images
     subgroups: dict[str, Attribute] = field(default_factory=dict)
     test_sets: Mapping[str, "Dataset"] = field(default_factory=dict)
     """By name, the sets whose cases it holds in turn. Empty unless the config lists sets."""

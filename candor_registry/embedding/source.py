@@ -147,6 +147,12 @@ class FeatureSource:
         return CaseEmbeddings(pooled.vectors, None, bag_sizes=pooled.sizes)
 
 
+class VersionFeatureSource(FeatureSource):
+    """Feature files that give the version named in `of` its record."""
+
+    can_be_version: ClassVar[bool] = True
+
+
 _SOURCES: dict[CandidateKind, type[EmbeddingSource]] = {
     "checkpoint": CheckpointSource,
     "version": CheckpointSource,
@@ -159,7 +165,7 @@ def source_type(candidate: Candidate) -> type[EmbeddingSource]:
     """Return the class that handles this candidate, whose attributes say what it can do."""
     if candidate.kind == "precomputed" and candidate.encoder.lower().endswith(".npy"):
         return PrecomputedSource
-    return _SOURCES[candidate.kind]
+    return VersionFeatureSource if candidate.of else _SOURCES[candidate.kind]
 
 
 def check_vectors(candidate: Candidate, dataset: Dataset, track: ProgressTracker) -> None:

@@ -39,6 +39,7 @@ class BlockReason:
         "overlap",
         "unchecked",
         "superseded",
+        "precomputed",
     ]
     reason: str
 
@@ -259,6 +260,11 @@ def _record_block(policy: Policy, record: Record) -> BlockReason | None:
             "overlap",
             f"It was trained on {pluralise(training.overlap, 'patient')} of the evaluation data, "
             "so its scores may come from memory.",
+        )
+    if record.of and not policy.rule.accept_embeddings:
+        return BlockReason(
+            "precomputed",
+            "Its scores come from a file of vectors, and the policy lacks `accept_embeddings`.",
         )
     if problem := _staleness(policy, record):
         return BlockReason("stale", problem)

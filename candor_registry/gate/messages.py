@@ -160,6 +160,11 @@ def _steps_to_be_judged(
         return [f"Set a policy with `candor-registry register --model {model_flag}`."]
     if decision.has_overlap:
         return ["Train it without them, or take them out of the data and `register` again."]
+    if reason.kind == "precomputed":
+        return ["Evaluate the version itself, or `register` with `gate.accept_embeddings: true`."]
+    if decision.record and decision.record.of and reason.kind != "superseded":
+        needs = " and `training_patients`" if decision.record.training else ""
+        return [f"Evaluate its feature files again, with `of`{needs} in candor.yaml."]
     if decision.record and "decoding" in (
         decision.policy.data.why_reread(decision.record.data) or ""
     ):

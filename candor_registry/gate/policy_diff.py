@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from candor_registry.gate.schema.policy import REREAD, Policy, PolicyData, PolicyFinding
+from candor_registry.gate.schema.policy import BY_IDS, REREAD, Policy, PolicyData, PolicyFinding
 from candor_registry.gate.schema.subgroups import DATA_SET, rule_for
 
 
@@ -115,7 +115,8 @@ def _data_changes(old: PolicyData, new: PolicyData) -> Iterator[str]:
     if why := new.why_reread(old.fingerprint):
         yield f"the files are the same, but {why}"
     elif not changed_counts and new.fingerprint not in (None, old.fingerprint):
-        yield "the images' content, or which patient or site they belong to, differs"
+        what = "the set of ids" if BY_IDS in new.settings else "the images' content"
+        yield f"{what}, or which patient or site they belong to, differs"
 
 
 def _finding_changes(old: PolicyFinding, new: PolicyFinding, same_images: bool) -> list[str]:

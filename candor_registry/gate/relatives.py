@@ -55,8 +55,9 @@ def fact_keys(record: Record) -> list[str]:
     """Return the keys of the facts about a record's encoder and its weights, on its data."""
     if record.weights is None:
         return []
+    direct = (record.of.identity, record.of.with_any_settings) if record.of else ()
     return [
-        facts.scores_tag(record.identity, record.data),
+        *(facts.scores_tag(each, record.data) for each in (record.identity, *direct)),
         facts.training_tag(record.weights, record.data),
     ]
 

@@ -87,9 +87,7 @@ class StoredVersion:
             with suppress(BadDocumentError):
                 others.append(open_record(trust, text))
         return [
-            other
-            for other in others
-            if other.is_for(self.location) or own.identity.same_encoder(other.identity)
+            other for other in others if other.is_for(self.location) or own.is_about(other.identity)
         ]
 
     def record(self, trust: Trust) -> Record | BlockReason:

@@ -63,7 +63,10 @@ def superseded(
     checked = [each for each in others if each.training and each.data == own.data]
     overlaps = [] if own.training else list(filter(has_overlap, _newest(checked)))
     newer = [each for each in others if each.scored_at > own.scored_at]
-    for other in (*overlaps, *_newest(newer, bears_on_own)):
+    # A file of vectors never clears a block on the encoder itself, however old that is.
+    direct = [each for each in others if own.of and not each.of]
+    direct = _newest(direct, lambda each: not decision_by(each).block_reason)
+    for other in (*overlaps, *direct, *_newest(newer, bears_on_own)):
         if why := reasons(decision_by(other)):
             which = "a newer" if other in newer else "a"
             reason = f"Its encoder has {which} record that blocks it. {why[0]}"

@@ -32,6 +32,7 @@ from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
 from candor_registry.registry.tries import read_tries, store_tries
 from candor_registry.registry.versions.conflicts import ConflictMonitor
+from candor_registry.registry.versions.features_of import Producer, open_producer
 from candor_registry.registry.versions.lookup import (
     VerifiedVersion,
     find_existing,
@@ -101,11 +102,22 @@ class RegistrySession:
             version = self._registry.resolve(candidate.encoder)
             return open_version(version, folder, candidate, dataset)
 
-    def weights_in(self, uri: str) -> frozenset[str]:
-        """Return what a version's record calls its weights, without fetching its files."""
+    def open_producer(self, candidate: Candidate, digest: str, dataset: Dataset) -> Producer:
+        """Identify the version that a file of vectors with this digest names in `of`."""
         with self._translate_errors():
-            record = last_record(self._registry.resolve(uri).tags)
-        return frozenset(filter(None, (record.weights, record.revision) if record else ()))
+            folder, uri = Path(tempfile.mkdtemp(dir=self._scratch)), str(candidate.of)
+            has_list = candidate.training_list is not None
+            return open_producer(
+                self._registry, uri, folder, digest, dataset.fingerprint, has_list=has_list
+            )
+
+    def weights_in(self, uri: str) -> frozenset[str]:
+        """Return a version's location and what its record calls its weights, fetching no file."""
+        with self._translate_errors():
+            version = self._registry.resolve(uri)
+        record = last_record(version.tags)
+        named = (record.weights, record.version_encoder.revision) if record else ()
+        return frozenset(filter(None, (*named, version.location)))
 
     def declares_no_training_patients(self, existing: VerifiedVersion) -> bool:
         """Return whether a trusted record says so of the very files that the version holds."""
@@ -147,7 +159,7 @@ class RegistrySession:
         store_weights: bool,
         counter: TryCounter,
     ) -> tuple[CandidateResult, Decision]:
-        """Store the scores, on a version if there is a ``source``, and judge what is stored."""
+        """Store the scores, on the version of ``source`` or ``existing``, and judge them there."""
         registry, record = self._registry, scored.record
         with self._translate_errors():
             self._check_policy_still_holds()
@@ -162,14 +174,15 @@ class RegistrySession:
                 result = CandidateResult.of(decision, self._name, number)
                 return replace(result, notes=[*result.notes, *notes]), decision
             # Only now, so that a run with nothing to register leaves nothing behind.
-            if source and self.policy is None:
+            for_version = bool(source or existing)
+            if for_version and self.policy is None:
                 write_policy(registry, self._signer, policy, self._model)
                 self.policy, self._set_policy = policy, True
                 self._policy_text = self._signer.dump(policy)
             if self.policy:
                 # The training check comes first, as an overlap blocks most widely.
                 store_training(
-                    registry, self._signer, self._name, record, version, needs_key=bool(source)
+                    registry, self._signer, self._name, record, version, needs_key=for_version
                 )
                 store_tries(registry, self._name, counter)
                 scored = replace(scored, record=counter.numbered(record))

@@ -24,8 +24,8 @@ from candor_registry.notices import Notice
 from candor_registry.report.artifacts import ReportBuilder
 from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
+from candor_registry.workflows.feature_data import load_for_scoring
 from candor_registry.workflows.image_changes import check_no_image_is_damaged
-from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import (
     check_matches,
     check_record_fits,
@@ -37,7 +37,6 @@ from candor_registry.workflows.request import (
     Require,
     check_request,
     makes_versions,
-    needs_images,
     why_unknown,
 )
 from candor_registry.workflows.resolve import ResolvedCandidate, resolve_candidates, unknown_result
@@ -142,7 +141,7 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
             )
         stored = session.policy if session else None
         named, config = list(config.findings), complete_config(config, stored)
-        dataset = load_data(config, needs_images=needs_images(config), track=options.track)
+        dataset = load_for_scoring(config, stored, options.track)
         policy = draft_policy(config, dataset, stored)
         if stored:
             check_no_image_is_damaged(stored, policy, dataset, options.track)
@@ -241,7 +240,7 @@ def _with_alarms(
 ) -> CandidateResult:
     """Return the result with an alarm for each promoted version that its scores block."""
     session, notes = evaluation.session, [note for note in result.notes if not note.is_alarm]
-    if not (session and entry.encoder and (is_new or notes != result.notes)):
+    if not (session and (entry.encoder or entry.existing) and (is_new or notes != result.notes)):
         return result
     alarms = session.alarms(evaluation.policy, decision, entry.existing)
     # Said at once too, since Ctrl-C or a kill may keep the result from being printed.

@@ -10,7 +10,7 @@ from candor_registry.errors import InputError, bulleted, format_list
 from candor_registry.gate.builders import build_policy
 from candor_registry.gate.policy_diff import changes, dropped_sets, no_longer_gated
 from candor_registry.gate.schema import tags
-from candor_registry.gate.schema.policy import GatedBecause, Policy, PolicyData
+from candor_registry.gate.schema.policy import BY_IDS, GatedBecause, Policy, PolicyData
 from candor_registry.gate.schema.record import FindingRecord, SubgroupScore
 from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.recorded_caveats import caveat_texts, sites_left_out
@@ -50,6 +50,7 @@ def draft_policy(config: Config, dataset: Dataset, previous: Policy | None) -> P
         settings=dataset.settings.described()
         | stored_definitions(config)
         | (FROM_ALL if skips_columns else {})
+        | ({BY_IDS: dataset.id_column} if dataset.id_column else {})
         | reread_note(dataset, previous),
         subgroups={
             name: PolicyAttribute(digest=each.digest, sizes=tuple(each.sizes.items()))

@@ -21,8 +21,8 @@ from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
 from candor_registry.workflows.evaluate import run
+from candor_registry.workflows.feature_data import load_for_policy
 from candor_registry.workflows.findings import no_longer_labelled
-from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import (
     check_record_fits,
     complete_config,
@@ -62,7 +62,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
         previous, in_force = _stored_policy(model, registry.trust)
         if options.origin is None:
             full = complete_config(config, previous)
-            dataset = load_data(full, track=options.track)
+            dataset = load_for_policy(full, previous, options.track)
             policy = draft_policy(full, dataset, previous)
             check_record_fits(policy, previous, dataset)
             config = config.model_copy(update={"test_sets": full.test_sets})  # for --rescore

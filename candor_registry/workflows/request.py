@@ -17,7 +17,7 @@ from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import parse_hub_name
 from candor_registry.encoders.vector_files import is_plain_folder
 from candor_registry.errors import InputError
-from candor_registry.gate.schema.names import check_alias, model_named_in
+from candor_registry.gate.schema.names import check_alias, model_named_in, parse_version_uri
 from candor_registry.report.artifacts import ReportRequest
 
 logger = logging.getLogger(__name__)
@@ -40,6 +40,11 @@ class Options:
     report: ReportRequest = field(default_factory=ReportRequest)
     flags: Sequence[tuple[str, str]] | None = None
     """The data flags that gave the config, for a message that quotes a command. None in Python."""
+
+
+def version_named_by(candidate: Candidate) -> str | None:
+    """Return the version that the candidate's scores are stored on, if it names one."""
+    return candidate.encoder if candidate.kind == "version" else candidate.of
 
 
 def makes_versions(config: Config) -> bool:
@@ -92,6 +97,23 @@ def _check_file(candidate: Candidate) -> None:
             f"{candidate.encoder} has no ids, so it takes neither `key` nor `of`. Save the vectors "
             "with their ids, as Parquet or as a .npz."
         )
+    # An alias or a stage moves on, and the file would then speak for another version.
+    if candidate.of and not (parse_version_uri(candidate.of)["number"] or "").isdecimal():
+        raise InputError(
+            f"`of` must name the version that computed {candidate.encoder} by its number, such as "
+            f"models:/{model_named_in(candidate.of)}/3."
+        )
+
+
+def _check_one_file_per_version(config: Config) -> None:
+    """Refuse a second entry for a version that a file speaks for: it would replace the first."""
+    named = list(map(version_named_by, config.candidates))
+    for uri in (each.of for each in config.candidates if each.of):
+        if named.count(uri) > 1:
+            raise InputError(
+                f"{uri} has one record, but {named.count(uri)} candidates would write it. Keep "
+                "`of` on one of them: the others can be scored without it."
+            )
 
 
 def check_request(config: Config, options: Options) -> Config:
@@ -105,6 +127,7 @@ def check_request(config: Config, options: Options) -> Config:
     for candidate in config.candidates:
         if candidate.kind == "precomputed":
             _check_file(candidate)
+    _check_one_file_per_version(config)
     for name, choices in (
         ("device", get_args(Device)),
         ("engine", get_args(Engine)),
@@ -125,7 +148,7 @@ def check_request(config: Config, options: Options) -> Config:
         if not makes_versions(config):
             raise InputError(
                 "Embeddings and modules in memory cannot be promoted. Give the encoder as a "
-                "folder, a Hub repository or a registered version."
+                "folder, a Hub repository or a registered version, or give feature files an `of`."
             )
     if options.engine == "ray":
         check_ray(options.device)
@@ -140,7 +163,7 @@ def check_request(config: Config, options: Options) -> Config:
 def _with_model_of_versions(config: Config) -> Config:
     """Take the model from the candidates that are versions, since those are scored in place."""
     model = config.model
-    for uri in (each.encoder for each in config.candidates if each.kind == "version"):
+    for uri in filter(None, map(version_named_by, config.candidates)):
         owner = model_named_in(uri)
         if model not in (None, owner):
             raise InputError(

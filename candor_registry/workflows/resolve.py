@@ -21,7 +21,7 @@ from candor_registry.embedding.source import (
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
-from candor_registry.gate.schema.record import TrainingCheck
+from candor_registry.gate.schema.record import TrainingCheck, VersionEncoder
 from candor_registry.identity import EncoderIdentity
 from candor_registry.notices import Notice
 from candor_registry.recorded_caveats import caveat_texts
@@ -59,6 +59,8 @@ class ResolvedCandidate:
     """The data to score it on, if its features join patients whom the run's data keeps apart."""
     notes: Sequence[Notice] = ()
     """What reading its file showed."""
+    of: VersionEncoder | None = None
+    """The encoder in ``existing``, if a file of vectors stands in for it."""
 
     @property
     def encoder(self) -> EncoderSource | None:
@@ -69,14 +71,16 @@ class ResolvedCandidate:
     def known_as(self) -> list[str]:
         """What identifies its weights: their digest, their revision, and where they are."""
         revision = self.identity.weights if self.identity else None
-        return list(filter(None, (self.weights_digest, revision, place_of(self.candidate))))
+        location = self.existing.files.location if self.existing else None
+        names = (self.weights_digest, revision, self.of.revision if self.of else None)
+        return list(filter(None, (*names, location, place_of(self.candidate))))
 
     def annotated(self, scored: Scored) -> Scored:
         """Return its scores with what was learnt of it before they were computed."""
         caveats = dict(scored.record.caveats or {})
         for code, text in caveat_texts(self.notes).items():
             caveats[code] = f"{caveats.get(code, '')} {text}".strip()
-        update = {"weights_digest": self.weights_digest, "caveats": caveats}
+        update = {"weights_digest": self.weights_digest, "caveats": caveats, "of": self.of}
         notes = [*(note for note in self.notes if note.code not in caveats), *scored.notes]
         return replace(scored, record=scored.record.model_copy(update=update), notes=notes)
 
@@ -114,10 +118,16 @@ def resolve_candidates(
                 logger.warning("%s will not be scored. %s", entry.candidate.label, failure.message)
             return replace(entry, source=None, failure=failure)
 
-    entries = [
-        attempt(lambda entry: _resolve(entry, dataset, session, options), ResolvedCandidate(*each))
-        for each in enumerate(config.candidates)
-    ]
+    def resolve(entry: ResolvedCandidate) -> ResolvedCandidate:
+        if entry.candidate.of and not config.gate.accept_embeddings:
+            raise InputError(
+                f"{entry.candidate.label} has `of`, but the policy does not let a file give a "
+                "version its record. `register` with `gate.accept_embeddings: true`, or "
+                "remove `of`."
+            )
+        return _resolve(entry, dataset, session, options)
+
+    entries = [attempt(resolve, ResolvedCandidate(*each)) for each in enumerate(config.candidates)]
     lists = [
         TrainingList(entry.candidate.training_list, entry.known_as)
         for entry in entries
@@ -184,6 +194,23 @@ def _resolve(
     entry = replace(entry, source=source, existing=existing, weights_digest=source.weights_digest())
     with suppress(OSError):  # reading the file of embeddings will say what is wrong with it
         entry = replace(entry, identity=source.identify()[1])
-    if session and source.encoder:
-        session.watch(source.encoder.identity, dataset.fingerprint, existing)
+    if session and candidate.of:
+        entry = _with_producer(entry, dataset, session)
+    if session and entry.identity and (source.encoder or entry.existing):
+        session.watch(entry.identity, dataset.fingerprint, entry.existing)
     return entry
+
+
+def _with_producer(
+    entry: ResolvedCandidate, dataset: Dataset, session: "RegistrySession"
+) -> ResolvedCandidate:
+    """Make feature files stand in for the version that they name, with that version's weights."""
+    assert entry.identity is not None
+    producer = session.open_producer(entry.candidate, str(entry.identity.weights), dataset)
+    return replace(
+        entry,
+        existing=producer.existing,
+        of=producer.encoder,
+        weights_digest=producer.weights_digest,
+        notes=[*entry.notes, *producer.notes],
+    )

@@ -10,6 +10,7 @@ from candor_registry.embedding.source import EmbeddingSource, source_type
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import parse_hub_name
 from candor_registry.errors import CandorError
+from candor_registry.workflows.request import version_named_by
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
@@ -68,10 +69,10 @@ def lists_of_absent(
 
 def _absent_list(entry: Candidate, session: "RegistrySession | None") -> TrainingList:
     file = entry.training_list
-    if entry.kind == "version":
+    if uri := version_named_by(entry):
         if session is None:
             raise CandorError("No model is named.")
-        return TrainingList(file, session.weights_in(entry.encoder))
+        return TrainingList(file, {*session.weights_in(uri), place_of(entry)})
     if entry.kind == "checkpoint" and not Path(entry.encoder).expanduser().is_dir():
         repository, revision = parse_hub_name(entry.encoder)
         return TrainingList(file, [revision], repository.casefold())

@@ -22,6 +22,8 @@ class FeatureFile:
     """Yields the bags at these ascending positions, one at a time."""
     ids_are_paths: bool = False
     """Whether the ids are the paths of files, without the suffix of their format."""
+    id_name: str | None = None
+    """What the file calls its ids."""
     test_sets: Sequence[object] | None = None
     """The test set of each bag, if the file says."""
 

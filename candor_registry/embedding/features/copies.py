@@ -28,10 +28,11 @@ def join_copies(
     is_shared = pd.Series(dataset.patients).groupby(originals).transform("nunique").to_numpy() > 1
     if not is_shared.any():
         return dataset, []
-    patients, rows = join_groups(dataset.patients, originals), dataset.rows[is_shared]
+    patients, rows = join_groups(dataset.patients, originals), np.flatnonzero(is_shared)
+    shown = name_rows(dataset.row_names[rows])
     text = (
-        f"In {name}, cases of different patients have the same features ({name_rows(rows)}). "
+        f"In {name}, cases of different patients have the same features ({shown}). "
         "Those patients count as one."
     )
-    notice = Notice("exact_copies", text, name, rows=rows.tolist())
+    notice = Notice("exact_copies", text, name, rows=dataset.rows[rows].tolist())
     return replace(dataset, patients=patients), [notice]

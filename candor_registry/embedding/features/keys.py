@@ -17,7 +17,7 @@ def parts_of(dataset: Dataset) -> Mapping[str, Dataset]:
 
 @dataclass(frozen=True, eq=False)
 class RowKeys:
-    """The rows of all test sets in turn. Each array has an item a row."""
+    """The rows of all test sets in turn, but for repeats. Each array has an item a row."""
 
     ids: list[tuple[str, str]]
     """The distinct ids, each with its test set's name, or "". Never show or log these."""
@@ -33,10 +33,14 @@ class RowKeys:
         places: dict[tuple[str, str], int] = {}
         codes, cases, rows, start = [], [], [], 0
         for name, part in parts_of(dataset).items():
-            cells = part.table.cells[part.table.column(key_of(part), "the key")]
+            table, kept = part.table, np.flatnonzero(~part.repeats_image)
+            column = table.column(key_of(part), "the key")
+            if part.settings.case and column in table.matching(part.settings.case):
+                kept = np.unique(part.case_of_row, return_index=True)[1]  # however others spell it
+            cells = table.cells[column].iloc[kept]
             codes += [places.setdefault((cell, name), len(places)) for cell in cells]
-            cases.append(part.case_of_row + start)
-            rows.append(part.table.rows)
+            cases.append(part.case_of_row[kept] + start)
+            rows.append(table.rows[kept])
             start += len(part)
         return cls(list(places), np.array(codes), np.concatenate(cases), np.concatenate(rows))
 

@@ -27,7 +27,8 @@ def open_npz(file: Path, key: str) -> FeatureFile:
     if not (lists or any(normalise_text(name) in VECTOR_NAMES for name in tables)):
         return FeatureFile(names, partial(_arrays, file, names))
     texts = [name for name, array in lists.items() if array.dtype.kind in "US"]
-    ids = _only(arrays, [normalise_text(key)]) or _only(arrays, ID_NAMES) or texts or list(lists)
+    # Whole numbers may be labels or an index, so they are ids only if their name says so.
+    ids = _only(arrays, [normalise_text(key)]) or list({*_only(arrays, ID_NAMES), *texts})
     matrix = _only(tables, VECTOR_NAMES) or list(tables)
     if len(ids) != 1 or len(matrix) != 1 or arrays[ids[0]].shape != tables[matrix[0]].shape[:1]:
         shapes = format_list([f"{name} {array.shape}" for name, array in arrays.items()])
@@ -35,8 +36,8 @@ def open_npz(file: Path, key: str) -> FeatureFile:
             f"{file} needs an array of ids, named {quote(key)} or `ids`, and a matrix named "
             f"`embeddings` with a row for each id. It has: {shapes}."
         )
-    vectors = tables[matrix[0]]
-    return FeatureFile(list(arrays[ids[0]]), lambda positions: map(vectors.__getitem__, positions))
+    rows = partial(map, tables[matrix[0]].__getitem__)
+    return FeatureFile(list(arrays[ids[0]]), rows, id_name=ids[0])
 
 
 def _only(arrays: dict[str, Array], names: Sequence[str]) -> list[str]:

@@ -42,6 +42,7 @@ def open_parquet(file: Path, key: str) -> FeatureFile:
         return FeatureFile(
             list(table[ids].to_numpy()) if is_float else table[ids].to_pylist(),
             partial(_bags, file, columns),
+            id_name=ids,
             test_sets=table[DATA_SET].to_pylist() if has_sets else None,
         )
 
@@ -63,12 +64,11 @@ def _holds_numbers(kind: Any) -> bool:
 
 
 def _id_column(file: Path, types: dict[str, Any], key: str) -> str:
-    """Return the column that is named as the key, or else `id`, or else the only one of text."""
+    """Return the column that is named as the key, or else the only one that can be ids."""
     texts = [name for name, kind in types.items() if "string" in str(kind) and name != DATA_SET]
     for found in (
         [name for name in types if normalise_text(name) == normalise_text(key)],
-        [name for name in types if normalise_text(name) in ID_NAMES],
-        texts,
+        [name for name in types if normalise_text(name) in ID_NAMES or name in texts],
     ):
         if len(found) == 1 and not pa.types.is_nested(types[found[0]]):
             return found[0]

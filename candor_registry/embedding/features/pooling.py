@@ -18,7 +18,7 @@ from candor_registry.embedding.features.keys import RowKeys, parts_of
 from candor_registry.embedding.features.layouts import default_key, open_features
 from candor_registry.embedding.features.matching import MISSING, match_ids, why_missing
 from candor_registry.encoders.settings import Aggregate
-from candor_registry.errors import DataError, InputError, bulleted, pluralise
+from candor_registry.errors import DataError, InputError, bulleted, pluralise, quote
 from candor_registry.metric.inputs import Integers
 
 logger = logging.getLogger(__name__)
@@ -51,8 +51,16 @@ def read_features(
         keys = RowKeys.read(dataset, lambda part: key or default_key(path, part))
     except DataError as error:  # which would end the run for all candidates
         raise InputError(f"{path} cannot be matched to the labels. {error}") from error
-    key = key or default_key(path, next(iter(parts_of(dataset).values())))
+    first = next(iter(parts_of(dataset).values()))
+    key = key or default_key(path, first)
     file = open_features(path, key)
+    # Two columns of numbers could match in full, and each row would get another's features.
+    theirs = first.table.matching(file.id_name) if file.id_name and not file.test_sets else []
+    if theirs and theirs != first.table.matching(key):
+        raise InputError(
+            f"The ids in {path} are named {quote(theirs[0])}, as a column of the label table is, "
+            f"but the key is {quote(key)}. Make that column the `key`, or rename it in the file."
+        )
     matches = match_ids(keys.ids, file, key)
     if problems := dict(matches.problems):
         if missing := problems.pop(MISSING, []):

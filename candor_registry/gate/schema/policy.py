@@ -24,6 +24,8 @@ MaxRate = Annotated[float, Field(gt=0, lt=1)]
 GatedBecause = Literal["rare", "set", "kept", "none_rare"]
 REREAD = "reread"
 """In `PolicyData.settings`: an earlier fingerprint of the same files, a space, and what changed."""
+BY_IDS = "key"
+"""In `PolicyData.settings` of data without images: the column of ids that stand in for them."""
 _LIMITS = {"max_score", "confidence", "min_patients", "admit"}
 # The rule's keys that came with format 3, each with the value that an older policy means.
 _BEFORE_FORMAT_3: dict[str, Any] = {

@@ -14,7 +14,7 @@ from candor_registry.metric.bounds import METRIC_VERSION
 Rate = Annotated[float, Field(ge=0, le=1)]
 # Far enough from the calendar's end that a later record can always follow.
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
-_ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries", "subgroups")
+_ADDED_IN_FORMAT_2 = ("weights_digest", "caveats", "tries", "subgroups", "of")
 FORMAT_2_START = '{"schema":2,'
 """How a stored record in format 2 starts. Each such record was stored as a fact first."""
 
@@ -109,6 +109,23 @@ class Tries(StrictModel):
     """How many there were when it was scored, with all candidates of that run."""
 
 
+class VersionEncoder(StrictModel):
+    """A version's weights and settings, as the record from scoring it directly states them."""
+
+    revision: str | None
+    settings: dict[str, JsonValue]
+
+    @property
+    def identity(self) -> EncoderIdentity:
+        """The same, in the form that is compared."""
+        return EncoderIdentity(self.revision, self.settings)
+
+    @property
+    def with_any_settings(self) -> EncoderIdentity:
+        """What its newest scores are also stored under, while a file stands in for it anywhere."""
+        return EncoderIdentity(self.revision, {"any": True})
+
+
 class Record(Document):
     """An encoder's scores on one data set, stored in a tag of its version.
 
@@ -140,6 +157,8 @@ class Record(Document):
     """The text of each caveat that only the evaluation could see, by code. None if unknown."""
     tries: Tries | None = None
     subgroups: dict[str, AttributeRecord] | None = None
+    of: VersionEncoder | None = None
+    """Set if a file of vectors stood in for a version. ``revision`` is then the vectors'."""
 
     def fields(self) -> dict[str, Any]:
         """Return its JSON in the oldest format that holds it."""
@@ -182,7 +201,7 @@ class Record(Document):
         subgroups that the other was not scored by, or its failing scores would count as stale.
         """
         is_checked = other.training is not None and other.training.data == other.data
-        own = {"files": self.files, "tries": self.tries, "caveats": self.caveats}
+        own = {"files": self.files, "tries": self.tries, "caveats": self.caveats, "of": self.of}
         training = other.training if is_checked else self.training
         subgroups = dict(self.subgroups or {})
         for name, theirs in (other.subgroups or {}).items():
@@ -196,6 +215,16 @@ class Record(Document):
     def identity(self) -> EncoderIdentity:
         """The weights and settings that were scored."""
         return EncoderIdentity(self.revision, self.settings)
+
+    @property
+    def version_encoder(self) -> VersionEncoder:
+        """The encoder that its version holds, whether that was run or a file stood in for it."""
+        return self.of or VersionEncoder(revision=self.revision, settings=self.settings)
+
+    def is_about(self, other: EncoderIdentity) -> bool:
+        """Return whether scores with that identity have a say in this record's verdict."""
+        stands_in = self.of is not None and self.of.identity.same_weights(other)
+        return stands_in or self.identity.same_encoder(other)
 
     @property
     def weights(self) -> str | None:

@@ -31,7 +31,7 @@ def affected_versions(registry: Registry, record: Record) -> list[tuple[ModelVer
         with suppress(BadDocumentError):
             other = Record.parse(found.tags[tags.RECORD])
             same_weights = has_overlap and other.weights in known_as
-            if other.data == record.data and (same_weights or other.identity == record.identity):
+            if other.data == record.data and (same_weights or other.is_about(record.identity)):
                 affected[found.name, int(found.version)] = found, other
     return [affected[name] for name in sorted(affected)]
 

@@ -91,7 +91,13 @@ def versions_holding(
     return [registry.version(model, number) for number in sorted(numbers, key=int)]
 
 
-def _fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
+def settings_in(record: Record) -> EncoderSettings:
+    """Return the settings that the record's version was last run with."""
+    return validated(EncoderSettings, record.version_encoder.settings, record.kind)
+
+
+def fetch(version: Version, scratch: Path) -> tuple[Path, Files]:
+    """Download a version into ``scratch``, and return its folder and what that holds."""
     folder = download(version, scratch)
     return folder, Files(location=version.location, digest=folder_digest(folder))
 
@@ -101,12 +107,12 @@ def open_version(
 ) -> tuple[EncoderSource, VerifiedVersion]:
     """Download a version into ``scratch``, and return the encoder to score it in place with."""
     record = last_record(version.tags)
-    folder, files = _fetch(version, scratch)
+    folder, files = fetch(version, scratch)
     source = our_encoder_in(folder)
     if source is None:
         settings = candidate.settings
         if not candidate.gives_settings and record:
-            settings = validated(EncoderSettings, record.settings, record.kind)
+            settings = settings_in(record)
         source = foreign_encoder(version.uri, folder, flavours_in(folder), files.digest, settings)
     elif candidate.gives_settings and candidate.settings != source.settings:
         raise InputError(
@@ -136,7 +142,7 @@ def find_existing(
             continue
         with scratch_folder() as scratch:
             try:
-                folder, files = _fetch(version, scratch)
+                folder, files = fetch(version, scratch)
                 differs = decoding_difference(decoding_in(folder), dataset)
                 held = None if differs else our_encoder_in(folder)
             except (CandorError, MlflowException, OSError) as error:

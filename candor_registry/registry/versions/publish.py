@@ -73,7 +73,7 @@ class Publisher:
         The ``notices`` are added to the result, and so logged with it.
         """
         client, record, version = self.registry.client, scored.record, None
-        if source:
+        if source or existing:
             store = partial(store_scores, self.monitor, self.signer, self.policy, record, existing)
             version, decision = tried_twice(self.registry, store)
             if decision.block_reason and decision.block_reason.kind == "superseded":

@@ -15,6 +15,7 @@ from candor_registry.registry.client import Version
 from candor_registry.registry.facts import write_fact
 from candor_registry.registry.history.recording import keep_version
 from candor_registry.registry.versions.conflicts import ConflictMonitor
+from candor_registry.registry.versions.features_of import fact_for_stand_ins
 from candor_registry.registry.versions.lookup import VerifiedVersion, last_record, preview_decision
 from candor_registry.registry.versions.training import with_earlier_runs
 
@@ -58,6 +59,8 @@ def store_scores(
     assert decision.record is not None
     text = record_text(signer, decision.record)
     write_fact(registry, signer, model := registry.model(monitor.model), record)
+    if also := fact_for_stand_ins(registry, record):
+        write_fact(registry, signer, model, also)
     if version is None:
         return None, decision
     keep_version(registry, model, version, [tags.RECORD])

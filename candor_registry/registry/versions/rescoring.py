@@ -29,6 +29,9 @@ def needs_rescoring(version: Version, policy: Policy, passed_before: bool, trust
         return False
     if not (held or passed_before or _passes_on_its_own_data(version, policy, record)):
         return False
+    if record.of:
+        _warn_skipped(version, "was scored from feature files")
+        return False
     # Scoring a version can run its code, so its files must be those that someone chose to score.
     digest = digest_if_there(version)
     if record.files and (record.files.location, record.files.digest) == (version.location, digest):

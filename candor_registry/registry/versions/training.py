@@ -105,7 +105,8 @@ class TrainingHistory:
         if not registry.connection.exists:
             return cls(registry, model, record, [], [], [])
         search = registry.search()
-        known_as = list(dict.fromkeys(filter(None, (record.weights, record.revision))))
+        revision = record.version_encoder.revision  # a list given for a file alone clears nothing
+        known_as = list(dict.fromkeys(filter(None, (record.weights, revision))))
         by_key = {key: search.facts_under(facts.training_tag(key, record.data)) for key in known_as}
         stored = [fact for key in known_as for fact in by_key[key]]
         scores = search.facts_under(facts.scores_tag(record.identity, record.data))
