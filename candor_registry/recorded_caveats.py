@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from candor_registry.data.dataset import Dataset
 from candor_registry.errors import format_list, pluralise
 from candor_registry.gate.caveats import RECORDED, bag_size_key, sites_key
 from candor_registry.metric.bag_size import size_could_explain
@@ -49,18 +50,20 @@ def logits_notices(outputs: int, findings: int) -> list[Notice]:
 
 
 def bag_size_scores(
-    scores: Mapping[str, Score],
-    sizes: Integers,
-    labels: Mapping[str, Floats],
-    patients: Integers,
-    sites: Integers,
+    scores: Mapping[str, Score], sizes: Integers, dataset: Dataset
 ) -> dict[str, str]:
     """Give the score of the cases' ``sizes`` alone, for each finding where it could explain one."""
-    by_size = {
-        finding: size_could_explain(score, sizes, labels[finding], patients, sites)
-        for finding, score in scores.items()
-    }
-    return {bag_size_key(name): f"{each:.3f}" for name, each in by_size.items() if each is not None}
+    measures = [sizes]
+    if dataset.case_images and sizes.max() > 1:
+        # Padding with blank or repeated tiles evens out the sizes, but not their trace.
+        distinct = [len({image.digest for image in images}) for images in dataset.case_images]
+        measures += [] if distinct == sizes.tolist() else [np.array(distinct)]
+    texts, groups = {}, (dataset.patients, dataset.sites)
+    for name, labels in dataset.labels.items():
+        by_size = (size_could_explain(scores[name], each, labels, *groups) for each in measures)
+        if found := [score for score in by_size if score is not None]:
+            texts[bag_size_key(name)] = f"{min(found):.3f}"
+    return texts
 
 
 def sites_left_out(

@@ -71,7 +71,7 @@ def score_source(
     scores = {
         f: aggregate_score(discordance[f], y, *groups, 0.95) for f, y in dataset.labels.items()
     }
-    by_size = recorded_caveats.bag_size_scores(scores, embedded.bag_sizes, dataset.labels, *groups)
+    by_size = recorded_caveats.bag_size_scores(scores, embedded.bag_sizes, dataset)
     record = build_record(
         encoder,
         identity,

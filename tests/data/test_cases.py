@@ -10,6 +10,8 @@ from PIL import Image
 from candor_registry.data.images.copies import copied_cases
 from candor_registry.embedding.aggregation import pool_rows
 from candor_registry.errors import DataError
+from candor_registry.metric.score import aggregate_score
+from candor_registry.recorded_caveats import bag_size_scores
 from tests.data.support import load, load_table, notices
 
 
@@ -166,3 +168,13 @@ def test_a_whole_copy_is_found_among_any_shared_tiles(seed):
     groups = groups_of([*bags, *[bags[0][::-1]] * rng.integers(1, 20)])
 
     assert set(groups[40:]) == {groups[0]}
+
+
+def test_padding_with_blank_tiles_does_not_hide_a_bags_size():
+    slides([[100 + n, 200 + n, 300 + n] if n % 2 else [100 + n, 0, 0] for n in range(24)])
+    dataset = load(["A"], **CASE)
+    weak = aggregate_score(
+        np.full(24, 0.3), dataset.labels["A"], dataset.patients, dataset.sites, 0.95
+    )
+
+    assert bag_size_scores({"A": weak}, np.full(24, 3), dataset) == {"bag_size.A": "0.000"}

@@ -58,6 +58,7 @@ def test_rows_of_vectors_that_pass_by_their_number_get_the_caveat(cli, how):
     assert "bag_size" in caveats(finished)[0]
 
 
+@pytest.mark.slow
 def test_diagnose_erases_within_a_case_and_pools_again(cli, encoders):
     write_slides([4] * 12, red_tiles=2)
     finished = cli("diagnose", encoders.sharp, *DATA, "--case", "slide", "--aggregate", "max")
