@@ -1,5 +1,6 @@
 """Lay the settings flags over candidates, with a candidate for each combination."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -10,11 +11,44 @@ from candor_registry.encoders.settings import Candidate, display_name
 from candor_registry.encoders.vector_files import is_plain_folder
 from candor_registry.errors import InputError
 
+logger = logging.getLogger(__name__)
+
+_FLAGS = ("pooling", "resize", "image_size", "precision", "aggregate", "mean", "std")
 _LONGEST_NAME = 100
 
 
-def flag_of(setting: str) -> str:
+def _flag(setting: str) -> str:
     return f"--{setting.replace('_', '-')}"
+
+
+def flags_of(candidate: Candidate, choices: Mapping[str, Sequence[Any]]) -> list[str]:
+    """Return the flags that give this candidate's settings, but for ``choices``."""
+    given = {name: [value] for name, value in candidate.given().items() if value}
+    words = []
+    for name in _FLAGS:
+        for value in choices.get(name) or given.get(name, ()):
+            text = ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
+            words += [_flag(name), text]
+    return words
+
+
+def without_aggregate(candidates: Sequence[Candidate]) -> tuple[Candidate, ...]:
+    """Return the candidates for data with one image a case, where `aggregate` changes no vector.
+
+    With it, the same encoder would become a second version, and use up a second try.
+    """
+    plain = tuple(
+        each.model_copy(update={"aggregate": "mean"})
+        if each.kind == "checkpoint" and each.aggregate != "mean"
+        else each
+        for each in candidates
+    )
+    if plain != tuple(candidates):
+        logger.warning(
+            "`aggregate` is left out, since each case is one image. To group images into cases, "
+            "use --case or data.case."
+        )
+    return plain
 
 
 def combinations(
@@ -28,9 +62,7 @@ def combinations(
     for name in checked:
         if candidates and not any(_applies(name, each, checked) for each in candidates):
             needed = "a file of vectors" if name == "key" else "an encoder"
-            raise InputError(
-                f"{flag_of(name)} is for {needed}, and no candidate is one. Remove it."
-            )
+            raise InputError(f"{_flag(name)} is for {needed}, and no candidate is one. Remove it.")
     found: list[Candidate] = []
     for candidate in candidates:
         names = [name for name in checked if _applies(name, candidate, checked)]
@@ -45,7 +77,7 @@ def _checked(name: str, value: Any) -> Any:
         return getattr(Candidate.model_validate({"encoder": "any", name: value}), name)
     except ValidationError as error:
         problem = error.errors()[0]["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        raise InputError(f"{flag_of(name)}: {problem}.") from None
+        raise InputError(f"{_flag(name)}: {problem}.") from None
 
 
 def _applies(name: str, candidate: Candidate, choices: Mapping[str, Any]) -> bool:
