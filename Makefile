@@ -25,7 +25,7 @@ test-slow: $(READY)
 bench: $(READY)
 	@missed=0; \
 	for each in scoring subgroups "embedding $(DATA)/images" "commands $(DATA)/labels.csv" \
-		diagnosing reading features guard registry_size history; do \
+		"poolings $(DATA)/images" diagnosing reading features guard registry_size history; do \
 		$(BIN)/python -m benchmarks.$$each || missed=1; \
 	done; \
 	exit $$missed

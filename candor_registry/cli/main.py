@@ -23,6 +23,7 @@ _COMMANDS = (
     "evaluate",
     "compare",
     "diagnose",
+    "embed",
     "gate",
     "promote",
     "waive",

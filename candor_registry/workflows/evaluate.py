@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +15,8 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.embedding.executors.engines import Engine, open_cluster
 from candor_registry.embedding.source import EmbeddingSource, source_type
+from candor_registry.encoders.combinations import without_aggregate
+from candor_registry.encoders.settings import Candidate
 from candor_registry.errors import BlockedError, DataError
 from candor_registry.gate.decision import Decision, decide
 from candor_registry.gate.messages import policy_notices
@@ -26,6 +28,7 @@ from candor_registry.results import CandidateResult, Failure, Result
 from candor_registry.scoring import Scored, score_source
 from candor_registry.workflows.feature_data import load_for_scoring
 from candor_registry.workflows.image_changes import check_no_image_is_damaged
+from candor_registry.workflows.other_settings import with_other_settings
 from candor_registry.workflows.policy_draft import (
     check_matches,
     check_record_fits,
@@ -103,8 +106,12 @@ class Evaluation:
     tries: TryCounter
 
 
-def run(config: Config, options: Options) -> Result:
-    """Run the steps below in order."""
+def run(
+    config: Config,
+    options: Options,
+    on_scored: Callable[[Candidate, Scored, Dataset], None] | None = None,
+) -> Result:
+    """Run the steps below in order. ``on_scored`` sees the arrays that no result holds."""
     if config.candidates and all(map(why_unknown, config.candidates)):
         check_request(config, options)
         return Result("error", list(map(unknown_result, config.candidates)))
@@ -113,6 +120,8 @@ def run(config: Config, options: Options) -> Result:
         for entry, scored in score_candidates(evaluation):
             published.append((entry, *publish(evaluation, entry, scored)))
             notes += scored.notes if scored else []
+            if scored and on_scored:
+                on_scored(entry.candidate, scored, evaluation.dataset)
             del scored  # frees its vectors before the next candidate's are made
         notes += logging_notices(evaluation.config.model, dry_run=options.dry_run)
         result = overall_result(evaluation, [each for _, each, _ in published], notes)
@@ -122,6 +131,9 @@ def run(config: Config, options: Options) -> Result:
             # The alias may have just left the blocked version that an alarm is about.
             candidates = [_with_alarms(evaluation, *each) for each in published]
             result = replace(result, candidates=candidates)
+        pairs = zip(published, result.candidates, strict=True)
+        advised = [with_other_settings(evaluation, entry, each) for (entry, *_), each in pairs]
+        result = replace(result, candidates=advised)
         evaluation.reports.save(result)
         return result
 
@@ -142,6 +154,8 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
         stored = session.policy if session else None
         named, config = list(config.findings), complete_config(config, stored)
         dataset = load_for_scoring(config, stored, options.track)
+        if len(dataset.all_images) == len(dataset):
+            config = config.with_candidates(without_aggregate(config.candidates))
         policy = draft_policy(config, dataset, stored)
         if stored:
             check_no_image_is_damaged(stored, policy, dataset, options.track)

@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 import click
@@ -26,6 +27,12 @@ from candor_registry.cli.output import Output, progress
 @options.junit_option
 @options.markdown_option
 @options.html_option
+@click.option(
+    "--per-case",
+    metavar="FILE",
+    type=options.FILE,
+    help="Write each case's label and discordance as CSV.",
+)
 @options.pictures_option
 @options.log_pictures_option
 def evaluate(
@@ -40,6 +47,7 @@ def evaluate(
     junit: str | None,
     markdown: str | None,
     html: str | None,
+    per_case: str | None,
     pictures: bool,
     log_pictures: bool,
     **flags: Any,
@@ -53,8 +61,12 @@ def evaluate(
     config = output.compute(lambda: options.build_config(**flags))
     report = output.compute(lambda: output.report_request(html, pictures, log_pictures))
     from candor_registry.workflows.evaluate import run
+    from candor_registry.workflows.per_case import PerCaseFile
     from candor_registry.workflows.request import Options
 
+    add_cases = None
+    if per_case is not None:
+        add_cases = output.compute(lambda: PerCaseFile(Path(per_case), config)).add
     keywords = device, require, promote, dry_run, require_policy, store_weights, engine
     chosen = Options(*keywords, progress(), report, options.data_flags(flags))
-    return output.report(output.compute(lambda: run(config, chosen)))
+    return output.report(output.compute(lambda: run(config, chosen, add_cases)))
