@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from candor_registry.data.images.copies import copied_cases
+from candor_registry.data.labels.regions import read_regions
 from candor_registry.embedding.aggregation import pool_rows
 from candor_registry.errors import DataError
 from candor_registry.metric.score import aggregate_score
@@ -178,3 +179,15 @@ def test_padding_with_blank_tiles_does_not_hide_a_bags_size():
     )
 
     assert bag_size_scores({"A": weak}, np.full(24, 3), dataset) == {"bag_size.A": "0.000"}
+
+
+def test_volumes_are_found_without_naming_their_column_and_their_masks_go_unused():
+    nibabel = pytest.importorskip("nibabel")
+    for depth in (3, 5):
+        voxels = np.random.default_rng(depth).integers(0, 999, (8, 8, depth), np.int16)
+        nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), f"{depth}.nii")
+    Path("labels.csv").write_text("scan,patient_id,A,mask_A\n3.nii,p,1,m.png\n5.nii,q,0,\n")
+    dataset = load(["A"], slices="all", window=[0, 999])
+
+    assert ([len(case) for case in dataset.case_images], dataset.unit) == ([3, 5], "case")
+    assert read_regions(dataset) == {"A": {}}

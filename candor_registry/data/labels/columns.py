@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
+from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.discovery import discover_findings
 from candor_registry.data.labels.patients import paths_name_patients, repeated_ids
@@ -32,14 +33,14 @@ class Columns:
     case: str | None = None
 
 
-def path_columns(table: Table) -> list[str]:
+def path_columns(table: Table, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> list[str]:
     """Return the columns that seem to hold the images' paths."""
     if table.path_column:
         return [table.path_column]
     return [
         str(name)
         for name, cells in table.cells.head(_SAMPLE_ROWS).items()
-        if cells.str.lower().str.endswith(IMAGE_SUFFIXES).mean() > 0.5
+        if cells.str.lower().str.endswith(suffixes).mean() > 0.5
         and "mask" not in normalise_text(str(name))
     ]
 
@@ -73,6 +74,8 @@ class _ColumnFinder:
 
     def path(self, *, required: bool) -> str | None:
         candidates = [self.settings.path] if self.settings.path else path_columns(self.table)
+        if required and not candidates:  # otherwise it may name the clip that a frame came from
+            candidates = path_columns(self.table, VOLUME_SUFFIXES)
         path = self.named(candidates[0], "the images") if len(candidates) == 1 else None
         embedded = [
             name

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.image_files import ImageFile, load_image
+from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 from candor_registry.data.labels.columns import path_columns
 from candor_registry.data.labels.values import as_number
 from candor_registry.data.settings import NONE
@@ -144,7 +145,8 @@ def _add_masks(regions: Regions, dataset: Dataset, images: _ImagesByName) -> Non
         )
     for finding, column in columns.items():
         logger.info("The masks of %s are in column %s.", finding, column)
-        names = table.cells[table.column(settings.path or path_columns(table)[0], "the images")]
+        guessed = path_columns(table) or path_columns(table, VOLUME_SUFFIXES)
+        names = table.cells[table.column(settings.path or guessed[0], "the images")]
         for row, name, mask in zip(table.rows, names, table.cells[column], strict=True):
             if mask and (image := images.exact.get(as_written(name))) is not None:
                 path = Path(as_written(mask, settings.images or table.folder))
