@@ -82,7 +82,24 @@ def read_features(
             advance(1)
     if problems:
         raise _refusal(path, key, keys, problems)
-    return pool.finished()
+    pooled = pool.finished()
+    _check_holds_no_label(path, pooled.vectors, dataset)
+    return pooled
+
+
+def _check_holds_no_label(path: Path, vectors: Array, dataset: Dataset) -> None:
+    """Refuse vectors that were saved with a label as one more column, which passes any gate."""
+    for finding, labels in dataset.labels.items():
+        known = np.flatnonzero(~np.isnan(labels))
+        if len(np.unique(labels[known])) < 2:
+            continue
+        # A few cases rule out nearly every dimension, so only the others are read in full.
+        for place in np.flatnonzero((vectors[known[:32]] == labels[known[:32], None]).all(axis=0)):
+            if np.array_equal(vectors[known, place], labels[known]):
+                raise InputError(
+                    f"Dimension {place + 1:,} of the {vectors.shape[1]:,} in {path} is the label "
+                    f"of {finding} itself. Save the vectors without it."
+                )
 
 
 def _refusal(path: Path, key: str, keys: RowKeys, problems: Mapping[str, list[int]]) -> InputError:
@@ -149,7 +166,8 @@ class _Pool:
             # On disk, since every candidate is read before the first is scored.
             with tempfile.TemporaryFile() as spill:
                 shape = len(self.sizes), bag.shape[1]
-                self.vectors = np.asarray(np.memmap(spill, np.float32, "w+", shape=shape))
+                np.zeros(shape, np.float32).tofile(spill)  # or a full disk would kill the process
+                self.vectors = np.asarray(np.memmap(spill, np.float32, "r+", shape=shape))
         if bag.shape[1] != (width := self.vectors.shape[1]):
             raise BadBagError(f"have {bag.shape[1]:,} dimensions, and the first had {width:,}")
         with np.errstate(invalid="ignore", over="ignore"):

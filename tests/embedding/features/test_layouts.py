@@ -9,8 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import candor_registry
+from candor_registry.config import Config
 from candor_registry.embedding.features.pooling import read_features
 from candor_registry.errors import InputError
+from candor_registry.workflows.loading import load_data
+from candor_registry.workflows.policy_draft import complete_config
 from tests.embedding.features import support
 from tests.embedding.features.support import load, slides
 
@@ -161,6 +164,35 @@ def test_parquet_forms():
     series = {name: [0.5] * 4 for name in ("f0", "f1", "label_0", "label_1")}
     assert "several: f0, label_0" in refusal(write(slide_id=ids, **series), dataset)
     assert "neither" in refusal(write(slide_id=ids, size=[0.5] * 4, target=[1.0] * 4), dataset)
+
+
+def test_a_label_among_the_dimensions_is_refused():
+    table, bags = slides()
+    rows = np.column_stack([[bag[0] for bag in bags.values()], table.Tumour])
+    file = support.wide_parquet(dict(zip(bags, rows, strict=True)))
+    assert "Dimension 13 of the 13" in refusal(file, load(table))
+
+
+def test_numbers_of_another_column_are_not_taken_for_the_key():
+    table = slides(4)[0].assign(slide_id=[3, 2, 1, 0], id=range(4))
+    file = support.parquet(dict.fromkeys(range(4), (1.0, 2.0)), key="id")
+    assert "are named 'id', as a column of the label table is" in refusal(file, load(table))
+
+
+def test_one_file_serves_several_test_sets():
+    table, bags = slides(shift=0.6)
+    table[:32].to_csv("north.csv", index=False)
+    table[32:].rename(columns={"slide_id": "name"}).to_csv("south.csv", index=False)
+    sets = [
+        {"name": name, "labels": f"{name}.csv", "patient": "patient_id", "case": case}
+        for name, case in (("south", "name"), ("north", "slide_id"))
+    ]
+    config = complete_config(Config.parse({**DATA, "data": sets}), None)
+    dataset = load_data(config, needs_images=False)
+    vectors = read_features(support.hdf5(bags), None, dataset, "max").vectors
+    assert (np.roll(vectors, 32, axis=0) == [bag.max(axis=0) for bag in bags.values()]).all()
+    del bags[table.slide_id[33]]
+    assert "In row 3 of south, the id has no" in refusal(support.npz_per_id(bags), dataset, None)
 
 
 @pytest.mark.parametrize("name", ["f.parquet", "f.npz"])
