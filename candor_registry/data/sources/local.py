@@ -1,6 +1,7 @@
 """Images in a local folder, found by a path, a bare file name or an id."""
 
 import os
+import re
 import time
 import unicodedata
 from collections import defaultdict
@@ -16,6 +17,7 @@ from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.pixels import UndecodableError
 from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 
+_MASK_FOLDER = re.compile(r"label|mask|seg|gt|annot|ground", re.IGNORECASE)
 MISSING = "is missing"
 SETTLED_SECONDS = 3
 """File clocks tick as slowly as every 2 s, so a younger file could still change unseen."""
@@ -68,9 +70,15 @@ class FileIndex:
                 self._by_name[ending].append(path)
                 if path.suffix.lower() in IMAGE_SUFFIXES:
                     self._by_name[(*ending[:-1], _key(path.stem))].append(path)
-                elif ending[-1].endswith(VOLUME_SUFFIXES):
+                elif ending[-1].endswith(VOLUME_SUFFIXES) and (
+                    depth > 1 or not self._is_mask(path)
+                ):
                     stem = ending[-1].removesuffix(".gz").rpartition(".")[0]
                     self._volumes[(*ending[:-1], stem)].append(path)
+
+    def _is_mask(self, path: Path) -> bool:
+        """Tell a mask by its folder. In nnU-Net's layout, only the mask has a case's bare id."""
+        return path.parent != self._folder and bool(_MASK_FOLDER.match(path.parent.name))
 
 
 @dataclass(frozen=True)
