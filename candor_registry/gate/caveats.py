@@ -4,6 +4,7 @@ Some follow from the policy and the scores, so they are found anew for each verd
 show only while the data is scored, and are read from the record.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, get_args
@@ -117,8 +118,9 @@ def sites_sentence(name: str, finding: "JudgedScore", record: Record) -> str:
     """Say how many of a finding's positives were left out, and in which sites."""
     where = (record.caveats or {}).get(sites_key(name))
     positives = pluralise(finding.positives + finding.positives_left_out, "positive")
+    lost = f"{finding.positives_left_out:,} of {positives} left out, in"
     return (
-        f"{name}: {finding.positives_left_out:,} of {positives} left out, in "
+        f"{name}: {lost if finding.positives_left_out else 'not judged in'} "
         f"{pluralise(finding.sites_left_out, 'site')} with under 3 patients of a label"
         + (f" ({where})." if where else ".")
     )
@@ -147,13 +149,14 @@ def _sites_left_out(
 
 def _test_sets_unjudged(findings: Mapping[str, "FindingResult"]) -> Iterator[Caveat]:
     """Yield a caveat for each test set that is too small to judge a gated finding in."""
-    unjudged: dict[str, list[str]] = {}
+    unjudged: dict[tuple[str, str], list[str]] = {}
     for name, finding in findings.items():
         for test_set, result in finding.subgroups.get(DATA_SET, {}).items():
             if finding.gated and result.status == "too_few":
-                unjudged.setdefault(test_set, []).append(name)
-    for test_set, names in unjudged.items():
-        text = f"Test set {test_set} has too few patients to judge {format_list(names)} there."
+                lack = "no labels" if math.isnan(result.prevalence) else "too few patients"
+                unjudged.setdefault((test_set, lack), []).append(name)
+    for (test_set, lack), names in unjudged.items():
+        text = f"Test set {test_set} has {lack} to judge {format_list(names)} there."
         yield Caveat("sites_left_out", text)
 
 

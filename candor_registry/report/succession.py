@@ -39,7 +39,7 @@ def sentences(comparison: HolderComparison) -> list[str]:
     if not comparison.findings:
         return [f"Not compared with {holder}. {comparison.untested}"]
     worse = [
-        f"{name} ({change.difference:+.3f}{', beyond chance' if change.call == 'worse' else ''})"
+        f"{name} ({change.difference:+.3f}{', more than noise' if change.call == 'worse' else ''})"
         for name in comparison.worse
         if (change := comparison.findings[name])
     ]

@@ -84,9 +84,9 @@ def own_notes(candidate: CandidateResult) -> list[Notice]:
 
 
 def run_notes(result: Result) -> list[Notice]:
-    """Return the run's notes, without what its caveats say."""
+    """Return the run's notes, without what its caveats and its `summary` say."""
     said = _said_beside(result.candidates)
-    return [note for note in result.notes if not is_quoted(note, said)]
+    return [n for n in result.notes if not (is_quoted(n, said) or n.code == "promotion_refused")]
 
 
 def left_out(result: Result) -> list[str]:
@@ -132,6 +132,8 @@ def summary(result: Result) -> str:
         # The run's own error comes during or after its promotion, which may have landed.
         outcome = "" if result.error else "Nothing was promoted. "
         return f"{outcome}Fix the error and run it again; finished work is kept."
+    if refusal := next((n for n in result.notes if n.code == "promotion_refused"), None):
+        return str(refusal)
     passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
     if len(result.candidates) > 1:
         return f"{passed} of {len(result.candidates)} candidates passed.{_caveat_count(result)}"

@@ -115,9 +115,14 @@ def test_promote_refuses_a_regression_and_a_waiver_allows_it(cli, client, study,
     study.configure(findings={"Red": None, "Blue": {"gate": True}}, gate={"max_regression": 0.05})
     cli("evaluate", encoders.sharp, "--promote", "champion")
 
-    refused = cli("evaluate", encoders.keen, "--promote", "champion", "--json", "-", expect=1)
+    files = ("--markdown", "r.md", "--html", "r.html", "--json", "-")
+    refused = cli("evaluate", encoders.keen, "--promote", "champion", *files, expect=1)
 
     assert "Red scores 0.200, which is 0.150 worse" in refused.notice("promotion_refused")
+    for text in (refused.err, Path("r.md").read_text(), Path("r.html").read_text()):
+        assert "on Red (+0.150)." in text
+        assert text.replace("\\", "").count("max_regression is 0.05") == 1
+        assert "95% interval" in text
     comparison = refused.json["comparison"]
     assert (comparison["holder"], comparison["worse"], comparison["untested"]) == (
         "1",

@@ -13,8 +13,8 @@ from candor_registry.gate.subgroup_tables import (
     subgroup_status,
     subgroup_tables,
 )
-from candor_registry.report import wording
-from candor_registry.results import CandidateResult, Result
+from candor_registry.report import succession, wording
+from candor_registry.results import CandidateResult, HolderComparison, Result
 
 _MARKS = {"pass": "✅", "blocked": "⛔", "error": "⚠️"}
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
@@ -97,6 +97,13 @@ def _candidate(
         yield from _subgroups(table)
 
 
+def _comparison(comparison: HolderComparison) -> Iterator[str]:
+    yield from map(_sentence, succession.sentences(comparison))
+    if rows := succession.rows(comparison):
+        head = [_line(*succession.HEADERS), "|---|--:|--:|--:|--:|---|"]
+        yield "\n".join([*head, *(_line(escaped(name), *figures) for name, *figures in rows)])
+
+
 def markdown_text(result: Result) -> str:
     blocks = [f"## {_MARKS[result.verdict]} CANDOR gate: {result.verdict}"]
     if result.error:
@@ -105,6 +112,8 @@ def markdown_text(result: Result) -> str:
         blocks.append(_sentence(wording.summary(result)))
     if result.promotion:
         blocks.append(escaped(wording.promotion_line(result.promotion)))
+    if result.comparison:
+        blocks += _comparison(result.comparison)
     blocks += (f"> 🚨 **{_sentence(alarm)}**" for alarm in result.alarms)
     shared = wording.shared_caveats(result)
     blocks.append(_bullets([str(caveat) for caveat in shared]))

@@ -10,7 +10,7 @@ from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.gate.subgroup_tables import attributes_of, blocks_in
-from candor_registry.report import scales, wording
+from candor_registry.report import scales, succession, wording
 from candor_registry.report.html.rendering import render
 from candor_registry.results import CandidateResult, Result
 
@@ -58,6 +58,7 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
     return render(
         "report.html" if result.candidates else "no_verdict.html",
         result=result,
+        succession=succession,
         data=data,
         summary=wording.summary(result) if result.candidates else "",
         promotion=result.promotion and wording.promotion_line(result.promotion),

@@ -16,7 +16,7 @@ from candor_registry.gate.subgroup_tables import (
     subgroup_status,
     subgroup_tables,
 )
-from candor_registry.report import wording
+from candor_registry.report import succession, wording
 from candor_registry.report.terminal.console import plain, print_table, say
 from candor_registry.results import CandidateResult, Result
 
@@ -94,6 +94,12 @@ def print_result(console: Console, result: Result) -> None:
     scored = [candidate for candidate in result.candidates if candidate.findings]
     for candidate in scored:
         _print_findings(console, candidate, wording.subgroup_rows(result))
+    if (comparison := result.comparison) and comparison.findings:
+        say(console, succession.title(comparison), "bold")
+        finding, *figures, test = succession.HEADERS
+        headers = [finding, *(f">{each}" for each in figures), test]
+        print_table(console, headers, succession.rows(comparison))
+        say(console)
     if notes := wording.footnotes(result):
         say(console, "\n".join(notes) + "\n", "dim")
 
@@ -107,6 +113,8 @@ def print_result(console: Console, result: Result) -> None:
         say(console, str(caveat), CAVEAT_STYLE)
     verdict = f"Verdict: {result.verdict}. {wording.summary(result)}"
     say(console, verdict, VERDICT_STYLES[result.verdict])
+    for sentence in succession.sentences(comparison) if comparison else ():
+        say(console, sentence)
     if result.promotion:
         say(console, wording.promotion_line(result.promotion))
     for alarm in result.alarms:
