@@ -27,7 +27,7 @@ class Resigned:
     """What became of one policy, fact, record, waiver or history."""
 
     what: str
-    outcome: Literal["signed", "current", "needs_admin", "unverified"]
+    outcome: Literal["signed", "sealed", "current", "needs_admin", "unverified"]
     detail: str = ""
 
 
@@ -54,16 +54,14 @@ def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
 
 def _resign_history(registry: Registry, signer: Signer, model: Model) -> Iterator[Resigned]:
     """Add an entry under the new key, which vouches for all before it. None is rewritten."""
-    what = f"the history of {model.name}"
     if (last := next(ClientLog(registry, model).newest_first(), None)) is None:
         return
     with suppress(BadDocumentError):
         registry.trust.open(Entry, last.text)
         if signer.has_signed(last.text):
-            yield Resigned(what, "current")
             return
     history_writer(registry, model).add(Change("resigned"))
-    yield Resigned(what, "signed")
+    yield Resigned(f"the history of {model.name}", "sealed")
 
 
 def _reason_to_skip(

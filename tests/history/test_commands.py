@@ -63,6 +63,7 @@ def test_the_first_promotion_outlives_new_data_and_new_scores(
         assert logged(old["folder"], name) != logged(new["folder"], name) == logged("candor", name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store", ["stock", "guarded"])
 def test_a_model_of_the_last_release_keeps_what_its_champion_rested_on(
     cli, empty_database, monkeypatch, tmp_path, store

@@ -185,8 +185,8 @@ def test_resign_carries_the_history_over_to_a_new_key(cli, signed, monkeypatch, 
     assert problems() == [("unsigned", 2)]
 
     use_keys(monkeypatch, tmp_path, new, ADMIN, CI, new)
-    cli("resign")
-    cli("resign")
+    assert "Sealed the history of 1 model" in cli("resign").out
+    assert "Sealed" not in cli("resign").out
     use_keys(monkeypatch, tmp_path, None, ADMIN, new)
 
     assert [each.proof for each in history_of().events] == [*["sealed"] * 3, "signed"]

@@ -29,6 +29,8 @@ def resign(models: tuple[str, ...]) -> None:
         f"Signed {pluralise(outcomes['signed'], 'document')} with this key; "
         f"{outcomes['current']} had its signature already."
     )
+    if outcomes["sealed"]:
+        click.echo(f"Sealed the history of {pluralise(outcomes['sealed'], 'model')} with it.")
     if outcomes["needs_admin"]:
         click.echo(f"Left for an admin key: {outcomes['needs_admin']} (policies and waivers).")
     if outcomes["unverified"]:
