@@ -27,7 +27,7 @@ from candor_registry.encoders.weights import saved_weights_digest
 from candor_registry.gate.facts import facts_in
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.relatives import fact_keys
-from candor_registry.gate.schema import documents, facts, server_status, tags
+from candor_registry.gate.schema import documents, facts, history, server_status, tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
@@ -327,6 +327,11 @@ def _sampled():
             for model, _ in held
             for fact in facts_in(model.name, model.tags, facts.TRAINING)
         },
+        "History entry": {
+            json.loads(each[history.ENTRY])["schema"]
+            for file in SAMPLES.glob("*/entries.json")
+            for each in read(file)["entries"]
+        },
         "Pairing data": versions("pairing/*.json"),
         "Result": versions("result.json"),
         "Comparison": versions("comparison.json"),
@@ -360,6 +365,7 @@ def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, s
         "Record": max(Record.newest_schema, documents.SCHEMA),
         "Waiver": Waiver.newest_schema,
         "Training check": facts.TrainingFact.newest_schema,
+        "History entry": history.Entry.newest_schema,
         "Pairing data": Pairing.newest_schema,
         **dict.fromkeys(("Result", "Comparison", "Diagnosis"), results.SCHEMA),
         "Data checks": dataset.checks["schema"],
