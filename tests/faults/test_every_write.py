@@ -11,6 +11,7 @@ from candor_registry.cli.main import run
 from candor_registry.registry.client import open_registry
 from candor_registry.registry.versions.integrity import judge_with_files
 from tests.faults.support import Snapshot, champion, trained_on_the_data, verdicts, writes_through
+from tests.history.support import history_of
 
 pytestmark = pytest.mark.slow  # each test evaluates about a hundred times
 
@@ -79,7 +80,13 @@ def test_a_first_run(cli, study, encoders, client, capsys):
 
     for write, code, result, is_new in each_fault(start, capsys):
         assert code in (0, 3, None), write
-        assert (champion() == "1") == (code == 0) == bool(result["promotion"]), write
+        assert (code == 0) == bool(result["promotion"]), write
+        found = history_of().events if champion() else []
+        promotions = [each.entry.via for each in found if each.is_promotion]
+        if code is None and champion():  # killed at the promotion's entry, which is the last write
+            assert (write[2], promotions) == (("create_prompt_version",), ["found"])
+        else:
+            assert (champion() == "1") == (code == 0) == (len(promotions) == 1), write
         if not is_new:
             continue
         with open_registry() as registry:  # no version is half made
