@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from candor_registry.errors import InputError, first_line
@@ -12,13 +13,25 @@ from candor_registry.errors import InputError, first_line
 Array = NDArray[Any]
 
 
+class Bag(Protocol):
+    """The vector, or the vectors, stored under one id: an array, or a matrix still on disk."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
 @dataclass(frozen=True)
 class FeatureFile:
-    """An opened file or folder. A bag is the vector, or the vectors, stored under one id."""
+    """An opened file or folder of bags."""
 
     ids: Sequence[object]
     """Each bag's id, as text or as a number. They may be patients', so never show or log them."""
-    read: Callable[[Sequence[int]], Iterator[Array]]
+    read: Callable[[Sequence[int]], Iterator[Bag]]
     """Yields the bags at these ascending positions, one at a time."""
     ids_are_paths: bool = False
     """Whether the ids are the paths of files, without the suffix of their format."""

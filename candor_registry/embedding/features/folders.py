@@ -3,14 +3,15 @@
 import os
 import pickle
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from candor_registry.data.tables.table import read_table
-from candor_registry.embedding.features.base import Array, BadBagError, FeatureFile
+from candor_registry.embedding.features.base import Array, BadBagError, Bag, FeatureFile
 from candor_registry.errors import DataError, InputError
 
 MANIFEST = "manifest.csv"
@@ -67,19 +68,20 @@ def _open_manifest(file: Path, key: str) -> FeatureFile | None:
     return FeatureFile([name for name, _ in bags], partial(_bags, list(map(list, bags.values()))))
 
 
-def _bags(files: Sequence[Sequence[Path]], positions: Sequence[int]) -> Iterator[Array]:
-    """Yield each bag while the next is read, so that pooling does not keep the disk waiting."""
-    with ThreadPoolExecutor(1) as pool:
-        reads = (pool.submit(_read_bag, files[position]) for position in positions)
-        ahead = next(reads, None)
-        while ahead:
-            current, ahead = ahead, next(reads, None)
-            yield current.result()
+def _bags(files: Sequence[Sequence[Path]], positions: Sequence[int]) -> Iterator[Bag]:
+    """Yield each bag, which can be read until the next is asked for."""
+    for position in positions:
+        with ExitStack() as opened:
+            with _without_paths():
+                bag = _joined([part for file in files[position] for part in _read(file, opened)])
+            yield bag
 
 
-def _read_bag(files: Sequence[Path]) -> Array:
+@contextmanager
+def _without_paths() -> Iterator[None]:
+    """Reword what the libraries raise: their own words would hold the path, and so the id."""
     try:
-        parts = [part for file in files for part in _read(file)]
+        yield
     except (BadBagError, MemoryError):
         raise
     except FileNotFoundError as error:
@@ -88,27 +90,43 @@ def _read_bag(files: Sequence[Path]) -> Array:
         raise BadBagError(
             "are in a .pt file that is damaged, or holds more than tensors"
         ) from error
-    except Exception as error:  # its own words would hold the path, and so the id
+    except Exception as error:
         raise BadBagError("are in a file that is damaged, locked or unreadable") from error
+
+
+def _joined(parts: list[Bag]) -> Bag:
     if len(parts) == 1:
         return parts[0]
-    parts = [np.atleast_2d(part) for part in parts if part.size]
-    if len({part.shape[1:] for part in parts}) > 1:
+    arrays = [np.atleast_2d(part[:]) for part in parts if 0 not in part.shape]
+    if len({array.shape[1:] for array in arrays}) > 1:
         raise BadBagError("are vectors of different lengths")
-    return np.concatenate(parts) if parts else np.empty(0)
+    return np.concatenate(arrays) if arrays else np.empty(0)
 
 
-def _read(file: Path) -> list[Array]:
-    return _read_tensors(file) if file.suffix.lower() == ".pt" else [_read_hdf5(file)]
+def _read(file: Path, opened: ExitStack) -> Sequence[Bag]:
+    return _read_tensors(file) if file.suffix.lower() == ".pt" else [_open_hdf5(file, opened)]
 
 
-def _read_hdf5(file: Path) -> Array:
+class _StoredMatrix:
+    """A matrix in an open .h5 file. Reading it in blocks is faster than reading it whole."""
+
+    def __init__(self, dataset: Any) -> None:
+        self._dataset, self.shape, self.dtype = dataset, dataset.shape, dataset.dtype
+
+    def __getitem__(self, rows: slice) -> Array:
+        with _without_paths():
+            return np.asarray(self._dataset[rows])
+
+
+def _open_hdf5(file: Path, opened: ExitStack) -> Bag:
     import h5py
 
-    with h5py.File(file, "r") as opened:
-        for name in _DATASETS:
-            if name in opened:
-                return np.asarray(opened[name][()])
+    content = opened.enter_context(h5py.File(file, "r"))
+    for name in _DATASETS:
+        if (dataset := content.get(name)) is not None:
+            # A compressed chunk would be unpacked again for each block.
+            in_blocks = dataset.ndim == 2 and not dataset.compression
+            return _StoredMatrix(dataset) if in_blocks else np.asarray(dataset[()])
     raise BadBagError("are in a .h5 file with no `features` or `feats`, such as one of coordinates")
 
 

@@ -13,10 +13,11 @@ import numpy as np
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.dataset import Dataset
 from candor_registry.embedding.aggregation import aggregate_bag
-from candor_registry.embedding.features.base import Array, BadBagError, FeatureFile
+from candor_registry.embedding.features.base import Array, BadBagError, Bag, FeatureFile
 from candor_registry.embedding.features.keys import RowKeys, parts_of
 from candor_registry.embedding.features.layouts import default_key, open_features
 from candor_registry.embedding.features.matching import MISSING, match_ids, why_missing
+from candor_registry.embedding.features.reduction import reduce_bag
 from candor_registry.encoders.settings import Aggregate
 from candor_registry.errors import DataError, InputError, bulleted, pluralise, quote
 from candor_registry.metric.inputs import Integers
@@ -107,7 +108,7 @@ def _refusal(path: Path, key: str, keys: RowKeys, problems: Mapping[str, list[in
     return InputError(bulleted(f"{path} cannot be matched to the labels by `{key}`:", lines))
 
 
-def _bags(file: FeatureFile, positions: Sequence[int]) -> Iterator[Array | BadBagError]:
+def _bags(file: FeatureFile, positions: Sequence[int]) -> Iterator[Bag | BadBagError]:
     """Yield the bags. After a bad one, whose error takes its place, go on with the next."""
     done = 0
     while done < len(positions):
@@ -121,29 +122,17 @@ def _bags(file: FeatureFile, positions: Sequence[int]) -> Iterator[Array | BadBa
             yield error
 
 
-def _as_rows(bag: Array | BadBagError) -> Array:
+def _as_rows(bag: Bag | BadBagError) -> Bag:
     """Return a bag as a matrix with a row for each vector."""
     if isinstance(bag, BadBagError):
         raise bag
-    if not bag.size:
+    if 0 in bag.shape:
         raise BadBagError("are empty")
-    if bag.dtype.kind not in "fiu" or bag.dtype.itemsize > 8 or not bag.ndim:
+    if bag.dtype.kind not in "fiu" or bag.dtype.itemsize > 8 or not bag.shape:
         raise BadBagError("are not vectors of numbers")
     if any(length != 1 for length in bag.shape[:-2]):
-        raise BadBagError(f"have {bag.ndim} axes, and need (dimensions) or (vectors, dimensions)")
-    return bag.reshape(-1, bag.shape[-1])
-
-
-def _bag_digest(bag: Array) -> bytes:
-    """Return a digest of a bag's vectors in any order. It is stored, so its recipe never changes.
-
-    SHA-256 of all bytes would take several times as long as reading them. So it is taken of each
-    dimension's sum of the values' bits, which is exact and takes one quick pass.
-    """
-    bits = np.dtype(f"u{bag.dtype.itemsize}")
-    native = bag.astype(bag.dtype.newbyteorder("="), copy=False)
-    sums = native.view(bits).sum(axis=0, dtype=bits).astype(bits.newbyteorder("<"))
-    return hashlib.sha256(f"{len(bag)} ".encode() + sums.tobytes()).digest()
+        raise BadBagError(f"have {len(bag.shape)} axes, and need one or two")
+    return bag if len(bag.shape) == 2 else bag[:].reshape(-1, bag.shape[-1])
 
 
 class _Pool:
@@ -161,7 +150,7 @@ class _Pool:
         self.digests: dict[int, bytes] = {}
         self.contents: list[tuple[int, bytes, int]] = []
 
-    def add(self, code: int, bag: Array) -> None:
+    def add(self, code: int, bag: Bag) -> None:
         if self.vectors is None:
             # On disk, since every candidate is read before the first is scored.
             with tempfile.TemporaryFile() as spill:
@@ -170,15 +159,13 @@ class _Pool:
                 self.vectors = np.asarray(np.memmap(spill, np.float32, "r+", shape=shape))
         if bag.shape[1] != (width := self.vectors.shape[1]):
             raise BadBagError(f"have {bag.shape[1]:,} dimensions, and the first had {width:,}")
-        with np.errstate(invalid="ignore", over="ignore"):
-            pooled = aggregate_bag(bag, self.how)
+        pooled, self.digests[code] = reduce_bag(bag, self.how)
         if not np.isfinite(pooled).all():
             raise BadBagError("hold NaN or infinity")
-        self.digests[code] = _bag_digest(bag)
         for case in self.cases_of[code]:
-            self.parts[case].append((self.digests[code], pooled, len(bag)))
-            self.contents.append((case, self.digests[code], len(bag)))
-            self.sizes[case] += len(bag)
+            self.parts[case].append((self.digests[code], pooled, bag.shape[0]))
+            self.contents.append((case, self.digests[code], bag.shape[0]))
+            self.sizes[case] += bag.shape[0]
             if len(self.parts[case]) == self.awaited[case]:
                 self.vectors[case] = self._combined(self.parts.pop(case))
 

@@ -11,6 +11,7 @@ import pytest
 import candor_registry
 from candor_registry.config import Config
 from candor_registry.embedding.features.pooling import read_features
+from candor_registry.embedding.features.reduction import reduce_bag
 from candor_registry.errors import InputError
 from candor_registry.workflows.loading import load_data
 from candor_registry.workflows.policy_draft import complete_config
@@ -63,6 +64,20 @@ def test_a_case_pools_all_its_tiles_and_counts_each_bag_once(how):
     tiles = [np.concatenate(list(bags.values())[n::4]) for n in range(4)]
     assert pooled.sizes.tolist() == list(map(len, tiles))
     np.testing.assert_allclose(pooled.vectors, [getattr(t, how)(axis=0) for t in tiles], atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", ">f4", "f8", "i1"])
+@pytest.mark.parametrize("how", ["mean", "max"])
+def test_a_large_bag_is_pooled_in_blocks_to_the_same_vector(dtype, how):
+    bag = np.random.default_rng(0).normal(90, 5, (1000, 7)).astype(dtype)
+    pooled, digest = reduce_bag(bag, how)
+    np.testing.assert_allclose(pooled, getattr(bag.astype(float), how)(axis=0), rtol=1e-6)
+    file = support.hdf5({"a": bag}, dtype=dtype)
+    stored = read_features(file, "slide_id", load(slides(1)[0].assign(slide_id="a")), how)
+    assert (stored.vectors[0] == pooled).all()
+    assert reduce_bag(np.asfortranarray(bag[::-1]), how)[1] == digest
+    bag[999, 6] += 1
+    assert reduce_bag(bag, how)[1] != digest
 
 
 def test_a_npy_has_a_vector_for_each_row_of_a_case():
