@@ -154,6 +154,7 @@ def freeze(out):
         keep_tags(client, "chest", out / "limits.json")
         freeze_negative(client, out)
         freeze_facts(client, out)
+        freeze_subgroups(client, out)
 
 
 def freeze_facts(client, out):
@@ -167,11 +168,25 @@ def freeze_facts(client, out):
     shutil.copy("admin/candor.pub", out / "facts.pub")
 
 
+def freeze_subgroups(client, out):
+    """A model that gates subgroups and limits regressions, with its run's evaluation context."""
+    del os.environ["CANDOR_SIGNING_KEY"]
+    config = CONFIG.replace("  frame:", "  subgroups: [view]\n  frame:")
+    Path("candor.yaml").write_text(f"{config}  subgroups: all_supported\n  max_regression: 0.05\n")
+    score_and_waive("subgroups")
+    waiver = ("--subgroup", "view=AP", "--reason", "agreed", "--until", "9999-12-31")
+    command("waive", "models:/subgroups/1", *waiver)
+    keep_tags(client, "subgroups", out / "subgroups.json")
+    run_id = client.get_model_version("subgroups", "1").run_id
+    shutil.copytree(Path("store/artifacts", run_id, "artifacts/candor/context"), out / "context")
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1]).absolute()
     target.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ.update(CANDOR_CACHE_DIR="cache", MLFLOW_DISABLE_TELEMETRY="true")
+        os.environ["GITHUB_ACTOR"] = "release-board"  # in place of the login, which waivers name
         freeze(target)
         freeze_without_servers(target)

@@ -24,6 +24,7 @@ from candor_registry.embedding.cache import prune, store
 from candor_registry.encoders import hub, package
 from candor_registry.encoders.source import find_encoder
 from candor_registry.encoders.weights import saved_weights_digest
+from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.facts import facts_in
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.relatives import fact_keys
@@ -34,6 +35,7 @@ from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing import keys
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import judge
+from candor_registry.registry.tracking import contexts
 from candor_registry.registry.tracking.pairings import _artifact
 from candor_registry.registry.versions.model_files import decoding_in, folder_digest, our_encoder_in
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
@@ -139,6 +141,25 @@ def test_a_policy_in_format_3():
 
     assert (rule.max_left_out, rule.max_tries, rule.deny) == (0.25, 20, ("waived",))
     assert (decision.verdict, [each.code for each in decision.denied]) == ("blocked", ["waived"])
+
+
+def test_subgroups_with_their_waiver_and_the_context_of_their_run():
+    model, version = stored_tags(SAMPLES / "third/subgroups.json")
+    decision = judge(model, version, Trust())
+    in_views = decision.findings[HIDDEN].subgroups["view"]
+    file = SAMPLES / "third" / contexts._artifact(decision.record).removeprefix("candor/")
+    [cohort] = EvaluationContext.parse(file.read_text()).cohorts
+
+    assert (decision.verdict, decision.policy.rule.max_regression) == ("pass", 0.05)
+    assert {view: (each.positives, each.rule) for view, each in in_views.items()} == {
+        "AP": (12, "all_supported"),
+        "PA": (9, "all_supported"),
+    }
+    assert {(each.finding, each.subgroup, each.by) for each in decision.waivers} == {
+        (HIDDEN, None, "release-board"),
+        (None, "view=AP", "release-board"),
+    }
+    assert (cohort.cases, cohort.patients, cohort.sites) == (48, 46, 2)
 
 
 def test_a_policy_with_negative_values():
@@ -332,6 +353,7 @@ def _sampled():
             for file in SAMPLES.glob("*/entries.json")
             for each in read(file)["entries"]
         },
+        "Evaluation context": versions("context/*.json"),
         "Pairing data": versions("pairing/*.json"),
         "Result": versions("result.json"),
         "Comparison": versions("comparison.json"),
@@ -366,6 +388,7 @@ def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, s
         "Waiver": Waiver.newest_schema,
         "Training check": facts.TrainingFact.newest_schema,
         "History entry": history.Entry.newest_schema,
+        "Evaluation context": EvaluationContext.newest_schema,
         "Pairing data": Pairing.newest_schema,
         **dict.fromkeys(("Result", "Comparison", "Diagnosis"), results.SCHEMA),
         "Data checks": dataset.checks["schema"],
