@@ -20,7 +20,7 @@ _KEPT = "candor/evaluations"
 
 def folder_of(record: Record) -> str:
     """Return the artifact folder of the evaluation that made this record."""
-    return f"{_KEPT}/{record.scored_at.astimezone(UTC):%Y%m%dT%H%M%S.%f}Z"
+    return f"{_KEPT}/{record.scored_at.astimezone(UTC):%Y%m%dT%H%M%S-%f}Z"
 
 
 def paths_of(name: str, record: Record) -> tuple[str, str]:
