@@ -153,6 +153,19 @@ def test_of_names_one_version_once(cli, entries, words):
     assert words in said(cli("evaluate", expect=2))
 
 
+@pytest.mark.slow
+def test_a_policy_set_from_ids_says_what_it_cannot_take(cli, lab):
+    lab.configure()
+    assert "list one in `candidates`" in said(cli("register", expect=2))
+    lab.configure(features("good"), path="slide_id")
+    assert "remove `data.path`" in said(cli("register", expect=2))
+    lab.configure(features("good"))
+    cli("register")
+    assert "was set from ids" in said(cli("evaluate", "owner/encoder", expect=2))
+    lab.save(lab.table.replace({lab.table.slide_id[1]: ""}))
+    assert "`slide_id` is empty in row 3" in said(cli("register", expect=2))
+
+
 def write_study_features(study):
     rng = np.random.default_rng(0)
     vectors = rng.normal(size=(len(study.table), 4)) + 9 * study.table[["Red"]].to_numpy()
