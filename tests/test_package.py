@@ -22,7 +22,7 @@ pytestmark = pytest.mark.xdist_group("package")
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-FOR_USERS = [*PROJECT["dependencies"], *EXTRAS["open-clip"], *EXTRAS["ray"]]
+FOR_USERS = [*PROJECT["dependencies"], *EXTRAS["open-clip"], *EXTRAS["ray"], *EXTRAS["video"]]
 PACKAGES = [ROOT / "candor_registry", ROOT / "plugins/candor_mlflow"]
 FOUND_BY_PYDICOM = {"pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg"}
 DISTRIBUTIONS = {

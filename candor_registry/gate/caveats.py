@@ -224,8 +224,8 @@ def waiver_notices(decision: "Decision") -> list[Notice]:
     return [
         Notice(
             "waived",
-            f"Waived until {waiver.until}{f' by {waiver.by}' if waiver.by else ''}: "
-            f"{waiver.subject} ({waiver.reason}).",
+            f"Waived until {waiver.until}: {waiver.subject} ({waiver.reason})"
+            + (f", approved by {waiver.by}." if waiver.by else "."),
             waiver.finding,
             until=waiver.until,
         )

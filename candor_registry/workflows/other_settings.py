@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 from candor_registry._utils.best_effort import best_effort
-from candor_registry.encoders.alternatives import other_poolings
+from candor_registry.encoders.checkpoint import read_config
 from candor_registry.encoders.combinations import flags_of
 from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
@@ -83,3 +83,11 @@ def _command(evaluation: "Evaluation", entry: ResolvedCandidate, choices: _Choic
         "--store-weights": options.store_weights,
     }
     return shlex.join([*words, *filter(switches.get, switches)])
+
+
+def other_poolings(source: EncoderSource) -> tuple[Pooling, ...]:
+    """Return the poolings that give other vectors than `default`. A convolutional net has none."""
+    backend = source.backend
+    if not (backend.other_poolings and backend.config) or source.settings.trust_remote_code:
+        return ()
+    return backend.other_poolings(read_config(source.name, source.folder, backend.config))

@@ -2,6 +2,8 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
+
 from candor_registry.workflows.compare import compare
 
 
@@ -15,6 +17,7 @@ def left_out(model):
     return {note.subject: note for note in notes if note.code == "not_compared"}
 
 
+@pytest.mark.slow
 def test_versions_through_copying_and_scoring_again(cli, study, encoders, client):
     study.grow(48)
     cli("evaluate", encoders.blind, encoders.sharp, "--promote", "champion")

@@ -102,6 +102,7 @@ def project(tmp_path_factory, hub, encoders, empty_database):
     return study
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
 def test_the_examples_run(page, project, hub, encoders, empty_database, cli, tmp_path, monkeypatch):
     shown = shown_output(page)

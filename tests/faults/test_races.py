@@ -11,6 +11,8 @@ from candor_registry.workflows import evaluate as workflow
 from tests.faults.support import champion, just_before, trained_on_the_data, verdicts, with_record
 from tests.plugins.team import refused
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["stock", "guarded"])
 def guard(request, client):

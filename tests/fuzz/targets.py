@@ -6,11 +6,10 @@ A reader may refuse its input with a `CandorError`. Any other exception is a fau
 import gzip
 import io
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from functools import cache, partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,8 @@ from rich.console import Console
 from candor_registry import Config
 from candor_registry.comparison.ranking import compare
 from candor_registry.comparison.result_files import read_result_files
+from candor_registry.data.dataset import load_dataset
+from candor_registry.data.images.image_files import ImageFile
 from candor_registry.data.images.stored_decoding import read_decoding
 from candor_registry.data.labels.parsing import read_labels
 from candor_registry.data.labels.regions import read_regions
@@ -133,16 +134,21 @@ def _labels(name, raw):
         read_labels(table.cells.iloc[:, -1], source, DataSettings(blank="ignore"))
 
 
+@cache
+def _three_rows():
+    Path("three.csv").write_text("Red\n1\n1\n0\n")
+    return load_dataset(
+        DataSettings(labels="three.csv"), {"Red": FindingSource()}, needs_images=False
+    )
+
+
 def _vectors(raw):
-    rows = np.arange(2, 5)
-    dataset = type("Rows", (list,), {"rows": rows, "file_rows": rows, "file": "labels"})(rows)
-    as_embeddings(read_embeddings(_file(raw, "input.npy"), dataset).vectors)
+    as_embeddings(read_embeddings(_file(raw, "input.npy"), _three_rows()).vectors)
 
 
 def _boxes(raw):
-    images = [SimpleNamespace(name=name, path=Path(name)) for name in _TABLE.path]
-    settings = DataSettings(boxes=_file(raw))
-    dataset = SimpleNamespace(images=images, labels={"Red": [1, 1, 0]}, settings=settings)
+    files = [(ImageFile(name, Path(name), name),) for name in _TABLE.path]
+    dataset = replace(_three_rows(), case_files=files, settings=DataSettings(boxes=_file(raw)))
     for region in read_regions(dataset)["Red"].values():
         region.draw((32, 32))
 

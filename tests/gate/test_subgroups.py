@@ -106,7 +106,7 @@ def test_a_waiver_covers_the_subgroup_that_it_names(finding, subgroup, passes):
 
     assert decision.passed == passes
     assert codes(decision) == ["weak_subgroup", *["waived"] * passes]
-    assert "by QA" in messages.decision_notices(decision)[0]
+    assert "approved by QA" in messages.decision_notices(decision)[0]
 
 
 def test_a_subgroups_waiver_never_covers_all_cases_or_a_stale_record():

@@ -4,7 +4,7 @@ from tests.faults.conftest import repeated_work_done_once  # noqa: F401
 from tests.registry.support import Deployment
 
 
-@pytest.fixture(params=["stock", "guarded"])
+@pytest.fixture(params=[pytest.param("stock", marks=pytest.mark.slow), "guarded"])
 def mlflow(request, client, study, monkeypatch):
     """A registry that the commands reach as stock MLflow, or through the guarded store."""
     if request.param == "guarded":

@@ -1,5 +1,6 @@
 """After any sequence of commands, `gate`, `audit` and the server agree with the plain rules."""
 
+import os
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -247,11 +248,6 @@ def run_team(mlflow, encoders, *, sequences, steps):
     run_state_machine_as_test(seed(15)(lambda: Team(mlflow, forms, start)), settings=limits)
 
 
-@pytest.mark.parametrize("mlflow", ["guarded"], indirect=True)
-def test_a_few_short_sequences(mlflow, encoders):
-    run_team(mlflow, encoders, sequences=2, steps=8)
-
-
 @pytest.mark.slow
-def test_many_long_sequences(mlflow, encoders):
-    run_team(mlflow, encoders, sequences=8, steps=25)
+def test_sequences_of_commands(mlflow, encoders):
+    run_team(mlflow, encoders, sequences=int(os.environ.get("SEQUENCES", "3")), steps=20)

@@ -40,7 +40,9 @@ class Store:
         return self.client.get_model_version("m", number)
 
 
-@pytest.fixture(params=["client", "keyless"], ids=["stock", "guarded"])
+@pytest.fixture(
+    params=[pytest.param("client", marks=pytest.mark.slow), "keyless"], ids=["stock", "guarded"]
+)
 def store(request, cli, study):
     request.getfixturevalue(request.param)
     return Store(cli, is_guarded=request.param == "keyless")

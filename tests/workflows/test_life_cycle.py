@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 WHY = ["--reason", "Agreed with [b]radiology[/b]", "--until", "2999-01-01"]
 
 

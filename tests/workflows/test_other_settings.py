@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from candor_registry.encoders.alternatives import other_poolings
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
+from candor_registry.workflows.other_settings import other_poolings
 from tests.embedding.test_shared_pass import vit  # noqa: F401
 from tests.encoders.backends import test_transformers as families
 from tests.encoders.support import our_vectors

@@ -3,9 +3,12 @@
 To add a library, write a module in this folder with ``load(source) -> Backbone``, and add a row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from candor_registry.encoders.settings import EncoderSettings
+from candor_registry.encoders.backends import poolings
+from candor_registry.encoders.settings import EncoderSettings, Pooling
 
 CONFIG, OPEN_CLIP_CONFIG = "config.json", "open_clip_config.json"
 _HUB_WEIGHTS = (
@@ -39,6 +42,8 @@ class Backend:
     """Whether its ``load`` takes ``trained=False``, and then gives freshly initialised weights."""
     shares_passes: bool = False
     """Whether its `Backbone` has ``forward_poolings``, so that poolings share a forward pass."""
+    other_poolings: Callable[[dict[str, Any]], tuple[Pooling, ...]] | None = None
+    """Gives, from its config, the poolings whose vectors surely differ from the default's."""
     runs_remote_code: bool = False
     """Whether its config can name code that comes with the checkpoint."""
     required_settings: tuple[str, ...] = ()
@@ -64,6 +69,7 @@ BACKENDS = {
         config_key="architecture",
         can_reinitialise=True,
         shares_passes=True,
+        other_poolings=poolings.of_timm,
         refused_settings=(),
         hint="check that the checkpoint is complete, and whether its model card needs timm_args",
     ),
@@ -74,6 +80,7 @@ BACKENDS = {
         config_key="model_type",
         can_reinitialise=True,
         shares_passes=True,
+        other_poolings=poolings.of_transformers,
         runs_remote_code=True,
     ),
     "open_clip": Backend(
@@ -85,6 +92,7 @@ BACKENDS = {
             "open_clip_pytorch_model.safetensors",
             "open_clip_pytorch_model.bin",
         ),
+        other_poolings=poolings.of_open_clip,
         extra="open-clip",
         can_reinitialise=True,
         shares_passes=True,

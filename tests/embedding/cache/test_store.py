@@ -125,6 +125,7 @@ def test_no_changed_bit_of_a_shard_changes_a_vector(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+@pytest.mark.slow
 def test_a_killed_run_resumes_with_the_same_scores(cli, study, encoders, decoded, monkeypatch):
     study.configure(model=None)
     command = ["evaluate", str(encoders.sharp), "--device", "cpu", "--json", "-"]

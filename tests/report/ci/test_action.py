@@ -56,6 +56,7 @@ def echo(github):
     return script("echo", 'printf "%s\\n" "$@" "$HF_HUB_CACHE" "$CANDOR_CACHE_DIR"')
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "code", "verdict"), [("good", 0, "pass"), ("blind", 1, "blocked")]
 )

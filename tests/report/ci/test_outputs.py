@@ -11,6 +11,7 @@ from markdown_it import MarkdownIt
 
 from candor_registry.cli import files
 from candor_registry.gate.decision import BlockReason, decide
+from candor_registry.notices import Notice
 from candor_registry.report.ci.github import annotations, step_outputs, step_summary
 from candor_registry.report.ci.junit import junit_text
 from candor_registry.report.ci.markdown import markdown_text
@@ -68,7 +69,9 @@ BROKEN = CandidateResult("a/b\x00", error=Failure("No\x1b such\nmodel", 2))
         Result("blocked", [candidate(), candidate(score=0.6)]),
         Result("blocked", [STALE]),
         Result("blocked", [replace(candidate(), verdict="blocked", reasons=["Refused."])]),
-        Result("blocked", [candidate()], notes=["It cannot be promoted."]),
+        Result(
+            "blocked", [candidate()], notes=[Notice("promotion_refused", "It cannot be promoted.")]
+        ),
         Result("error", [candidate(), BROKEN]),
         Result("error", [candidate()], error=Failure("MLflow is down.", 3)),
         Result("error", [], error=Failure("No labels.", 2)),
@@ -129,7 +132,14 @@ def test_a_line_break_adds_no_output_and_no_command():
 
 
 def test_a_summary_fits_githubs_limit():
-    assert len(step_summary(Result("error", [], notes=["é" * 5000] * 120)).encode()) < 2**20
+    assert (
+        len(
+            step_summary(
+                Result("error", [], notes=[Notice("unfinished", "é" * 5000)] * 120)
+            ).encode()
+        )
+        < 2**20
+    )
 
 
 def assert_no_pass_is_left(github, *written):
