@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
 from candor_registry.errors import CandorError
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
 from candor_registry.gate.regression import (
@@ -86,10 +87,10 @@ class Guard:
 
     def _require_pass(
         self, model: StoredModel, version: StoredVersion, number: str | None, refusal: str
-    ) -> None:
+    ) -> Decision:
         decision = judge(model, version, self.trust)
         if decision.passed:
-            return
+            return decision
         why = reasons(decision)
         if len(why) > _REASONS_SHOWN:
             why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
@@ -106,10 +107,13 @@ class Guard:
 
     def check_alias(
         self, model: StoredModel, version: StoredVersion, number: str, alias: str
-    ) -> None:
+    ) -> Decision | None:
+        """Refuse the alias unless the version passes. Return the decision, if one was needed."""
         rule = self._rule(model)
-        if not (rule and rule.is_free(alias)):
-            self.check_promotion(model, version, number, f"become @{alias}")
+        if (rule and rule.is_free(alias)) or not model.is_governed(self.trust):
+            return None
+        refusal = f"{model.name} version {number} cannot become @{alias}"
+        return self._require_pass(model, version, number, refusal)
 
     def limits_regression(self, model: StoredModel) -> bool:
         """Return whether `check_succession` could refuse, so that the holder is worth reading."""

@@ -1,13 +1,16 @@
 """What the guarded server adds to a model's history, in the transaction of the change itself."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache, cached_property, partial
 
 from flask import g, has_request_context
 from mlflow.prompt import constants as prompt
 
-from candor_mlflow.transaction import TransactionalStore
+from candor_mlflow.history_rows import HistoryStore
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.history import changes
 from candor_registry.gate.history.changes import Change
+from candor_registry.gate.history.entries import Basis
 from candor_registry.gate.history.writer import HistoryWriter, summary
 from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema import history
@@ -25,22 +28,27 @@ def authenticated_user() -> str | None:
 class ServerLog:
     """The server's `HistoryLog`. Use it while the model's lock is held."""
 
-    def __init__(self, store: TransactionalStore, model: StoredModel) -> None:
+    def __init__(self, store: HistoryStore, model: StoredModel) -> None:
         self._store, self._model = store, model
         self.name = history.history_name(model.name, store.created_at(model.name), model.tags)
+        self._read = cache(partial(store.stored_entry, self.name))
+
+    def _last(self, key: str, *before: int) -> StoredEntry | None:
+        number = self._store.last_number(self.name, key, *before)
+        return None if number is None else self._read(number)
 
     def entry(self, number: int) -> StoredEntry | None:
-        found = self._store.last_entry(self.name, before=number + 1)
+        found = self._last(history.ENTRY, number + 1)
         return found if found and found.number == number else None
 
     def newest_first(self) -> Iterator[StoredEntry]:
-        found = self._store.last_entry(self.name)
+        found = self._last(history.ENTRY)
         while found:
             yield found
-            found = self._store.last_entry(self.name, before=found.number)
+            found = self._last(history.ENTRY, found.number)
 
     def last_about(self, subject: str) -> StoredEntry | None:
-        return self._store.last_entry(self.name, key=history.subject_key(subject))
+        return self._last(history.subject_key(subject))
 
     def append(self, tags: Mapping[str, str]) -> None:
         as_prompt = {
@@ -48,14 +56,19 @@ class ServerLog:
             prompt.PROMPT_TYPE_TAG_KEY: prompt.PROMPT_TYPE_TEXT,
             prompt.PROMPT_TEXT_TAG_KEY: summary(tags),
         }
-        self._store.add_entry(self._model.name, self.name, {**tags, **as_prompt})
+        linked = self._model.tags.get(history.LINK) == self.name
+        self._store.add_entry(self._model.name, self.name, {**tags, **as_prompt}, linked=linked)
 
 
 class ServerHistory:
     """Records the changes to one model. For a model without a policy it does nothing."""
 
-    def __init__(self, store: TransactionalStore, model: StoredModel, trust: Trust) -> None:
+    def __init__(self, store: HistoryStore, model: StoredModel, trust: Trust) -> None:
         self._store, self._model, self._trust = store, model, trust
+
+    @cached_property
+    def _own_writer(self) -> HistoryWriter:
+        return self._writer(self._model)
 
     def _writer(self, model: StoredModel) -> HistoryWriter:
         log = ServerLog(self._store, model)
@@ -65,17 +78,19 @@ class ServerHistory:
         version, _ = self._store.stored_version(self._model.name, number)
         return with_relatives(version, self._model.name, self._store)
 
-    def add(self, change: Change, version: StoredVersion | None = None) -> None:
+    def add(
+        self, change: Change, version: StoredVersion | None = None, decision: Decision | None = None
+    ) -> None:
         """Record a change. Without a ``version``, the change's own is read."""
         if self._model.has_policy:
             if version is None and change.version:
                 version = self._locate(change.version)
-            self._writer(self._model).add(change, version)
+            self._own_writer.add(change, Basis.of(self._model, version, self._trust, decision))
 
     def keep(self, present: list[Change]) -> None:
         """Store each part of this state that no entry holds."""
         if self._model.has_policy:
-            self._writer(self._model).keep(present, self._locate)
+            self._own_writer.keep(present, self._locate)
 
     def before_tag(self, number: str, version: StoredVersion, key: str) -> None:
         """Keep a version's state if a write to this tag could replace one of its documents."""
@@ -109,7 +124,11 @@ class ServerHistory:
                 self.add(change)
 
     def alias_changed(
-        self, alias: str, holders: Mapping[str, int], new: tuple[StoredVersion, str] | None
+        self,
+        alias: str,
+        holders: Mapping[str, int],
+        new: tuple[StoredVersion, str] | None,
+        decision: Decision | None = None,
     ) -> None:
         """Record a move to the ``new`` version, or a removal. ``holders`` are from before it."""
         version, number = new or (None, None)
@@ -117,7 +136,7 @@ class ServerHistory:
         previous = None if held is None else str(held)
         if number != previous:
             self.keep([changes.alias_set(spelling, previous)])
-            self.add(changes.alias_set(spelling, number, previous), version)
+            self.add(changes.alias_set(spelling, number, previous), version, decision)
 
     def stages_changed(self, before: Mapping[str, str]) -> None:
         """Record each version whose stage changed, since a move can archive others."""

@@ -15,8 +15,9 @@ from mlflow.server.constants import READ_REPLICA_BACKEND_STORE_URI_ENV_VAR
 from mlflow.store.model_registry.sqlalchemy_workspace_store import WorkspaceAwareSqlAlchemyStore
 
 from candor_mlflow.history import ServerHistory, ServerLog
+from candor_mlflow.history_rows import HistoryStore
 from candor_mlflow.spelling import DatabaseTrust
-from candor_mlflow.transaction import TransactionalStore, copied_from
+from candor_mlflow.transaction import copied_from
 from candor_registry.errors import CandorError
 from candor_registry.gate.guard import ForbiddenWriteError, Guard
 from candor_registry.gate.history import rules
@@ -37,7 +38,7 @@ from candor_registry.gate.stored import StoredModel, StoredVersion
 logger = logging.getLogger("mlflow.candor")
 
 
-class GuardedStore(TransactionalStore):
+class GuardedStore(HistoryStore):
     """Asks the `Guard` about each write that could promote a version or change a verdict.
 
     Each write uses the model's stored name. MySQL finds a model under other spellings too, and
@@ -243,15 +244,15 @@ class GuardedStore(TransactionalStore):
             holders = self.stored_aliases(model.name, alias)
             super().set_registered_model_alias(model.name, alias, version)
             if model.is_governed(self._guard.trust):
-                stored = self._version_to_judge(model.name, version)
+                stored, decision = self._version_to_judge(model.name, version), None
                 with self._checking():
                     for spelling in dict.fromkeys([alias, *holders]):
-                        self._guard.check_alias(model, *stored, spelling)
+                        decision = self._guard.check_alias(model, *stored, spelling)
                     if self._guard.limits_regression(model):
                         for spelling, number in holders.items():
                             holder = self._version_to_judge(model.name, number)
                             self._guard.check_succession(model, stored, holder, spelling)
-                self._history(model).alias_changed(alias, holders, stored)
+                self._history(model).alias_changed(alias, holders, stored, decision)
 
     def delete_registered_model_alias(self, name: str, alias: str) -> None:
         with self._guarded(name) as model:

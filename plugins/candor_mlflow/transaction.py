@@ -1,9 +1,9 @@
 """A SQL registry store in which a check and the write that it allows are one transaction.
 
-Only this module uses MLflow's private names and its tables.
+Only this module uses MLflow's private names, and only `history_rows` also uses its tables.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
@@ -11,7 +11,6 @@ from typing import Any
 from urllib.parse import urlparse
 
 from mlflow.entities.model_registry.model_version_stages import STAGE_DELETED_INTERNAL, STAGE_NONE
-from mlflow.prompt.constants import IS_PROMPT_TAG_KEY
 from mlflow.store.artifact.utils.models import _parse_model_uri
 from mlflow.store.model_registry.dbmodels.models import (
     SqlModelVersion,
@@ -21,21 +20,18 @@ from mlflow.store.model_registry.dbmodels.models import (
     SqlRegisteredModelTag,
 )
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
-from mlflow.utils.time import get_current_time_millis
 from sqlalchemy import case, false, func, inspect, literal, select, union_all
 from sqlalchemy.dialects import mysql
 from sqlalchemy.orm import Session
 
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.schema import facts, tags
-from candor_registry.gate.schema.history import DESCRIPTION, ENTRY, LINK, StoredEntry
 from candor_registry.gate.schema.names import is_copy
 from candor_registry.gate.schema.record import FORMAT_2_START
 from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.stored import StoredModel, StoredVersion
 
 _MYSQL_TEXT_BYTES = 65_535
-_PROMPT_SOURCE = "prompt-template"
 # The records that no fact stands for. The others are never read, however many there are.
 _WITHOUT_FACTS: Any = ~func.coalesce(SqlModelVersionTag.value, "").startswith(FORMAT_2_START)
 
@@ -81,6 +77,10 @@ class TransactionalStore(SqlAlchemyStore):
     def _rows(self, table: type, *conditions: Any) -> Any:
         return self._get_query(self._session.get(), table).filter(*conditions)
 
+    def _place(self, name: str) -> dict[str, Any]:
+        """Return the columns that name a model in a row."""
+        return {"workspace": self._get_active_workspace(), "name": name}
+
     @contextmanager
     def transaction(self, *names: str) -> Iterator[None]:
         """Hold the models' locks. An exception undoes every write made inside."""
@@ -98,13 +98,21 @@ class TransactionalStore(SqlAlchemyStore):
             finally:
                 self._session.reset(token)
 
+    def _model_row(self, name: str) -> Any:
+        """Return the model's own row, which is read once in a transaction."""
+        session = self._session.get()
+        assert session is not None
+        rows = session.info.setdefault("candor_models", {})
+        if name not in rows:
+            rows[name] = self._get_registered_model(session, name)
+        return rows[name]
+
     def stored_model(self, name: str) -> StoredModel:
         """Return the model under the name in its own row. Other rows may spell it otherwise.
 
         Its facts are left out, since there may be thousands.
         """
-        model = self._get_registered_model(self._session.get(), name)
-        tag = SqlRegisteredModelTag
+        model, tag = self._model_row(name), SqlRegisteredModelTag
         rows = self._rows(tag, tag.name == name, ~tag.key.startswith(f"{tags.FACT}."))
         return StoredModel(model.name, _tags_in(rows))
 
@@ -127,55 +135,6 @@ class TransactionalStore(SqlAlchemyStore):
         return {
             str(n): stage for n, stage in rows.with_entities(table.version, table.current_stage)
         }
-
-    def created_at(self, name: str) -> int:
-        return int(self._get_registered_model(self._session.get(), name).creation_time)
-
-    def is_linked(self, history: str) -> bool:
-        """Return whether any model names this history as its own."""
-        tag = SqlRegisteredModelTag
-        return self._rows(tag, tag.key == LINK, tag.value == history).first() is not None
-
-    def last_entry(
-        self, history: str, *, key: str = ENTRY, before: int | None = None
-    ) -> StoredEntry | None:
-        """Return the newest entry that has the tag ``key``, of those before a number."""
-        tag, version = SqlModelVersionTag, SqlModelVersion
-        rows = self._rows(tag, tag.key == key, tag.name == history).join(tag.model_version)
-        rows = rows.filter(version.current_stage != STAGE_DELETED_INTERNAL)
-        rows = rows if before is None else rows.filter(tag.version < before)
-        number = rows.with_entities(tag.version).order_by(tag.version.desc()).limit(1).scalar()
-        if number is None:
-            return None
-        held = self._rows(tag, tag.name == history, tag.version == number)
-        return StoredEntry(number, dict(map(tuple, held.with_entities(tag.key, tag.value))))
-
-    def add_entry(self, model: str, history: str, entry_tags: Mapping[str, str]) -> None:
-        """Store an entry as the next version of the model's history, and make that if need be.
-
-        MLflow's own method would answer a clash of numbers by undoing the whole transaction, and
-        then store the entry without its change.
-        """
-        session, version = self._session.get(), SqlModelVersion
-        assert session is not None
-        workspace = self._get_registered_model(session, model).workspace
-        place = {"workspace": workspace, "name": history}
-        if not self._rows(SqlRegisteredModel, SqlRegisteredModel.name == history).first():
-            now = get_current_time_millis()
-            session.add(SqlRegisteredModel(**place, description=DESCRIPTION, last_updated_time=now))
-            session.flush()
-            session.add(SqlRegisteredModelTag(**place, key=IS_PROMPT_TAG_KEY, value="true"))
-        session.merge(
-            SqlRegisteredModelTag(workspace=workspace, name=model, key=LINK, value=history)
-        )
-        rows = self._rows(version, version.name == history)
-        place["version"] = (rows.with_entities(func.max(version.version)).scalar() or 0) + 1
-        session.add(
-            version(**place, source=_PROMPT_SOURCE, last_updated_time=get_current_time_millis())
-        )
-        session.flush()
-        session.add_all(SqlModelVersionTag(**place, key=k, value=v) for k, v in entry_tags.items())
-        session.flush()
 
     def model_names(self) -> list[str]:
         """Return the name of each model in the workspace. It needs no transaction."""

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from mlflow import MlflowClient
 
-from candor_mlflow.transaction import TransactionalStore
+from candor_mlflow.history_rows import HistoryStore
 from candor_registry.gate.history import changes
 from candor_registry.gate.history.changes import Change
 from candor_registry.gate.history.entries import Basis, make_entry
@@ -169,7 +169,7 @@ def test_which_entries_a_client_may_add(keyed, way):
 def test_a_change_whose_entry_cannot_be_stored_is_undone(keyed, monkeypatch):
     name = keyed.model()
     keyed.version(name)
-    monkeypatch.setattr(TransactionalStore, "add_entry", lambda *_: 1 / 0)
+    monkeypatch.setattr(HistoryStore, "add_entry", lambda *_, **__: 1 / 0)
 
     with pytest.raises(Exception, match="division by zero"):
         keyed.client.set_registered_model_alias(name, "champion", "1")

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 
-from candor_mlflow import store, transaction
+from candor_mlflow import history_rows, store, transaction
 
 PRIVATE_METHODS = {
+    "_get_active_workspace": [],
     "_get_query": ["session", "model"],
     "_get_registered_model": ["session", "name"],
     "_get_sql_model_version": ["session", "name", "version"],
@@ -57,7 +58,8 @@ def test_each_guarded_method_overrides_one_of_mlflows(name):
 
 
 def test_our_own_methods_override_none_by_accident():
-    added = [name for name in vars(transaction.TransactionalStore) if not name.startswith("__")]
+    ours = [*vars(transaction.TransactionalStore), *vars(history_rows.HistoryStore)]
+    added = [name for name in ours if not name.startswith("__")]
 
     assert [name for name in added if hasattr(SqlAlchemyStore, name)] == []
 

@@ -26,12 +26,18 @@ class Basis:
     decision: Decision | None = None
 
     @classmethod
-    def of(cls, model: StoredModel, version: StoredVersion | None, trust: Trust) -> "Basis":
-        """Judge the version as it is stored. Without one, the basis is the policy alone."""
+    def of(
+        cls,
+        model: StoredModel,
+        version: StoredVersion | None,
+        trust: Trust,
+        decision: Decision | None = None,
+    ) -> "Basis":
+        """Judge the version, unless that is done. Without one, the basis is the policy alone."""
         policy = policy_text(model.tags)
         if version is None:
             return cls(policy)
-        decision = judge(model, version, trust)
+        decision = decision or judge(model, version, trust)
         return cls(
             policy, version.tags.get(tags.RECORD), counted_waivers(version, decision), decision
         )

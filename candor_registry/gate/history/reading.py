@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
@@ -30,7 +29,7 @@ def open_entry(stored: StoredEntry, history: str, trust: Trust) -> tuple[Entry, 
     Raises:
         BadDocumentError: It is damaged or too new, or its signature or a document does not match.
     """
-    entry = Entry.parse(stored.text)
+    entry = Trust().open(Entry, stored.text)
     if key := trust.named_key(stored.text):
         trust.open(Entry, stored.text)
         if entry.needs_admin and key.role != "admin":
@@ -42,18 +41,12 @@ def open_entry(stored: StoredEntry, history: str, trust: Trust) -> tuple[Entry, 
     return entry, key is not None
 
 
-@lru_cache(maxsize=64)
-def _parsed(kind: type[Document], text: str) -> Document:
-    """Parse a document once, since many entries hold the same policy."""
-    return kind.parse(text)
-
-
 def event_of(entry: Entry, document: Callable[[str], str]) -> Event:
     """Return the entry with those of its documents that can be read."""
 
     def read(kind: type[D], digest: str | None) -> D | None:
         with suppress(BadDocumentError):
-            return _parsed(kind, document(digest)) if digest else None  # type: ignore[return-value]
+            return Trust().open(kind, document(digest)) if digest else None
         return None
 
     return Event(

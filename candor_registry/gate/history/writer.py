@@ -106,11 +106,13 @@ class HistoryWriter:
                 continue
             if covered is None:
                 covered = max(entry.follows, default=0)
+            if stored.number - 1 <= covered:
+                break  # without reading another
         return follows
 
 
 def summary(tags: Mapping[str, str]) -> str:
     """Return the line that MLflow's UI shows for an entry. Nothing reads it back."""
     stored = StoredEntry(0, tags)
-    event = event_of(Entry.parse(stored.text), stored.document)
+    event = event_of(Trust().open(Entry, stored.text), stored.document)
     return f"{time_text(event.at)}, {who(event)}: {sentence(event)}"

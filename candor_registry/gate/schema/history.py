@@ -9,6 +9,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, Literal
 
 from pydantic import AwareDatetime, Field
@@ -141,6 +142,12 @@ def _part_key(digest: str, index: int) -> str:
     return f"candor.document.{digest}.{index}"
 
 
+def part_keys(digests: Iterable[str], indices: range) -> list[str]:
+    """Return the tags that would hold these parts of each document."""
+    return [_part_key(digest, index) for digest in digests for index in indices]
+
+
+@lru_cache(maxsize=16)
 def document_digest(text: str) -> str:
     """Return the digest of a stored document. It stays the same when another key signs it."""
     return _digest(_SIGNATURE.sub("", text))

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from candor_registry._utils.stored_json import BadDocumentError, parse_json
 from candor_registry.gate.schema.documents import SCHEMA, Document
@@ -72,12 +73,18 @@ def split_text(key: str, text: str, label: str = "part") -> dict[str, str]:
     return {**parts, key: json.dumps({"schema": SCHEMA, "name": name, "parts": len(parts)})}
 
 
+@lru_cache(maxsize=16)
+def _parts_named(text: str, document: type[Document]) -> tuple[str, object] | None:
+    """Return the name and the count of the parts that a tag names, or None if it is whole."""
+    head = parse_json(text, document.kind, document.newest_schema)
+    return (str(head.get("name")), head["parts"]) if "parts" in head else None
+
+
 def joined_text(tags: Mapping[str, str], key: str, document: type[Document]) -> str:
     """Return the JSON that `split_text` stored under ``key``."""
-    head = parse_json(tags[key], document.kind, document.newest_schema)
-    if "parts" not in head:
+    if (parts := _parts_named(tags[key], document)) is None:
         return tags[key]
-    name, count = str(head.get("name")), head["parts"]
+    name, count = parts
     if isinstance(count, int) and count <= len(tags):
         text = "".join(tags.get(f"{key}.{name}.{index}", "") for index in range(count))
         if name.endswith(f"-{_short_hash(text)}"):

@@ -4,7 +4,8 @@ import json
 import os
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import Any, Self, TypeVar
+from functools import lru_cache
+from typing import Any, Self, TypeVar, cast
 
 from candor_registry._utils.digests import canonical_json
 from candor_registry._utils.stored_json import BadDocumentError, parse_json
@@ -62,26 +63,33 @@ class Trust:
 
     def open(self, document: type[D], text: str) -> D:
         """Read a document, and refuse it if keys are trusted and none of them signed it."""
-        fields = parse_json(text, document.kind, document.newest_schema)
-        if self.keys:
-            self._verify(document.kind, fields)
-        return document.from_fields(fields)
+        return cast(D, _opened(self.keys, document, text))
 
     def named_key(self, text: str) -> PublicKey | None:
         """Return the trusted key that a readable document names as its signer, unverified."""
         return next((key for key in self.keys if key.id == signer_id(text)), None)
 
-    def _verify(self, kind: str, fields: dict[str, Any]) -> None:
-        signature = fields.get(SIGNATURE_FIELD)
-        if not isinstance(signature, dict):
-            raise BadDocumentError(f"The {kind} is not signed.")
-        key = next((key for key in self.keys if key.id == signature.get("key")), None)
-        if key is None:
-            raise BadDocumentError(f"The {kind} is signed by a key that is not trusted.")
-        if not key.verifies(str(signature.get("value")), _signed_bytes(kind, fields)):
-            raise BadDocumentError(f"The {kind} was changed after it was signed.")
-        if not key.may_sign(kind):
-            raise BadDocumentError(f"The {kind} is signed by a key that may sign only records.")
+
+@lru_cache(maxsize=64)
+def _opened(keys: tuple[PublicKey, ...], document: type[Document], text: str) -> Document:
+    """Read and verify a text once, since one promotion asks for the same policy many times."""
+    fields = parse_json(text, document.kind, document.newest_schema)
+    if keys:
+        _verify(keys, document.kind, fields)
+    return document.from_fields(fields)
+
+
+def _verify(keys: tuple[PublicKey, ...], kind: str, fields: dict[str, Any]) -> None:
+    signature = fields.get(SIGNATURE_FIELD)
+    if not isinstance(signature, dict):
+        raise BadDocumentError(f"The {kind} is not signed.")
+    key = next((key for key in keys if key.id == signature.get("key")), None)
+    if key is None:
+        raise BadDocumentError(f"The {kind} is signed by a key that is not trusted.")
+    if not key.verifies(str(signature.get("value")), _signed_bytes(kind, fields)):
+        raise BadDocumentError(f"The {kind} was changed after it was signed.")
+    if not key.may_sign(kind):
+        raise BadDocumentError(f"The {kind} is signed by a key that may sign only records.")
 
 
 @dataclass(frozen=True)
