@@ -56,7 +56,7 @@ def score_source(
     within = partial(discordances, checked, labels, dataset.patients, float32_pass=gpu_pass)
     per_case = within(dataset.sites)
     discordance = dict(zip(dataset.labels, per_case, strict=True))
-    notes = near_copy_notes(encoder, embedded.vectors, dataset)
+    notes = near_copy_notes(encoder, embedded.vectors, dataset, embedded.bag_sizes)
     is_own = candidate.kind == "module" or bool(source.encoder and not source.encoder.on_hub)
     seen = [*dataset.notes, *notes]
     if candidate.kind == "precomputed":

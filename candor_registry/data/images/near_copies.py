@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from candor_registry._utils import faiss_search
@@ -33,12 +34,26 @@ def _points(vectors: NDArray[Any]) -> faiss_search.Points:
     return np.ascontiguousarray(np.concatenate(parts))
 
 
-def near_copies(vectors: NDArray[Any], patients: Integers) -> Integers:
+def _usual_by_size(distances: NDArray[Any], sizes: Integers) -> NDArray[Any]:
+    """Return for each case the median of ``distances`` among the cases at least as large."""
+    order = np.argsort(-sizes)
+    medians = pd.Series(distances[order]).expanding().median().to_numpy()
+    floors = np.minimum(sizes, sizes[order[: faiss_search.COUNT][-1]])
+    return np.asarray(medians[np.searchsorted(-sizes[order], -floors, side="right") - 1])
+
+
+def near_copies(
+    vectors: NDArray[Any], patients: Integers, bag_sizes: Integers | None = None
+) -> Integers:
     """Return the near copies' index pairs, nearest first. No vector may be zero or not finite."""
     distances, found = faiss_search.nearest(_points(vectors))
     usual = np.median(distances[:, -1])
     if usual < 1e-12:  # a collapsed encoder, to which everything is a copy
         return np.empty((0, 2), dtype=np.intp)
+    if bag_sizes is not None and np.ptp(bag_sizes):
+        # Pooling evens out noise, so large bags lie closer to each other than small ones do.
+        own = np.minimum(usual, _usual_by_size(distances[:, -1], bag_sizes))
+        usual = np.maximum(own[:, None], own[found])
     near = (found >= 0) & (distances < _NEAR * usual) & (patients[found] != patients[:, None])
     pairs = np.sort(np.column_stack([near.nonzero()[0], found[near]]), axis=1)
     distinct, firsts = np.unique(pairs, axis=0, return_index=True)
@@ -46,9 +61,11 @@ def near_copies(vectors: NDArray[Any], patients: Integers) -> Integers:
     return ordered
 
 
-def near_copy_notes(encoder: str, vectors: NDArray[Any], dataset: Dataset) -> list[Notice]:
+def near_copy_notes(
+    encoder: str, vectors: NDArray[Any], dataset: Dataset, bag_sizes: Integers | None = None
+) -> list[Notice]:
     """Report an encoder's near copies by row number only, since a path can hold a patient's id."""
-    pairs = near_copies(vectors, dataset.patients)
+    pairs = near_copies(vectors, dataset.patients, bag_sizes)
     if not len(pairs):
         return []
     rows = [f"{first} and {second}" for first, second in dataset.row_names[pairs].tolist()]

@@ -48,3 +48,12 @@ def test_they_are_reported_with_the_result_by_row(cli, study):
     note = "near copies (rows 2 and 12). Some have conflicting labels for Red."
     assert any(note in each for each in finished.json["notes"])
     assert "secret" not in finished.out + finished.err
+
+
+def test_large_bags_of_noise_are_no_copies_but_a_copy_among_them_is():
+    rng, sizes = np.random.default_rng(0), np.where(np.arange(60) % 3, 5, 200)
+    vectors = np.array([rng.normal(1, 1, (size, 64)).mean(axis=0) for size in sizes])
+    vectors[3] = vectors[0] + rng.normal(0, 0.01, 64)
+
+    assert len(near_copies(vectors, np.arange(60))) > 1
+    assert near_copies(vectors, np.arange(60), sizes).tolist() == [[0, 3]]
