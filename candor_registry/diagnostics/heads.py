@@ -49,7 +49,7 @@ def _new_heads(features: int) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class BalancedSample:
-    """The images and folds that heads are tested on. They are the same for every candidate."""
+    """The images and folds that heads are tested on. They depend on no candidate's vectors."""
 
     rows: Integers
     positive: Flags

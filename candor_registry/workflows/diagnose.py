@@ -97,6 +97,7 @@ def _analyse(
 ) -> DiagnosedCandidate:
     """Add every analysis that needs no other candidate, for the findings in ``plans``."""
     logger.info("Diagnosing %s.", entry.candidate.label)
+    dataset = entry.cases or dataset  # or a copy could lie in another fold than its original
     groups, patients_known = (dataset.patients, dataset.sites), dataset.patient_ids is not None
     findings = {f: ScoredFinding(dataset.labels[f], scored.discordance[f], *groups) for f in plans}
     diagnoses, heads = analyse(scored.vectors, findings, patients_known=patients_known)
