@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from candor_registry.data.autoconfig.cases import find_case
 from candor_registry.data.autoconfig.draft import Draft, InferredConfig
 from candor_registry.data.autoconfig.findings import find_findings, find_separator, report_the_rest
 from candor_registry.data.autoconfig.images import find_images, find_merge, find_scale
@@ -41,6 +42,7 @@ def infer_config(
     find_sites(draft)
     find_separator(draft)
     find_findings(draft)
+    find_case(draft)
     report_the_rest(draft)
     return config
 

@@ -21,6 +21,7 @@ _COMMENTS = {
     "images": "where the images' paths start",
     "path": "names each row's image",
     "patient": "an image is never compared with its own patient's",
+    "case": "rows with one value here are scored as one case",
     "site": "images are compared within one site or view",
     "uncertain": "a label of -1: ignore, positive or negative",
     "blank": "an empty label: ignore or negative",
