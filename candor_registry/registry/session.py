@@ -32,6 +32,7 @@ from candor_registry.registry.tracking.pairings import keep_pairing
 from candor_registry.registry.tracking.runs import find_experiment, log_plots
 from candor_registry.registry.tries import read_tries, store_tries
 from candor_registry.registry.versions.conflicts import ConflictMonitor
+from candor_registry.registry.versions.feature_overlap import pass_on_overlap
 from candor_registry.registry.versions.features_of import Producer, open_producer
 from candor_registry.registry.versions.lookup import (
     VerifiedVersion,
@@ -184,6 +185,8 @@ class RegistrySession:
                 store_training(
                     registry, self._signer, self._name, record, version, needs_key=for_version
                 )
+                if not for_version:
+                    notes += pass_on_overlap(registry, self._signer, self._name, record)
                 store_tries(registry, self._name, counter)
                 scored = replace(scored, record=counter.numbered(record))
             publisher = Publisher(

@@ -40,8 +40,9 @@ def load_for_scoring(config: Config, stored: Policy | None, track: ProgressTrack
             f"The policy of {stored.model} was set from ids, with no images, so only feature files "
             "can be scored for it. To move it to the images, set `data.path` and `register`."
         )
-    gives_records = config.gate.accept_embeddings and any(each.of for each in config.candidates)
-    if by_ids or gives_records:
+    # An overlap is stored under the data's fingerprint, where a version's record can meet it.
+    stored_for = any(each.of or (stored and each.training_list) for each in config.candidates)
+    if by_ids or (config.gate.accept_embeddings and stored_for):
         return load_for_policy(config, stored, track)
     return load_data(config, needs_images=needs_images(config), track=track)
 
@@ -65,7 +66,7 @@ def _why_images_are_read(config: Config, stored: Policy | None) -> str:
     if stored and BY_IDS not in stored.data.settings:
         return (
             f"The policy of {stored.model} was set from the images, so they are read for a file "
-            "with `of` too."
+            "with `of` or `training_patients` too."
         )
     if _names_images(config):
         return "If you hold feature files and no images, remove `data.path` and `data.images`."

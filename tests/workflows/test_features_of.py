@@ -210,3 +210,22 @@ def test_a_file_never_undoes_a_block_on_the_encoder_itself(cli, study, deploymen
         study.configure(candidates=[entry | {"of": f"models:/m/{number}"}])
         assert "was itself scored on this data" in said(cli("evaluate", expect=2))
         assert deployment.verdict("m", number) == "blocked"
+
+
+@pytest.mark.slow
+def test_a_later_overlap_of_the_file_alone_blocks_its_version(cli, study, deployment):
+    add_version(deployment.stock, "first")
+    entry = write_study_features(study)
+    study.configure(candidates=[entry], gate=ACCEPT)
+    cli("evaluate", "--promote", "champion")
+    Path("seen.txt").write_text("secret003\n")
+    study.configure(candidates=[{"encoder": "good.parquet", "training_patients": "seen.txt"}])
+    assert cli("evaluate", expect=1).notice("blocked_but_promoted").subject == "models:/m/1"
+    assert deployment.verdict("m", 1) == "blocked"
+
+    Path("seen.txt").write_text("secret900\n")
+    cli("evaluate")
+    assert deployment.verdict("m", 1) == "blocked"
+    study.configure(candidates=[entry | {"training_patients": "seen.txt"}])
+    cli("evaluate")
+    assert deployment.verdict("m", 1) == "pass"
