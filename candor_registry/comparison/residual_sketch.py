@@ -17,21 +17,28 @@ from candor_registry.scoring import Scored
 Keys = NDArray[np.uint64]
 
 
-def pairing_of(scored: Scored, dataset: Dataset) -> Pairing:
-    """Sketch the patients' residuals on each finding that has a score."""
-    record, patients = scored.record, dataset.patients
+def pairing_of(scored: Scored, dataset: Dataset, scored_on: Dataset | None = None) -> Pairing:
+    """Sketch the patients' residuals on each finding that has a score.
+
+    In ``scored_on``, the candidate's own features have joined some patients. One of each such
+    group takes its whole residual, so that the sketch still lines up with other candidates'.
+    """
+    record, patients, joined = scored.record, dataset.patients, (scored_on or dataset).patients
     subject = subject_of(record.encoder, record.revision, record.settings, record.data)
     keys = _patient_keys(dataset)
+    by_key = np.argsort(keys[patients], kind="stable")
+    holders = patients[by_key[np.unique(joined[by_key], return_index=True)[1]]]
     findings = {}
     for name, labels in dataset.labels.items():
         if record.findings[name].score is None:
             continue
-        residuals = patient_residuals(scored.discordance[name], labels, patients, dataset.sites)
+        own = patient_residuals(scored.discordance[name], labels, joined, dataset.sites)
+        residuals = np.bincount(holders, own, len(keys)).astype(np.float64)
         positive = np.bincount(patients, labels == 1) > 0
         cohort = dataset.label_digests[name] or _cohort(keys[patients], dataset.sites, labels)
         sketch = count_sketch(residuals, keys, positive)
         findings[name] = PairedFinding.of(subject, name, record.findings[name], cohort, sketch)
-    return Pairing(findings=findings, collapsed=has_few_distinct_vectors(scored.vectors, patients))
+    return Pairing(findings=findings, collapsed=has_few_distinct_vectors(scored.vectors, joined))
 
 
 def _hashed(names: Iterable[str]) -> Keys:

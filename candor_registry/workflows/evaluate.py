@@ -220,7 +220,7 @@ def publish(
     decision = decide(policy, scored.record)
     result = CandidateResult.of(decision)
     try:
-        result = replace(result, pairing=pairing_of(scored, dataset).fields())
+        result = replace(result, pairing=pairing_of(scored, dataset, entry.cases).fields())
         if session:
             try:
                 store_weights = evaluation.options.store_weights
