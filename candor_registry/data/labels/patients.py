@@ -14,6 +14,7 @@ from candor_registry.data.tables.table import Table, normalise_text
 _SIDE = "left|right|od|os|l|r"
 # Each is a `pattern` that takes the part which several images' names share.
 _SHARED_PARTS = (
+    r"(TCGA-\w\w-\w{4})",  # TCGA-A2-A0CM-01Z-00-DX1, of which A2 is only the hospital
     r"(?:^|/)([^/]*?\d)[-_][^/]*$",  # 10_left.png, 00000013_005.png
     r"(?:^|/)([^/]*?\d)(?: |\.\d+\.|[a-z]\.)[^/]*$",  # 10 (2).png, 10.2.png, 10b.png
     rf"(?i)(?:^|/)([^/]+?)(?:[-_ ]|(?<=\d))(?:{_SIDE})(?![a-z\d])[^/]*$",  # abc_left.png, 10L.png

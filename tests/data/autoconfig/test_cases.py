@@ -1,5 +1,6 @@
 """When `init` proposes `case`."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -35,3 +36,12 @@ def test_a_slide_is_a_case_if_its_rows_agree(cli, columns, case):
 
     assert Config.load(Path("candor.yaml")).data.case == case
     assert ("data.case" in printed) == bool(case)
+
+
+def test_a_tcga_slide_names_its_patient_and_not_just_its_hospital(cli):
+    slides = [f"TCGA-A{n % 6}-B{n:03}-01Z-00-DX{i % 2 + 1}" for i, n in enumerate(SLIDE)]
+
+    cli("init", saved("labels.csv", {"slide_id": slides, "MSI": SLIDE % 2}))
+
+    pattern = Config.load(Path("candor.yaml")).data.patient.pattern
+    assert re.search(pattern, slides[2])[1] == "TCGA-A1-B001"
