@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 Advance = Callable[[int], None]
 ProgressTracker = Callable[[str, int], AbstractContextManager[Advance]]
-"""Opens a progress display, given a step's description and its number of images."""
+"""Opens a progress display, given a step's description and its number of items."""
 
 
 @contextmanager

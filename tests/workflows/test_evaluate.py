@@ -264,6 +264,6 @@ def test_a_version_is_scored_only_as_it_decodes(cli, study, encoders, client):
     study.configure(data={"labels": "labels.csv", "patient": "patient_id", "bits": 12})
     cli("register")
 
-    assert "another data.frame or data.bits" in cli("evaluate", "models:/m/1", expect=2).err
+    assert "with another data.bits, so" in cli("evaluate", "models:/m/1", expect=2).err
     for _ in range(2):
         assert "m version 2" in cli("evaluate", encoders.sharp).out

@@ -1,6 +1,6 @@
 """Tell whether what was scored earlier saw the same pixels and copies that a data set has now."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,14 @@ def model_decoding(dataset: Dataset) -> Decoding:
 def decoding_difference(logged: Decoding, dataset: Dataset) -> str | None:
     """Return how a logged model would decode these images otherwise, to follow "It decodes"."""
     if logged.first_release:
-        is_same = replace(logged, first_release=False) == dataset.settings.decoding
-        if is_same and (count := _count_corrected(dataset)):
+        logged, wanted = replace(logged, first_release=False), dataset.settings.decoding
+        if logged == wanted and (count := _count_corrected(dataset)):
             return f"{pluralise(count, 'image')} by a rule that has since been corrected"
     else:
-        is_same = logged == model_decoding(dataset)
-    settings = "data.frame or data.bits or data.window or data.slices"
-    return None if is_same else f"images with another {settings}"
+        wanted = model_decoding(dataset)
+    names = (each.name for each in fields(Decoding))
+    others = [f"data.{name}" for name in names if getattr(logged, name) != getattr(wanted, name)]
+    return f"images with another {' and '.join(others)}" if others else None
 
 
 def why_fingerprint_changed(dataset: Dataset, fingerprint: str, bits: int | None) -> str | None:

@@ -24,7 +24,7 @@ def tracker(console: Console) -> ProgressTracker:
             TextColumn("{task.description}"),
             BarColumn(),
             MofNCompleteColumn(),
-            TextColumn("{task.fields[rate]:.1f} images/s"),
+            TextColumn("{task.fields[rate]:.1f} a second"),
             TimeRemainingColumn(elapsed_when_finished=True),
         )
         with Progress(*columns, console=console, redirect_stdout=False) as progress:
@@ -43,7 +43,7 @@ def tracker(console: Console) -> ProgressTracker:
                 due = int(pace.elapsed) + _SECONDS_PER_LINE
                 left = timedelta(seconds=round((total - pace.done) / rate))
                 ending = f", {left} left" if pace.done < total else ""
-                say(console, f"{description}: {pace.done:,}/{total:,}, {rate:.1f} images/s{ending}")
+                say(console, f"{description}: {pace.done:,}/{total:,}, {rate:.1f} a second{ending}")
 
         yield advance
 
