@@ -27,7 +27,7 @@ from candor_registry._utils.devices import choose_device, full_precision
 from candor_registry._utils.environment import temporary_env
 from candor_registry._utils.machine import usable_cores
 from candor_registry._utils.progress import Advance, no_progress
-from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder

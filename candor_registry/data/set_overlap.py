@@ -12,7 +12,8 @@ from PIL import Image
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.copies import copied_cases, join_groups
-from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.tables.table import name_rows
 from candor_registry.errors import DataError, bulleted, pluralise
 from candor_registry.notices import Notice

@@ -3,7 +3,8 @@
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.corrections import why_fingerprint_changed
-from candor_registry.data.images.image_files import READABLE, ImageFile, inspect_images
+from candor_registry.data.images.image_files import READABLE, ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.errors import DataError, format_list, pluralise
 from candor_registry.gate.schema.policy import REREAD, Policy
 

@@ -3,7 +3,8 @@ from contextlib import contextmanager
 import pytest
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder

@@ -11,7 +11,7 @@ import sqlalchemy
 from PIL import Image
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.embedding.executors.pyfunc import PyfuncEncoder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource

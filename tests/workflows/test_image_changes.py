@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from candor_registry import InputError
-from candor_registry.data.images import image_files, pixel_facts
+from candor_registry.data.images import image_files, inspection, pixel_facts
 from candor_registry.registry.versions import publish
 from tests.data.images.support import configure, noise, saved, write_images
 from tests.data.support import as_bytes, dicom
@@ -44,7 +44,7 @@ def test_a_corrected_decoding_makes_a_record_stale_and_leaves_its_model_alone(
             image_files, "decode_compactly", lambda c, d: load(c, replace(d, first_release=True))
         )
         first_release.setattr(pixel_facts, "_is_corrected", lambda *_: False)
-        first_release.setattr(image_files, "_FACTS_RULE", "2")
+        first_release.setattr(inspection, "_FACTS_RULE", "2")
         first_release.setattr(publish, "save_decoding", lambda *_: None)
         cli("evaluate", encoders.sharp, *MODEL)
     why = "the decoding of 6 images was corrected"

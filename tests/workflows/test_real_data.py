@@ -12,7 +12,7 @@ import pytest
 
 from candor_registry import Config, candor_scores, evaluate
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.embedding.embedder import Embedder
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.labels import headers
 from candor_registry.data.settings import DataSettings, FindingSource

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import ImageFile, inspect_images
+from candor_registry.data.images.image_files import ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.images.pixel_facts import PixelFacts
 from candor_registry.data.images.pixels import UNSTATED, Decoding, Scale, Window, window_text
 from candor_registry.data.images.volumes.checks import check_volumes, slice_lines

@@ -13,7 +13,8 @@ import regex
 from numpy.typing import NDArray
 
 from candor_registry._utils.progress import ProgressTracker
-from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile, inspect_images
+from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.labels.columns import Columns
 from candor_registry.data.labels.values import is_missing_mark, token
 from candor_registry.data.settings import DataSettings, IdSource, Skip

@@ -9,7 +9,7 @@ from pydicom import uid
 
 from candor_registry._utils.progress import no_progress
 from candor_registry.data.images import decoding, pixel_facts
-from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.sources import local
 from tests.data.images.support import noise, saved, write_images

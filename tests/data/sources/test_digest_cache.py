@@ -5,8 +5,9 @@ import pytest
 from pydicom import uid
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images import image_files
-from candor_registry.data.images.image_files import READABLE, inspect_images
+from candor_registry.data.images import inspection
+from candor_registry.data.images.image_files import READABLE
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.sources import digest_cache, local
 from tests.data.support import as_bytes, dicom
@@ -15,8 +16,8 @@ from tests.data.support import as_bytes, dicom
 @pytest.fixture
 def inspect(study, monkeypatch):
     """Returns the images, and how many files were read for them."""
-    read, reads = image_files.read_content, []
-    monkeypatch.setattr(image_files, "read_content", lambda *at: reads.append(at) or read(*at))
+    read, reads = inspection.read_content, []
+    monkeypatch.setattr(inspection, "read_content", lambda *at: reads.append(at) or read(*at))
     monkeypatch.setattr(local, "SETTLED_SECONDS", -1)
 
     def run(names=None, decode=False, **options):

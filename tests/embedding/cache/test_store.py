@@ -17,7 +17,7 @@ import gc, os, signal, sys
 gc.disable()  # imports are faster
 from pathlib import Path
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import inspect_images
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.embedding.embedder import Embedder, EmbeddingJob
 from candor_registry.embedding.executors import scheduler
 from candor_registry.encoders.source import EncoderSettings, find_encoder

@@ -7,7 +7,8 @@ import numpy as np
 from pydicom import uid
 
 from candor_registry._utils.progress import no_progress
-from candor_registry.data.images.image_files import READABLE, inspect_images
+from candor_registry.data.images.image_files import READABLE
+from candor_registry.data.images.inspection import inspect_images
 from candor_registry.data.images.pixels import Decoding
 from tests.data.images.support import noise
 from tests.data.support import as_bytes, dicom
