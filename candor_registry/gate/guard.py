@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
-from candor_registry.errors import CandorError
+from candor_registry.errors import CandorError, pluralise
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
@@ -93,7 +93,13 @@ class Guard:
             return decision
         why = reasons(decision)
         if len(why) > _REASONS_SHOWN:
-            why[_REASONS_SHOWN:] = [f"{len(why) - _REASONS_SHOWN} more findings block it."]
+            whole = [scope for scope in decision.blocking_results if scope.subgroup is None]
+            more = len(why) - _REASONS_SHOWN
+            why[_REASONS_SHOWN:] = [
+                f"{more} more findings block it."
+                if len(whole) == len(why) and more > 1
+                else f"`candor-registry gate` gives {pluralise(more, 'more reason')}."
+            ]
         steps = [*next_steps(decision, model.name, number), *waiver_advice(decision)]
         raise ForbiddenWriteError(" ".join([f"{refusal}.", *why, *decision.notes[:1], *steps]))
 
@@ -126,13 +132,15 @@ class Guard:
         successor: tuple[StoredVersion, str],
         holder: tuple[StoredVersion, str],
         alias: str,
+        *,
+        is_former: bool = False,
     ) -> None:
         """Refuse a passing version that is too much worse than the holder. Each has its number."""
         own, held = (judge(model, version, self.trust) for version, _ in (successor, holder))
         if found := find_regressions(own.findings, waived_findings(own), held, alias):
             refusal = f"{model.name} version {successor[1]} cannot become @{alias}."
             advice = rollback_advice(found, held, f"models:/{model.name}/{successor[1]}")
-            why = regression_reasons(found, held, holder[1])
+            why = regression_reasons(found, held, holder[1], is_former=is_former)
             raise ForbiddenWriteError(" ".join([refusal, *why, *advice]))
 
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:

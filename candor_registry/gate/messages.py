@@ -215,7 +215,9 @@ def waiver_advice(decision: Decision) -> list[str]:
     """Return how an admin can make an exception for a blocked version, if a waiver would do."""
     if not (decision.policy and decision.results) or "waived" in decision.policy.rule.deny:
         return []
-    flag = " --all" if decision.denied or decision.over_budget else ""
+    # The narrowest that will do: a finding's waiver would hold in its other subgroups too.
+    flag = " --subgroup" if all(scope.subgroup for scope in decision.blocking_results) else ""
+    flag = " --all" if decision.denied or decision.over_budget else flag
     return [f"For an exception, use `candor-registry waive{flag}`."]
 
 

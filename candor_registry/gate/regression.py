@@ -37,7 +37,8 @@ def find_regressions(
     Args:
         findings: The version's results, under the policy that judged the ``holder``.
         waived: Its `waived_findings`.
-        holder: The decision on the version that has the alias. A blocked one sets no bar.
+        holder: The decision on the version that has the alias, or else had it last. A blocked one
+            sets no bar.
         alias: The alias. Any version may take a free one.
     """
     rule = holder.policy.rule if holder.policy else None
@@ -54,7 +55,9 @@ def find_regressions(
     return sorted(found, key=lambda each: each.holder_score - each.score)
 
 
-def regression_reasons(found: list[Regression], holder: Decision, number: str) -> list[str]:
+def regression_reasons(
+    found: list[Regression], holder: Decision, number: str, *, is_former: bool = False
+) -> list[str]:
     """Return a sentence for each of the worst regressions. ``number`` is the holder's version."""
     assert holder.policy is not None
     reasons = [
@@ -63,7 +66,9 @@ def regression_reasons(found: list[Regression], holder: Decision, number: str) -
         for each in found[:_FINDINGS_SPELT_OUT]
     ]
     others = ", ".join(each.finding for each in found[_FINDINGS_SPELT_OUT:])
-    return [*reasons, f"It is too much worse on {others} too."] if others else reasons
+    if others:
+        reasons.append(f"It is too much worse on {others} too.")
+    return [*reasons, f"Version {number} held the alias last."] if is_former else reasons
 
 
 def rollback_advice(found: list[Regression], holder: Decision, uri: str | None) -> list[str]:

@@ -46,7 +46,7 @@ def _without_regression(
 ) -> Result:
     """Block the result if the version is too much worse than the alias's holder."""
     model = registry.find_model(target or version.model)
-    if model is None or alias not in model.aliases:
+    if model is None:
         return result
     there = with_relatives(version, target, registry.search()) if target else version
     why = why_regression(registry, model, judge(model, there, registry.trust), alias, version.uri)

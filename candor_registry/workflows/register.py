@@ -122,7 +122,9 @@ def _copied_policy(
     if policy is None:
         raise InputError(f"{origin} has no policy to copy. Register it first.")
     own = (previous.rule.model_dump() if previous else {}) | config.gate.given()
-    rule = policy.rule.model_copy(update={key: own[key] for key in own.keys() & _OWN_RULES})
+    # A limit that only this model has, as production may, is not lost by following the data.
+    kept = _OWN_RULES | ({"max_regression"} if policy.rule.max_regression is None else set())
+    rule = policy.rule.model_copy(update={key: own[key] for key in own.keys() & kept})
     serial = previous.serial + 1 if previous else 1
     return policy.model_copy(update={"model": config.model, "serial": serial, "rule": rule})
 

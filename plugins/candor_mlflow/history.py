@@ -1,9 +1,11 @@
 """What the guarded server adds to a model's history, in the transaction of the change itself."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cache, cached_property, partial
 
 from flask import g, has_request_context
+from mlflow.exceptions import MlflowException
 from mlflow.prompt import constants as prompt
 
 from candor_mlflow.history_rows import HistoryStore
@@ -11,7 +13,7 @@ from candor_registry.gate.decision import Decision
 from candor_registry.gate.history import changes
 from candor_registry.gate.history.changes import Change
 from candor_registry.gate.history.entries import Basis
-from candor_registry.gate.history.writer import HistoryWriter, summary
+from candor_registry.gate.history.writer import HistoryWriter, last_holder, summary
 from candor_registry.gate.relatives import with_relatives
 from candor_registry.gate.schema import history
 from candor_registry.gate.schema.history import StoredEntry
@@ -77,6 +79,13 @@ class ServerHistory:
     def _locate(self, number: str) -> StoredVersion:
         version, _ = self._store.stored_version(self._model.name, number)
         return with_relatives(version, self._model.name, self._store)
+
+    def last_holder(self, alias: str) -> tuple[StoredVersion, str] | None:
+        """Return the version that held the alias last and its number, unless it is deleted."""
+        if number := last_holder(self._own_writer.log, alias, self._trust):
+            with suppress(MlflowException):  # a database's fault is no such error yet
+                return self._locate(number), number
+        return None
 
     def add(
         self, change: Change, version: StoredVersion | None = None, decision: Decision | None = None

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import filterfalse
 from typing import Any
@@ -249,10 +249,21 @@ class GuardedStore(HistoryStore):
                     for spelling in dict.fromkeys([alias, *holders]):
                         decision = self._guard.check_alias(model, *stored, spelling)
                     if self._guard.limits_regression(model):
-                        for spelling, number in holders.items():
-                            holder = self._version_to_judge(model.name, number)
-                            self._guard.check_succession(model, stored, holder, spelling)
+                        self._check_succession(model, stored, alias, holders)
                 self._history(model).alias_changed(alias, holders, stored, decision)
+
+    def _check_succession(
+        self,
+        model: StoredModel,
+        successor: tuple[StoredVersion, str],
+        alias: str,
+        holders: Mapping[str, int],
+    ) -> None:
+        for spelling, number in holders.items():
+            holder = self._version_to_judge(model.name, number)
+            self._guard.check_succession(model, successor, holder, spelling)
+        if not holders and (former := self._history(model).last_holder(alias)):
+            self._guard.check_succession(model, successor, former, alias, is_former=True)
 
     def delete_registered_model_alias(self, name: str, alias: str) -> None:
         with self._guarded(name) as model:

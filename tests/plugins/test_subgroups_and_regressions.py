@@ -28,7 +28,7 @@ def test_14_findings_in_25_subgroups_are_stored_and_gated(team):
     blocked, location = team.version(model, findings, subgroups=failing, revision="other")
 
     team.assert_promotable(model, team.version(model, findings, subgroups=passing)[0])
-    team.assert_unpromotable(model, blocked, "in e=Hôpital numéro 4 scores 0.600")
+    team.assert_unpromotable(model, blocked, "numéro 4 scores 0.600.* gives 11 more reasons.*waive --subgroup")
     assert gate(f"models:/{model}/{blocked}").candidates[0].blocking == names
 
     subgroup = f"e={values[4]}"
@@ -59,6 +59,18 @@ def test_a_regression_is_refused_until_it_is_waived(team):
     team.client.set_registered_model_alias(model, "unheld", number)
     team.client.set_model_version_tag(model, number, tags.waiver_tag("A"), waiver_text(location))
     assert team.http("POST", "registered-models/alias", **request).status_code == 200
+
+
+def test_removing_the_alias_first_lets_no_regression_through(team):
+    model, number, _ = with_a_regression(team)
+    team.client.delete_registered_model_alias(model, "champion")
+
+    with refused("0.100 worse than version 1.* held the alias last"):
+        team.client.set_registered_model_alias(model, "champion", number)
+    team.client.set_registered_model_alias(model, "champion", "1")
+
+    team.client.delete_model_version(model, "1")
+    team.client.set_registered_model_alias(model, "champion", number)
 
 
 @pytest.mark.slow

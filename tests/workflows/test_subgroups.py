@@ -132,6 +132,13 @@ def test_promote_refuses_a_regression_and_a_waiver_allows_it(cli, client, study,
     assert comparison["findings"]["Blue"]["call"] == "better"
     assert "0.150 worse" in cli("promote", "models:/m/2", "--alias", "champion", expect=1).out
 
+    client.delete_registered_model_alias("m", "champion")
+    refused = cli("promote", "models:/m/2", "--alias", "champion", expect=1)
+    assert "Version 1 held the alias last" in " ".join(refused.out.split())
+    refused = cli("evaluate", encoders.keen, "--promote", "champion", "--json", "-", expect=1)
+    assert "held the alias last" in refused.notice("promotion_refused")
+    client.set_registered_model_alias("m", "champion", "1")
+
     # The best mean is passed over for the next best, which has no regression.
     cli("evaluate", encoders.keen, encoders.blind, "--promote", "champion")
     assert int(client.get_registered_model("m").aliases["champion"]) == 3

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Protocol
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
-from candor_registry.gate.history.changes import Change, policy_set
+from candor_registry.gate.history.changes import Change, alias_set, policy_set
 from candor_registry.gate.history.entries import Basis, make_entry
 from candor_registry.gate.history.reading import event_of, open_entry
 from candor_registry.gate.history.wording import sentence, time_text, who
@@ -109,6 +109,15 @@ class HistoryWriter:
             if stored.number - 1 <= covered:
                 break  # without reading another
         return follows
+
+
+def last_holder(log: HistoryLog, alias: str, trust: Trust) -> str | None:
+    """Return the version that the entries last saw with this alias, even if it was removed."""
+    [subject] = alias_set(alias, None).changes
+    if stored := log.last_about(subject):
+        with suppress(BadDocumentError):
+            return open_entry(stored, log.name, trust)[0].version
+    return None
 
 
 def summary(tags: Mapping[str, str]) -> str:

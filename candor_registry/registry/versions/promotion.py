@@ -1,8 +1,12 @@
 """Set aliases and make copies, each only after the gate."""
 
-from candor_registry.errors import BlockedError, CandorError
+from contextlib import suppress
+
+from candor_registry.errors import BlockedError, CandorError, InputError
 from candor_registry.gate.decision import Decision
+from candor_registry.gate.guard import Guard
 from candor_registry.gate.history import changes
+from candor_registry.gate.history.writer import last_holder
 from candor_registry.gate.messages import reasons
 from candor_registry.gate.regression import (
     find_regressions,
@@ -14,6 +18,7 @@ from candor_registry.gate.stored import judge
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import ServerRefusedError
+from candor_registry.registry.history.log import ClientLog
 from candor_registry.registry.history.recording import keep, record
 from candor_registry.results import CandidateResult, Promotion
 
@@ -68,13 +73,25 @@ def why_regression(
 ) -> tuple[list[str], list[str]] | None:
     """Return the reasons and the next steps, if a passing version may not take the alias."""
     has_limit = decision.policy is not None and decision.policy.rule.max_regression is not None
-    if not has_limit or (number := model.aliases.get(alias)) is None:
+    if not has_limit or (version := version_to_match(registry, model, alias)) is None:
         return None
-    holder = judge(model, registry.version(model.name, number), registry.trust)
+    holder = judge(model, version, registry.trust)
     found = find_regressions(decision.findings, waived_findings(decision), holder, alias)
     if not found:
         return None
-    return regression_reasons(found, holder, number), rollback_advice(found, holder, uri)
+    why = regression_reasons(found, holder, version.number, is_former=alias not in model.aliases)
+    return why, rollback_advice(found, holder, uri)
+
+
+def version_to_match(registry: Registry, model: Model, alias: str) -> Version | None:
+    """Return the alias's holder, or under a limit on regressions the one that it was taken from."""
+    if number := model.aliases.get(alias):
+        return registry.version(model.name, number)
+    limits = Guard(registry.trust).limits_regression(model)
+    if limits and (number := last_holder(ClientLog(registry, model), alias, registry.trust)):
+        with suppress(InputError):  # it is deleted
+            return registry.version(model.name, number)
+    return None
 
 
 def set_alias(registry: Registry, version: Version, alias: str) -> None:

@@ -46,9 +46,17 @@ def _warn_skipped(version: Version, why: str) -> None:
 
 def _passes_on_its_own_data(version: Version, policy: Policy, record: Record) -> bool:
     """Judge the record as if the policy still had its data: an earlier command may have run."""
+    subgroups = {
+        name: policy.data.subgroups[name].model_copy(
+            update={"digest": each.digest, "sizes": tuple((value, 0) for value, _ in each.scores)}
+        )
+        for name, each in (record.subgroups or {}).items()
+        if name in policy.data.subgroups
+    }
+    data = policy.data.model_copy(update={"fingerprint": record.data, "subgroups": subgroups})
     as_scored = policy.model_copy(
         update={
-            "data": policy.data.model_copy(update={"fingerprint": record.data}),
+            "data": data,
             # An old record cannot meet these, which is one reason to score it again.
             "rule": policy.rule.model_copy(update={"deny": (), "max_tries": None}),
             "findings": {

@@ -20,6 +20,7 @@ from candor_registry.gate.stored import judge
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.tracking.pairings import comparison_entry
 from candor_registry.registry.versions.integrity import judge_with_files
+from candor_registry.registry.versions.promotion import version_to_match
 from candor_registry.results import CandidateResult, FindingChange, HolderComparison, ranking_score
 
 
@@ -40,13 +41,14 @@ def choose_successor(
     """Choose the lowest mean score among those that beat the holder without a regression."""
     ranked = sorted(passing, key=lambda each: ranking_score(each.findings))
     model = registry.find_model(name)
-    if model is None or alias not in model.aliases:
+    if model is None or (holder := version_to_match(registry, model, alias)) is None:
         return Succession(ranked[0])
-    holder = registry.version(name, model.aliases[alias])
+    is_former = alias not in model.aliases
     # The server reads no files, so the bar for a regression is set without them too.
     bar, held = judge(model, holder, registry.trust), judge_with_files(registry, model, holder)
     to_beat = ranking_score(held.findings)
-    better = [e for e in ranked if not held.passed or ranking_score(e.findings) < to_beat]
+    is_open = is_former or not held.passed
+    better = [each for each in ranked if is_open or ranking_score(each.findings) < to_beat]
 
     def regressions(candidate: CandidateResult) -> list[Regression]:
         waived = [each["finding"] for each in candidate.waivers if each["subgroup"] is None]
@@ -54,7 +56,7 @@ def choose_successor(
 
     best = next((each for each in better if not regressions(each)), ranked[0])
     comparison = None
-    if best.version != holder.number:
+    if best.version != holder.number and not is_former:
         comparison = _compare(registry, model, holder, bar, best, alias)
     if not better:
         encoder = held.record.encoder if held.record else None
@@ -62,7 +64,8 @@ def choose_successor(
     refusal = None
     if found := regressions(best):
         uri = f"models:/{name}/{best.version}" if best.version else None
-        why = [*regression_reasons(found, bar, holder.number), *rollback_advice(found, bar, uri)]
+        why = regression_reasons(found, bar, holder.number, is_former=is_former)
+        why += rollback_advice(found, bar, uri)
         refusal = " ".join([f"Nothing was promoted: {best.label} cannot take @{alias}.", *why])
     return Succession(best, refusal=refusal, comparison=comparison)
 
