@@ -1,12 +1,14 @@
 """The evidence for one version, and the parts of it that the dossier's page shows."""
 
 from dataclasses import dataclass
+from itertools import groupby
 
 from candor_registry.encoders.settings import display_name
 from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.history.events import Event, History
 from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.results import CandidateResult, Result, ranking_score
 
 
@@ -62,6 +64,25 @@ class Dossier:
             if id(event) in own or event.entry.action == "policy" or event.is_damaged
         ]
 
+    @property
+    def history_rows(self) -> list[tuple[Event, list[str]]]:
+        """The `events`. Of waivers issued together the last stands for all, with their subjects."""
+
+        def occasion(event: Event) -> object:
+            is_sound = event.entry.action == "waiver" and not event.is_damaged
+            return _grant(event.waiver) if event.waiver and is_sound else id(event)
+
+        groups = (list(group) for _, group in groupby(self.events, occasion))
+        return [(last, [e.waiver.subject for e in rest if e.waiver]) for *rest, last in groups]
+
+    @property
+    def waivers(self) -> list[tuple[Waiver, list[str]]]:
+        """One waiver in force for each time that any were issued, with the subjects of all."""
+        grants: dict[object, tuple[Waiver, list[str]]] = {}
+        for waiver in self.decision.waivers:
+            grants.setdefault(_grant(waiver), (waiver, []))[1].append(waiver.subject)
+        return list(grants.values())
+
     def rests_on_todays_evidence(self, event: Event) -> bool:
         """Return whether an event's policy, scores and waivers are those that count today."""
         decision = self.decision
@@ -89,6 +110,10 @@ class Dossier:
             if other.on_same_data or not (earlier and earlier.on_same_data):
                 latest[_key(record)] = other
         return sorted(latest.values(), key=lambda each: (not each.on_same_data, each.mean_score))
+
+
+def _grant(waiver: Waiver) -> object:
+    return waiver.issued_at, waiver.by, waiver.reason, waiver.until
 
 
 def _key(record: Record) -> str:

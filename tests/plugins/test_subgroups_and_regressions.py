@@ -28,7 +28,9 @@ def test_14_findings_in_25_subgroups_are_stored_and_gated(team):
     blocked, location = team.version(model, findings, subgroups=failing, revision="other")
 
     team.assert_promotable(model, team.version(model, findings, subgroups=passing)[0])
-    team.assert_unpromotable(model, blocked, "numéro 4 scores 0.600.* gives 11 more reasons.*waive --subgroup")
+    team.assert_unpromotable(
+        model, blocked, "numéro 4 scores 0.600.* gives 11 more reasons.*waive --subgroup"
+    )
     assert gate(f"models:/{model}/{blocked}").candidates[0].blocking == names
 
     subgroup = f"e={values[4]}"

@@ -10,7 +10,12 @@ import yaml
 
 from candor_registry.config import Config
 from candor_registry.data.filter_wording import filter_phrases
+from candor_registry.gate.subgroup_tables import subgroup_tables
+from candor_registry.report.subgroup_summary import summaries
+from candor_registry.workflows.gate import gate
 from candor_registry.workflows.loading import load_data
+from tests.gate.builders import attribute
+from tests.plugins.team import Team
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -60,6 +65,8 @@ def test_it_still_shows_what_the_first_champion_was_promoted_on(cli, client, stu
         "models:/m/1",
         "--finding",
         "Blue",
+        "--finding",
+        "Red",
         "--by",
         MARKUP,
         "--reason",
@@ -76,7 +83,9 @@ def test_it_still_shows_what_the_first_champion_was_promoted_on(cli, client, stu
     )
     assert f"{first['findings']['Red']['upper']:.3f} 8 / 47" in after["promotions"]
     assert "on other data" in after["others"]
-    assert f"Blue ok {MARKUP}" in after["waivers"]
+    assert f"Blue, Red ok {MARKUP}" in after["waivers"]
+    assert after["history"].count("got a waiver") == 1
+    assert "The same command waived Blue." in after["history"]
 
 
 def test_a_copy_names_its_rivals_and_lost_files_block(cli, client, study, encoders):
@@ -95,6 +104,23 @@ def test_a_copy_names_its_rivals_and_lost_files_block(cli, client, study, encode
 
     assert "Blocked" in bare["head"]
     assert "not on record" in bare["cohort"]
+
+
+def test_a_large_table_has_a_row_for_each_subgroup_and_names_every_failure(cli, client):
+    findings = {f"F{n}": {} for n in range(14)}
+    values = [f"v{n}" for n in range(5)]
+    team = Team(client.tracking_uri)
+    rule = {"subgroups": {"ward": "none_failed"}, "values": values}
+    model = team.model(findings=findings, **rule)
+    scores = attribute(dict.fromkeys(values, 0.2) | {"v3": 0.6}, list(findings))
+    team.version(model, findings, subgroups={"ward": scores})
+
+    [table] = subgroup_tables(gate(f"models:/{model}/1").candidates[0].findings, 16)
+    rows = {each.value: each for each in summaries(table)}
+
+    assert [value for value in values if rows[value].rest] == ["v3"]
+    assert rows["v3"].weakest[0] == "F0"
+    assert rows["v3"].rest == f"The others: failed (blocks): {', '.join([*findings][1:])}."
 
 
 def test_a_failure_leaves_no_earlier_page(cli, client):

@@ -76,6 +76,32 @@ def test_a_subgroup_is_reported_freely_and_gated_by_the_policy(cli, client, by_w
     assert (waiver["finding"], waiver["subgroup"], waiver["by"]) == (None, "ward=south", "QA board")
 
 
+def test_rescore_finds_a_version_that_passed_in_its_own_subgroups(cli, client, study, encoders):
+    def register(*flags):
+        study.save(study.table.assign(ward=np.arange(len(study.table)) // 12 % 2))
+        cli("register", *flags)
+
+    study.configure(data={**DATA, "subgroups": ["ward"]}, gate={"subgroups": "none_failed"})
+    register()
+    cli("evaluate", encoders.sharp)
+    study.grow(24)
+    register()
+    register("--rescore")
+
+    cli("gate", "models:/m/1")
+
+
+def test_following_another_models_policy_keeps_the_limit_on_regressions(cli, client, study):
+    study.configure(model="prod", gate={"max_regression": 0.05})
+    cli("register")
+    study.configure()
+    cli("register")
+
+    cli("register", "--model", "prod", "--from", "m")
+
+    assert '"max_regression":0.05' in client.get_registered_model("prod").tags["candor.policy"]
+
+
 def test_too_many_scores_for_a_tag_are_refused_before_any_embedding(client, study, encoders):
     copies = {f"F{n}": {"column": "Red"} for n in range(40)}
     study.save(study.table.assign(ward=[n // 4 for n in range(96)]))

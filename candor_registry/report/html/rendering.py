@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 from candor_registry.errors import pluralise
 from candor_registry.gate import subgroup_tables as subgroups
 from candor_registry.report.scales import Axis, shade
+from candor_registry.report.subgroup_summary import summaries
 from candor_registry.report.wording import number
 
 
@@ -33,6 +34,7 @@ def _environment() -> Environment:
         shade=shade,
         axis_over=Axis.over,
         blocks_in=subgroups.blocks_in,
+        subgroup_summaries=summaries,
         subgroup_table=subgroups.subgroup_table,
         subgroup_tables=subgroups.subgroup_tables,
         subgroup_tally=subgroups.subgroup_tally,
