@@ -7,8 +7,10 @@ from candor_registry.encoders.settings import display_name
 from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.history.events import Event, History
+from candor_registry.gate.messages import reasons
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.results import CandidateResult, Result, ranking_score
 
 
@@ -47,6 +49,12 @@ class Dossier:
     @property
     def candidate(self) -> CandidateResult:
         return self.result.candidates[0]
+
+    @property
+    def waived_reasons(self) -> list[str]:
+        """What would block a passing version without its waivers."""
+        bare = self.decision.without_waivers
+        return grouped_reasons(bare.findings, reasons(bare)) if self.decision.passed else []
 
     @property
     def promotions(self) -> list[Event]:
@@ -92,7 +100,8 @@ class Dossier:
     @property
     def other_candidates(self) -> list[OtherCandidate]:
         """Each other encoder that was tried: first those on this version's data, best first."""
-        own = self.decision.record
+        own, policy = self.decision.record, self.decision.policy
+        data = own.data if own else policy.data.fingerprint if policy else None
         latest: dict[str, OtherCandidate] = {}
         for event in self.evaluations:
             record, decision = event.record, event.decision
@@ -104,7 +113,7 @@ class Dossier:
                 event=event,
                 mean_score=ranking_score(findings),
                 blocking=decision.blocking if decision and findings else [],
-                on_same_data=own is not None and record.data in (own.data, None),
+                on_same_data=record.data in (data, None),
             )
             earlier = latest.get(_key(record))
             if other.on_same_data or not (earlier and earlier.on_same_data):

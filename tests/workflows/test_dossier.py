@@ -16,6 +16,7 @@ from candor_registry.workflows.gate import gate
 from candor_registry.workflows.loading import load_data
 from tests.gate.builders import attribute
 from tests.plugins.team import Team
+from tests.workflows.test_features_of import Lab, add_version, features
 
 MARKUP = "<script>alert(1)</script>"
 
@@ -121,6 +122,23 @@ def test_a_large_table_has_a_row_for_each_subgroup_and_names_every_failure(cli, 
     assert [value for value in values if rows[value].rest] == ["v3"]
     assert rows["v3"].weakest[0] == "F0"
     assert rows["v3"].rest == f"The others: failed (blocks): {', '.join([*findings][1:])}."
+
+
+def test_it_says_when_no_encoder_was_run_and_what_a_waiver_covers(cli, client):
+    add_version(client, "first")
+    add_version(client, "never scored")
+    Lab().configure(features("good"))
+    cli("evaluate")
+    cli("waive", "models:/m/2", "--all", "--reason", "ok", "--until", "2999-01-01")
+
+    from_file, waived = sections(cli, "models:/m/1"), sections(cli, "models:/m/2")
+
+    assert "the vectors that were given for it are shown" in from_file["head"]
+    assert "Encoder Not run." in from_file["repeat"]
+    assert "Vectors good.parquet, digest" in from_file["repeat"]
+    assert "this would block it. It has not been scored." in waived["head"]
+    assert "good.parquet" in waived["others"]
+    assert "on other data" not in waived["others"]
 
 
 def test_a_failure_leaves_no_earlier_page(cli, client):

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 from candor_registry.gate.history import wording as history_wording
+from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.report import wording
 from candor_registry.report.dossier import Dossier
 from candor_registry.report.html.rendering import render
@@ -16,6 +17,7 @@ def dossier_page(dossier: Dossier) -> str:
         "dossier.html",
         dossier=dossier,
         candidate=candidate,
+        reasons=grouped_reasons(candidate.findings, candidate.reasons),
         policy=dossier.decision.policy,
         record=dossier.decision.record,
         context=dossier.context,
