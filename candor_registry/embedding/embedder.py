@@ -54,6 +54,7 @@ class Embedder:
         key = source.image_vectors_key
         self.upcoming = [each for each in self.upcoming if each.image_vectors_key != key]
         job = self._early_jobs.pop(key, None) or self._job(source)
+        was_cached = not job.missing
         if job.missing and (companions := self._companions(source)):
             jobs = [job, *(self._early_jobs[each.image_vectors_key] for each in companions)]
             self._run([source, *companions], jobs)
@@ -61,7 +62,10 @@ class Embedder:
                 each.failure = None  # it may do better alone, with all of the memory
         if job.missing:
             self._run([source], [job])
-        return Embeddings(job.vectors(), job.parameters)
+        vectors = job.vectors()
+        if source.backend.skips_unused_weights:
+            _check_once(source, has_loaded=not was_cached)
+        return Embeddings(vectors, job.parameters)
 
     def embed_module(self, candidate: ModuleCandidate) -> Embeddings:
         """Return the vectors of a module in memory. They are never cached."""
@@ -131,6 +135,18 @@ class Embedder:
         own_code = any(s.restore or s.settings.trust_remote_code for s in sources)
         copies = 1 if own_code else _weight_budget() // max(1, _loaded_bytes(sources))
         return local_pool(sources, jobs, self.device, copies)
+
+
+def _check_once(source: EncoderSource, *, has_loaded: bool) -> None:
+    """Load an encoder whose cached vectors may be of a model that is now refused."""
+    cache = EmbeddingCache(source)
+    if not (cache.is_checked or has_loaded):
+        from candor_registry.encoders.encoder import load_backbone, loading
+
+        with loading(source):
+            load_backbone(source)
+    if not cache.is_checked:
+        cache.mark_checked()
 
 
 def _weight_budget() -> int:

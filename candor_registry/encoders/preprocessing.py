@@ -6,7 +6,16 @@ from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
-from torchvision.transforms import CenterCrop, Compose, Normalize, Resize, ToTensor
+from torchvision.transforms import (
+    CenterCrop,
+    Compose,
+    InterpolationMode,
+    Normalize,
+    Resize,
+    ToTensor,
+)
+
+from candor_registry.encoders.settings import EncoderSettings
 
 Pixels = Any
 """A tensor, or a mapping of tensors for a model that takes several."""
@@ -50,6 +59,15 @@ class Preprocessor:
             image = ImageOps.pad(image, self._size, Image.Resampling.BICUBIC, color=0)
         # A grey image gets its three channels only now: the same pixels for less resizing.
         return self._finish(image.convert(self._mode))
+
+
+def stated_preprocessor(settings: EncoderSettings, channels: int) -> Preprocessor:
+    """Return the preprocessing of a model that has none of its own, from its size, mean and std."""
+    assert settings.image_size is not None
+    normalise = normaliser(*(per_channel(each, channels) for each in (settings.mean, settings.std)))
+    resize = Resize(int(settings.image_size / (settings.crop or 1)), InterpolationMode.BICUBIC)
+    transform = Compose([resize, CenterCrop(settings.image_size), normalise])
+    return Preprocessor(transform, normalise, settings.resize, greyscale=channels == 1)
 
 
 def noise_images() -> list[Image.Image]:

@@ -20,14 +20,39 @@ MahmoodLab/UNI2-h:
     mlp_layer: SwiGLUPacked
     act_layer: SiLU
 
+paige-ai/Virchow:
+  pooling: cls+mean
+  timm_args: {mlp_layer: SwiGLUPacked, act_layer: SiLU}
+
 paige-ai/Virchow2:
   pooling: cls+mean
   timm_args: {mlp_layer: SwiGLUPacked, act_layer: SiLU, reg_tokens: 4}
 
 bioptimus/H-optimus-0:
   pooling: cls
+  crop: 1
   mean: [0.707223, 0.578729, 0.703617]
   std: [0.211883, 0.230117, 0.177517]
   timm_args: {init_values: 1e-5, img_size: 224, dynamic_img_size: true}
+
+bioptimus/H-optimus-1:
+  pooling: cls
+  crop: 1
+  mean: [0.707223, 0.578729, 0.703617]
+  std: [0.211883, 0.230117, 0.177517]
+  timm_args: {init_values: 1e-5, img_size: 224, dynamic_img_size: true}
+
+bioptimus/H0-mini:
+  pooling: cls
+  timm_args: {mlp_layer: SwiGLUPacked, act_layer: SiLU}
+
+prov-gigapath/prov-gigapath:
+  crop: 0.875
+
+kaiko-ai/midnight:
+  pooling: cls+mean
+  image_size: 224
+  mean: 0.5
+  std: 0.5
 
 owkin/phikon-v2: {}

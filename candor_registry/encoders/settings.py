@@ -26,6 +26,8 @@ class EncoderSettings(Settings):
     pooling: Pooling = "default"
     resize: Resize = "native"
     image_size: Annotated[int, Field(ge=8, le=8192)] | None = None
+    crop: Annotated[float, Field(ge=0.1, le=1)] | None = None
+    """The share of the shorter side that the centre crop of ``resize: native`` keeps."""
     mean: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     std: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
     precision: Precision = "float32"

@@ -178,6 +178,16 @@ def test_the_pytorch_flavour_needs_its_preprocessing_once(cli, study, register, 
     assert (again["settings"], again["findings"]) == (PREPROCESSING, first["findings"])
 
 
+def test_a_pytorch_version_in_half_precision_is_cast(cli, study, register):
+    model = network().half()
+    register(mlflow.pytorch.save_model, model, serialization_format="pickle")
+    study.configure(candidates=[{"encoder": "models:/m/1", **PREPROCESSING}])
+
+    cli("evaluate")
+
+    assert_scored(study, model.float()(torch.stack([TRANSFORM(each) for each in pictures(study)])))
+
+
 def test_the_transformers_flavour_gives_the_embedding_not_the_logits(cli, study, client, register):
     config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1])
     model = hf.ResNetForImageClassification(config).eval()

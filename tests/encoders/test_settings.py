@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from torchvision import transforms
 
 from candor_registry import CandorError, Config, InputError
 from candor_registry.encoders.package import read_package, write_package
@@ -46,6 +47,7 @@ def test_every_setting_is_part_of_the_identity(encoders):
     changes = {
         "pooling": "mean",
         "resize": "pad",
+        "crop": 0.5,
         "image_size": 48,
         "mean": 0.5,
         "std": 0.5,
@@ -130,7 +132,11 @@ def test_a_config_that_drops_the_head_does_not_loosen_the_loading():
 SWIGLU = {"mlp_layer": timm.layers.SwiGLUPacked, "act_layer": torch.nn.SiLU}
 SHRUNK = {"depth": 1, "embed_dim": 24, "num_heads": 2, "img_size": 56}
 UNI2 = {"patch_size": 14, "mlp_ratio": 5.33334, "no_embed_class": True, "reg_tokens": 8}
-OPTIMUS = {"mean": (0.707223, 0.578729, 0.703617), "std": (0.211883, 0.230117, 0.177517)}
+OPTIMUS = {
+    "crop_pct": 1,
+    "mean": (0.707223, 0.578729, 0.703617),
+    "std": (0.211883, 0.230117, 0.177517),
+}
 # Each publisher's arguments, preprocessing and embedding, on a tiny model.
 PUBLISHED = {
     "MahmoodLab/UNI": ({"init_values": 1e-5}, {}, lambda tokens: tokens[:, 0]),
@@ -140,7 +146,10 @@ PUBLISHED = {
         {},
         lambda tokens: torch.cat([tokens[:, 0], tokens[:, 5:].mean(1)], 1),
     ),
+    "paige-ai/Virchow": (SWIGLU, {}, lambda t: torch.cat([t[:, 0], t[:, 1:].mean(1)], 1)),
     "bioptimus/H-optimus-0": ({"init_values": 1e-5}, OPTIMUS, lambda tokens: tokens[:, 0]),
+    "bioptimus/H-optimus-1": ({"init_values": 1e-5}, OPTIMUS, lambda tokens: tokens[:, 0]),
+    "bioptimus/H0-mini": (SWIGLU, {}, lambda tokens: tokens[:, 0]),
 }
 
 
@@ -157,6 +166,39 @@ def test_a_recipe_gives_the_publishers_embedding(hub, name):
     assert_same(ours, embedding(model.forward_features(pixels)))
     with pytest.raises(InputError, match="whether its model card needs timm_args"):
         our_vectors("bare", timm_args=shrunk)
+
+
+def test_gigapath_is_resized_to_256_and_cropped_to_224():
+    model = scrambled(timm.create_model("test_vit", num_classes=0, depth=1, img_size=224))
+    model.pretrained_cfg |= {
+        "input_size": (3, 224, 224),
+        "crop_pct": 1.0,
+        "interpolation": "bicubic",
+    }
+    save_timm(model, Path("tiles"), depth=1, img_size=224)
+    steps = [
+        transforms.Resize(256, transforms.InterpolationMode.BICUBIC),
+        transforms.CenterCrop(224),
+        transforms.ToTensor(),
+    ]
+    pixels = torch.stack([transforms.Compose(steps)(each) for each in PICTURES])
+
+    ours = our_vectors(
+        "tiles", mean=0.5, std=0.5, **recipes()["prov-gigapath/prov-gigapath"].changed()
+    )
+
+    assert_same(ours, model(2 * pixels - 1))
+
+
+def test_a_patch_mean_in_place_of_the_cls_token_is_named(caplog):
+    model = timm.create_model("test_vit", num_classes=0, depth=1, global_pool="avg")
+    save_timm(model, Path("averaged"), depth=1, global_pool="avg")
+    caplog.set_level("INFO", "candor_registry")
+
+    our_vectors("averaged", pooling="cls")
+    assert "patch mean" not in caplog.text
+    our_vectors("averaged")
+    assert "averaged is pooled by its patch mean" in caplog.text
 
 
 def test_a_later_recipe_does_not_reach_a_stored_version(hub, monkeypatch):

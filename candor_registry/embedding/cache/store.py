@@ -31,6 +31,7 @@ Vectors = NDArray[np.float32]
 
 ABOUT = "about.json"
 PARAMETERS = "parameters.txt"
+_CHECKED = "weights-checked"
 
 
 def embeddings_folder() -> Path:
@@ -42,6 +43,8 @@ def cache_key(source: EncoderSource) -> str:
     # A library's preprocessing can change between its minor releases.
     release = version(source.distribution).split(".")[:2]
     loader = source.library if source.random_seed is None else "untrained"
+    if source.backend.runs_remote_code and source.settings.trust_remote_code:
+        loader += ", buffers restored"  # 0.1.0 could leave them uninitialised
     return digest_of([source.image_vectors_key, DECODING_RULE, loader, release])[:32]
 
 
@@ -84,6 +87,15 @@ class EmbeddingCache:
     def save_parameters(self, count: int) -> None:
         with suppress(OSError):
             atomic_write(self.folder / PARAMETERS, str(count).encode())
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether the encoder has loaded since unused weights are refused, which 0.1.0 allowed."""
+        return (self.folder / _CHECKED).exists()
+
+    def mark_checked(self) -> None:
+        with suppress(OSError):
+            atomic_write(self.folder / _CHECKED, b"")
 
     def new_shards(self) -> Iterator[tuple[list[str], Vectors]]:
         """Yield the image digests and vectors of each shard that is not yet read or written."""

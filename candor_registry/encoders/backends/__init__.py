@@ -44,10 +44,12 @@ class Backend:
     """Whether its `Backbone` has ``forward_poolings``, so that poolings share a forward pass."""
     other_poolings: Callable[[dict[str, Any]], tuple[Pooling, ...]] | None = None
     """Gives, from its config, the poolings whose vectors surely differ from the default's."""
+    skips_unused_weights: bool = False
+    """Whether the library ignores weights that do not fit, so that only ``load`` finds them."""
     runs_remote_code: bool = False
     """Whether its config can name code that comes with the checkpoint."""
     required_settings: tuple[str, ...] = ()
-    refused_settings: tuple[str, ...] = ("timm_args",)
+    refused_settings: tuple[str, ...] = ("timm_args", "crop")
     hint: str = "check that the checkpoint is complete and matches its config and settings"
 
     @property
@@ -81,6 +83,7 @@ BACKENDS = {
         can_reinitialise=True,
         shares_passes=True,
         other_poolings=poolings.of_transformers,
+        skips_unused_weights=True,
         runs_remote_code=True,
     ),
     "open_clip": Backend(

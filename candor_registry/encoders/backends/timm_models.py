@@ -1,5 +1,6 @@
 """Load encoders saved by timm."""
 
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,8 @@ from candor_registry.encoders.checkpoint import read_config
 from candor_registry.encoders.preprocessing import Preprocessor, normaliser, per_channel
 from candor_registry.encoders.settings import EncoderSettings, Pooling
 from candor_registry.encoders.source import EncoderSource
+
+logger = logging.getLogger(__name__)
 
 
 def _resolve_layer(key: str, value: Any) -> Any:
@@ -63,6 +66,8 @@ def _preprocessor(model: Any, settings: EncoderSettings) -> Preprocessor:
     channels = data["input_size"][0]
     if size := settings.image_size or settings.timm_args.get("img_size"):
         data["input_size"] = (channels, *timm.layers.to_2tuple(size))
+    if settings.crop:
+        data |= {"crop_pct": settings.crop, "crop_mode": "center"}
     data["mean"] = per_channel(settings.mean, channels) or data["mean"]
     data["std"] = per_channel(settings.std, channels) or data["std"]
     transform, normalise = create_transform(**data), normaliser(data["mean"], data["std"])
@@ -88,7 +93,17 @@ def _embed(model: Any, pixels: torch.Tensor, poolings: Sequence[Pooling]) -> lis
     return [_pool(model, features, pooling) for pooling in poolings]
 
 
+def _averages_beside_cls(model: Any) -> bool:
+    """Return whether timm passes over the CLS token, which transformers takes from a DINOv3."""
+    has_cls = getattr(model, "cls_token", None) is not None
+    return has_cls and getattr(model, "global_pool", None) == "avg"
+
+
 def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     model, settings = _create(source, trained), source.settings
     preprocessor = _preprocessor(model, settings)
+    if settings.pooling == "default" and _averages_beside_cls(model):
+        logger.info(
+            "%s is pooled by its patch mean. `pooling: cls` takes its CLS token.", source.name
+        )
     return Backbone.pooled(model, partial(_embed, model), preprocessor, settings.pooling)

@@ -1,59 +1,21 @@
-"""Load encoders saved by transformers."""
+"""Embed with encoders saved by transformers."""
 
 import inspect
 from collections.abc import Sequence
 from functools import cache, partial
-from operator import attrgetter
 from typing import Any, cast
 
 import torch
-import transformers
-from transformers.utils import logging as transformers_logging
 
+from candor_registry.encoders.backends import transformers_checkpoints as checkpoints
 from candor_registry.encoders.backends.transformers_families import FAMILIES, Family
 from candor_registry.encoders.backends.transformers_processors import ProcessorTransform
 from candor_registry.encoders.base import Backbone, pool_grid, pool_tokens, pool_unknown
 from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS, missing_weights, read_config
-from candor_registry.encoders.preprocessing import Pixels, Preprocessor
+from candor_registry.encoders.preprocessing import Pixels, Preprocessor, stated_preprocessor
 from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.errors import InputError
-
-_PROJECTED = "CLIPVisionModelWithProjection"
-_TEXT_TOWER = ("text_model", "text_projection", "logit_scale", "logit_bias")
-_POOLERS = ("pooler.", "visual_projection.", "head.", "vision_model.head.")
-
-
-def _create(source: EncoderSource, config: dict[str, Any]) -> tuple[Any, Any, list[str]]:
-    """Return the model, its image processor, and the weights that the checkpoint lacks."""
-    if not set(PROCESSOR_CONFIGS) & set(source.files):
-        raise InputError(
-            f"{source.name} has no {PROCESSOR_CONFIGS[0]}, so its preprocessing is unknown. "
-            "Save its image processor beside the weights."
-        )
-    options = {"local_files_only": True, "trust_remote_code": source.settings.trust_remote_code}
-    loader = _PROJECTED if _PROJECTED in (config.get("architectures") or ()) else "AutoModel"
-    verbosity = transformers_logging.get_verbosity()
-    # Its report on unused head weights is noise: `_missing_pooler` checks those that matter.
-    transformers_logging.set_verbosity_error()
-    transformers_logging.disable_progress_bar()
-    try:
-        model, loading = getattr(transformers, loader).from_pretrained(
-            source.folder, dtype=torch.float32, output_loading_info=True, **options
-        )
-        processor = transformers.AutoImageProcessor.from_pretrained(source.folder, **options)
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-    return model, processor, sorted(loading["missing_keys"])
-
-
-def _missing_pooler(source: EncoderSource, family: Family | None, missing: list[str]) -> list[str]:
-    """Return the missing weights that `pooling: default` alone needs. Raise if others are."""
-    missing = [k for k in missing if not k.startswith(_TEXT_TOWER) and "mask_token" not in k]
-    poolers = _POOLERS if family else "pooler."
-    if needed := [key for key in missing if not key.startswith(poolers)]:
-        raise missing_weights(source.name, needed)
-    return [] if family and family.embedding == "cls" else missing
 
 
 def _inputs(model: Any, source: EncoderSource, pixels: Pixels) -> dict[str, Any]:
@@ -137,33 +99,40 @@ def _embed_unknown(
     return [pool(pooling) for pooling in poolings]
 
 
-def _reinitialise(model: Any) -> None:
-    """Overwrite every parameter and buffer with that of a model built from the config alone."""
-    fresh = type(model)(model.config)
-    for named in (model.named_parameters, model.named_buffers):
-        for name, tensor in named(remove_duplicate=False):
-            tensor.detach().copy_(attrgetter(name)(fresh))
+def _preprocessor(source: EncoderSource, channels: int) -> Preprocessor:
+    """Return the checkpoint's own preprocessing, or else the one that its settings state."""
+    settings = source.settings
+    if not set(PROCESSOR_CONFIGS) & set(source.files):
+        if not (settings.image_size and settings.mean and settings.std):
+            raise InputError(
+                f"{source.name} has no {PROCESSOR_CONFIGS[0]}, so its preprocessing is unknown. "
+                "Save its image processor beside the weights, or give its image_size, mean and std."
+            )
+        return stated_preprocessor(settings, channels)
+    steps = ProcessorTransform(checkpoints.load_processor(source), settings, channels)
+    return Preprocessor(
+        steps.transform, steps.normalise, settings.resize, steps.size, channels == 1
+    )
 
 
 def load(source: EncoderSource, *, trained: bool = True) -> Backbone:
     config = read_config(source.name, source.folder)
     own_code = "AutoModel" in (config.get("auto_map") or {})
     family = None if own_code else FAMILIES.get(config["model_type"])
-    with torch.random.fork_rng(devices=[]):  # leaves the seeded numbers to `_reinitialise`
-        model, processor, missing = _create(source, config)
-    pooler = _missing_pooler(source, family, missing)
+    with torch.random.fork_rng(devices=[]):  # leaves the seeded numbers to `reinitialise`
+        model, pooler = checkpoints.load_model(source, config, family)
+        if own_code:
+            checkpoints.restore_unsaved_buffers(model)
     if family is None:
         embed = partial(_embed_unknown, model, source)
     else:
         embed = partial(_embed, model, family, source)
-        for name in _TEXT_TOWER:  # it would take up memory, and count as parameters
+        for name in checkpoints.TEXT_TOWER:  # it would take up memory, and count as parameters
             if hasattr(model, name):
                 delattr(model, name)
     if not trained:
-        _reinitialise(model)
-    channels, resize = getattr(model.config, "num_channels", 3), source.settings.resize
-    steps = ProcessorTransform(processor, source.settings, channels)
-    preprocessor = Preprocessor(steps.transform, steps.normalise, resize, steps.size, channels == 1)
+        checkpoints.reinitialise(model)
+    preprocessor = _preprocessor(source, getattr(model.config, "num_channels", 3))
 
     def forward(pixels: Pixels, poolings: Sequence[Pooling]) -> list[torch.Tensor]:
         if pooler and "default" in poolings:

@@ -1,15 +1,20 @@
 """A tiny model of each transformers family gives the vectors that its library documents."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 import transformers as hf
+from torchvision.transforms import CenterCrop, Compose, InterpolationMode, Resize, ToTensor
 
-from candor_registry import InputError
+from candor_registry import Config, InputError
+from candor_registry.data.dataset import load_dataset
+from candor_registry.embedding.cache.store import EmbeddingCache
 from candor_registry.encoders.backends.transformers_families import FAMILIES
 from candor_registry.encoders.encoder import load_encoder
+from candor_registry.encoders.recipes import recipes
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
 from tests.encoders.support import (
@@ -282,3 +287,91 @@ def test_shards_load_and_a_lost_one_is_named(tmp_path):
     next((tmp_path / "tiny").glob("model-00002*")).unlink()
     with pytest.raises(InputError, match="lacks model-00002"):
         our_vectors("tiny")
+
+
+WITH_BUFFER = """
+import torch
+import transformers
+
+
+class Scaled(transformers.ViTModel):
+    def __init__(self, config):
+        super().__init__(config)
+        self.register_buffer("scale", torch.arange(1.0, 17.0), persistent=False)
+
+    def forward(self, pixel_values):
+        return self.scale * super().forward(pixel_values).last_hidden_state[:, 0]
+"""
+
+
+def test_remote_code_gets_its_unsaved_buffers_in_every_load(tmp_path, monkeypatch):
+    monkeypatch.setattr(hf.dynamic_module_utils, "HF_MODULES_CACHE", str(tmp_path / "modules"))
+    model, processor = save("ViTModel", VIT, "ViT")
+    model.save_pretrained("tiny", save_original_format=False)
+    (tmp_path / "tiny/scaled.py").write_text(WITH_BUFFER)
+    config = model.config.to_dict() | {"auto_map": {"AutoModel": "scaled.Scaled"}}
+    (tmp_path / "tiny/config.json").write_text(json.dumps(config))
+    expected = torch.arange(1.0, 17.0) * cls(model, prepared(processor))
+
+    for _ in range(20):
+        assert_same(our_vectors("tiny", trust_remote_code=True), expected)
+
+
+def edit_config(**changes):
+    file = Path("tiny/config.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("kind", "changes", "named"),
+    [
+        ("Dinov2WithRegistersModel", {"model_type": "dinov2"}, "embeddings.register_tokens"),
+        ("ViTForImageClassification", {"num_hidden_layers": 1}, r"layers?\.1\."),
+        ("ViTModel", {"qkv_bias": False}, "bias"),
+    ],
+)
+def test_weights_that_the_config_leaves_unused_are_refused(kind, changes, named):
+    save(kind, {**VIT, "num_hidden_layers": 2}, "ViT")
+    our_vectors("tiny")
+    edit_config(**changes)
+
+    with pytest.raises(InputError, match=f"no place for: .*{named}"):
+        our_vectors("tiny")
+
+
+@pytest.mark.parametrize(
+    "kind", ["ViTForMaskedImageModeling", "BeitForMaskedImageModeling", "ViTMAEForPreTraining"]
+)
+def test_the_weights_of_a_pretraining_head_are_passed_over(kind):
+    small = {"decoder_hidden_size": 16, "decoder_num_hidden_layers": 1, "vocab_size": 4}
+    save(kind, {**VIT, **small, "encoder_stride": 8, "use_mask_token": True}, "ViT")
+
+    assert np.isfinite(our_vectors("tiny", pooling="mean")).all()
+
+
+def test_cached_vectors_of_a_model_with_unused_weights_are_not_used(cli, study):
+    save("Dinov2WithRegistersModel", VIT, "Bit")
+    edit_config(model_type="dinov2")
+    study.configure(model=None)
+    config = Config.load(Path("candor.yaml"))
+    digests = [image.digest for image in load_dataset(config.data, config.findings).images]
+    cache = EmbeddingCache(find_encoder("tiny", EncoderSettings()))
+    cache.write(digests, np.random.default_rng(0).normal(size=(96, 16)).astype(np.float32))
+
+    refused = cli("evaluate", "./tiny", expect=2)
+
+    assert "all 96 embeddings are in the cache" in refused.err
+    assert "no place for" in refused.err
+
+
+def test_size_mean_and_std_stand_in_for_a_preprocessor_file():
+    model, _ = save(*CASES["dinov2"])
+    Path("tiny/preprocessor_config.json").unlink()
+    midnight = recipes()["kaiko-ai/midnight"].changed()
+    steps = [Resize(224, InterpolationMode.BICUBIC), CenterCrop(224), ToTensor()]
+    tokens = model(torch.stack([2 * Compose(steps)(each) - 1 for each in PICTURES]))[0]
+
+    with pytest.raises(InputError, match="give its image_size, mean and std"):
+        our_vectors("tiny", image_size=224)
+    expected = torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+    assert_same(our_vectors("tiny", **midnight), expected)
