@@ -178,7 +178,7 @@ def load_dataset(
         listing.table, columns, settings, read, labels, cases=cases, from_all=from_all
     )
     accounting = replace(accounting, cases_cut=count_cut_cases(whole_table, listing))
-    if decode_all and listing.files and columns.path and not table.path_column:
+    if decode_all and listing.files and columns.path and listing.folder != table.file:
         unlisted = unlisted_images(listing.folder, whole_table.cells[columns.path].tolist())
         accounting = replace(accounting, unread=accounting.unread.with_files(NOT_LISTED, unlisted))
     for why, paths in files_beside_series(listing.files or ()).items():

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from candor_registry._utils.addresses import starting_from
 from candor_registry._utils.settings import Settings, Text, as_list
 from candor_registry.data.images.pixels import Decoding, Slices, checked_window, window_text
 from candor_registry.errors import quote
@@ -228,13 +229,13 @@ class DataSettings(Settings):
     def relative_to(self, folder: Path) -> "DataSettings":
         """Return a copy whose relative paths start from ``folder``."""
         update: dict[str, Any] = {
-            name: folder / value.expanduser()
+            name: starting_from(folder, value)
             for name, value in self.given().items()
             if isinstance(value, Path)
         }
         if self.join:
             update["join"] = tuple(
-                join.model_copy(update={"table": folder / join.table.expanduser()})
+                join.model_copy(update={"table": starting_from(folder, join.table)})
                 for join in self.join
             )
         return self.model_copy(update=update)

@@ -4,6 +4,8 @@ import os
 from itertools import chain, islice
 from pathlib import Path
 
+from candor_registry._utils.addresses import is_url
+
 _SUFFIXES = (".npy", ".npz", ".parquet", ".h5", ".hdf5")
 _CONFIGS = ("config.json", "open_clip_config.json")
 # Not .pt files in subfolders: those are what a training run leaves.
@@ -19,7 +21,7 @@ def is_plain_folder(name: str) -> bool:
 
 def names_vectors(name: str) -> bool:
     """Return whether this names a file of vectors, or a folder with a file for each case."""
-    if name.lower().endswith(_SUFFIXES):
+    if name.lower().endswith(_SUFFIXES) or (is_url(name) and not name.startswith("http")):
         return True
     if not is_plain_folder(name):
         return False

@@ -88,7 +88,7 @@ def pixel_digest(dataset: Dataset) -> str:
 def read_headers(file: Any, keywords: Iterable[str]) -> dict[str, str]:
     """Read the named headers, but not the pixels, of an open file that `describe_dicom` passed."""
     with as_undecodable():
-        return _headers(pydicom.dcmread(file, force=True, defer_size="16 KB"), keywords)
+        return _headers(pydicom.dcmread(file, force=True, stop_before_pixels=True), keywords)
 
 
 def _headers(dataset: Dataset, keywords: Iterable[str]) -> dict[str, str]:

@@ -26,7 +26,7 @@ from candor_registry.data.images.volumes.facts import examine_volume
 from candor_registry.data.images.volumes.reading import open_volume
 from candor_registry.data.sources.digest_cache import DigestCache, FileDigests, FileStamp
 from candor_registry.data.sources.local import MISSING, as_written
-from candor_registry.data.sources.storage import Storage, is_url, storage_at
+from candor_registry.data.sources.storage import Storage, storage_at
 from candor_registry.errors import format_list
 
 _FACTS_RULE = "facts 2"
@@ -111,8 +111,6 @@ class _Inspector:
         path = matches[0] if len(matches) == 1 else Path(as_written(name, self._location))
         if len(matches) > 1:
             return ImageFile(name, path, "", f"{AMBIGUOUS} ({format_list(sorted(matches), 2)})")
-        if not matches and is_url(name):
-            return ImageFile(name, path, "", "is a URL, and only local files are read")
         if not name and self._decoding.slices:  # or the whole location would be read as a series
             return ImageFile(name, path, "", MISSING)
         try:

@@ -1,8 +1,9 @@
 """Find the columns that hold the paths, cases, patients, sites and findings."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
@@ -17,6 +18,7 @@ from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.errors import DataError, bulleted, did_you_mean, excerpt, format_list, quote
 
 LEAKS = "and leaving patients out lets useless encoders pass."
+_DRAWN = re.compile(r"mask|seg|annotation|label", re.IGNORECASE)
 _SAMPLE_ROWS = 1000
 
 
@@ -37,6 +39,8 @@ def path_columns(table: Table, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> li
     """Return the columns that seem to hold the images' paths."""
     if table.path_column:
         return [table.path_column]
+    if embedded := [name for name in table.embedded if not _DRAWN.search(name)]:
+        return embedded
     return [
         str(name)
         for name, cells in table.cells.head(_SAMPLE_ROWS).items()
@@ -73,7 +77,9 @@ class _ColumnFinder:
         return source
 
     def path(self, *, required: bool) -> str | None:
-        candidates = [self.settings.path] if self.settings.path else path_columns(self.table)
+        # With `images`, files are meant, even if the table holds images too.
+        table = replace(self.table, embedded=()) if self.settings.images else self.table
+        candidates = [self.settings.path] if self.settings.path else path_columns(table)
         if required and not candidates:  # otherwise it may name the clip that a frame came from
             candidates = path_columns(self.table, VOLUME_SUFFIXES)
         path = self.named(candidates[0], "the images") if len(candidates) == 1 else None
@@ -84,8 +90,8 @@ class _ColumnFinder:
         ]
         if embedded:
             self.problems.append(
-                f"Column {quote(embedded[0])} holds binary content, and images within a table are "
-                "not read. Save them as files, and name the column of their paths with --path."
+                f"Column {quote(embedded[0])} holds binary content that is no image in a Parquet "
+                "file. Save the images as files, and name the column of their paths with --path."
             )
         elif required and path is None:
             found = (

@@ -22,6 +22,7 @@ from candor_registry.data.labels.values import (
 )
 from candor_registry.data.settings import ALL_FINDINGS, DataSettings, FindingSource
 from candor_registry.data.tables.cells import BINARY
+from candor_registry.data.tables.image_parquet import CLASS_NAMES
 from candor_registry.data.tables.table import Table, normalise_text
 from candor_registry.errors import DataError
 
@@ -148,11 +149,16 @@ def _number(key: str) -> int:
 def _in_table(table: Table, settings: DataSettings) -> Found:
     ids = (source.column for source in (settings.patient, *settings.site) if source)
     taken = {normalise_text(name) for name in (settings.path, settings.reader, *ids) if name}
+    spelt_out = {name for name in table.columns if table.embedded and name.endswith(CLASS_NAMES)}
     for name, cells in table.cells.items():
         if normalise_text(str(name)) in taken or has_other_role(str(name)):
             continue
+        if f"{name}{CLASS_NAMES}" in spelt_out:  # its 1 may well be the healthy class
+            continue
         column = LabelColumn(cells, settings)
-        if _is_binary_column(column):
+        if name in spelt_out:
+            yield from _classes(column)
+        elif _is_binary_column(column):
             yield column.name, FindingSource()
         elif _is_class_column(column):
             yield from _classes(column)

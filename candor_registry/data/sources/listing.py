@@ -126,7 +126,7 @@ def list_rows(
     decode: bool,
 ) -> Listing:
     """Find each row's image and ids, and apply ``data.skip``."""
-    folder = table.folder if table.path_column else settings.images or table.folder
+    folder = table.image_folder(columns.path, settings.images)
     images = files = None
     if columns.path and reads_images:
         files = inspect_images(

@@ -5,13 +5,14 @@ import re
 import time
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from stat import S_ISDIR
 from typing import BinaryIO, Self
 
+from candor_registry._utils.addresses import is_url
 from candor_registry.data import limits
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.pixels import UndecodableError
@@ -19,6 +20,10 @@ from candor_registry.data.images.signatures import VOLUME_SUFFIXES
 
 _MASK_FOLDER = re.compile(r"label|mask|seg|gt|annot|ground", re.IGNORECASE)
 MISSING = "is missing"
+IS_FOLDER = (
+    "is a folder, but a row must name one image file, or, with data.slices, the folder in which "
+    "the files of a DICOM series lie"
+)
 SETTLED_SECONDS = 3
 """File clocks tick as slowly as every 2 s, so a younger file could still change unseen."""
 
@@ -37,7 +42,8 @@ def walk(folder: Path) -> Iterator[Path]:
 
 def as_written(name: str, folder: Path | str = "") -> str:
     """Return the normalised path that ``name`` spells, without searching for the file."""
-    return os.path.normpath(os.path.join(folder, name.replace("\\", "/")))  # noqa: PTH118
+    start = "" if is_url(name) else folder
+    return os.path.normpath(os.path.join(start, name.replace("\\", "/")))  # noqa: PTH118
 
 
 def _key(text: str) -> str:
@@ -48,11 +54,11 @@ def _key(text: str) -> str:
 class FileIndex:
     """The files under a folder, by name with and without an image's suffix."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, files: Iterable[Path]) -> None:
         self._folder = folder
         self._by_name: dict[tuple[str, ...], list[Path]] = defaultdict(list)
         self._volumes: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-        self._paths = list(walk(folder))
+        self._paths = list(files)
         self._depths: set[int] = set()
 
     def matches(self, name: str) -> list[Path]:
@@ -91,12 +97,12 @@ class LocalFolder:
         found = {}
         for name in names:
             path = as_written(name, self.folder)
-            found[name] = [Path(path)] if os.path.isfile(path) else []  # noqa: PTH113
+            found[name] = [Path(path)] if self.is_file(path) else []
         lost = [name for name, paths in found.items() if name and not paths]
         # Where other names are whole paths, a namesake in a subfolder is a mask or a thumbnail.
         stay_in_place = any(found.values())
         if lost:
-            index = FileIndex(self.folder)
+            index = FileIndex(self.folder, self.walk())
             for name in lost:
                 depth = len(self.folder.parts) + len(Path(as_written(name)).parts)
                 found[name] = [
@@ -106,14 +112,23 @@ class LocalFolder:
                 ]
         return found
 
+    def is_file(self, path: str) -> bool:
+        return os.path.isfile(path)  # noqa: PTH113
+
+    def walk(self) -> Iterator[Path]:
+        return walk(self.folder)
+
+    def stamp_of_files_in(self, path: Path) -> str | None:
+        stamps = {file.name: self.stamp(file) for file in self.files_in(path)}
+        return ascii(stamps) if stamps and all(stamps.values()) else None
+
     def stamp(self, path: Path) -> str | None:
         try:
             stat = path.stat()
         except (OSError, ValueError):
             return None
         if S_ISDIR(stat.st_mode):  # its own time misses a change within a file
-            stamps = {file.name: self.stamp(file) for file in self.files_in(path)}
-            return ascii(stamps) if stamps and all(stamps.values()) else None
+            return self.stamp_of_files_in(path)
         # Some mounts give every file the time 0. A copy can keep the mtime, but not the ctime.
         if not 1 < max(stat.st_mtime, stat.st_ctime) < time.time() - SETTLED_SECONDS:
             return None
@@ -123,10 +138,7 @@ class LocalFolder:
     def open(self, path: Path) -> Iterator[BinaryIO]:
         try:
             if path.is_dir():
-                raise UndecodableError(
-                    "is a folder, but a row must name one image file, or, with data.slices, the "
-                    "folder in which the files of a DICOM series lie"
-                )
+                raise UndecodableError(IS_FOLDER)
             if not path.is_file():
                 raise UndecodableError(MISSING)
             if path.stat().st_size > limits.IMAGE_BYTES:

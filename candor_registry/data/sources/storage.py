@@ -1,6 +1,5 @@
 """The `Storage` protocol, which says where images lie, and the choice of one for a location."""
 
-import re
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -8,11 +7,12 @@ from typing import Any, BinaryIO, Protocol
 
 from numpy.typing import NDArray
 
+from candor_registry._utils.addresses import is_address, is_url
+from candor_registry.data.sources.downloads import local_copy
+from candor_registry.data.sources.embedded import EmbeddedImages, are_embedded
 from candor_registry.data.sources.local import LocalFolder
 from candor_registry.data.sources.npz import NpzArrays, is_npz
-from candor_registry.errors import DataError
-
-_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+:"  # of two letters or more, unlike a Windows drive
+from candor_registry.data.sources.remote import RemoteFolder
 
 
 class Storage(Protocol):
@@ -34,17 +34,16 @@ class Storage(Protocol):
         """Return a storage that opens this image, and is small enough to pickle for a worker."""
 
 
-def is_url(name: str) -> bool:
-    return re.match(rf"\s*{_SCHEME}//", name) is not None
+def folder_at(location: Path, names: Sequence[str] = ()) -> LocalFolder:
+    """Return the storage for a folder of image files, local or not. Rows may hold addresses."""
+    is_remote = is_address(location) or any(map(is_url, names))
+    return RemoteFolder(location) if is_remote else LocalFolder(location)
 
 
 def storage_at(location: Path, names: Sequence[str] = ()) -> Storage:
-    """Return the storage for a folder of images, or for a .npz of them. URLs are refused."""
-    fix = "only local files are read. Download or mount the images, and"
-    schemes = [part for part in location.parts if re.fullmatch(_SCHEME, part)]
-    if schemes and not location.exists():  # as a path, a URL has lost one of its two slashes
-        raise DataError(f"data.images is a URL ({schemes[0]}//), but {fix} name their folder.")
-    if names and all(map(is_url, names)):
-        scheme = names[0].partition("//")[0].strip()
-        raise DataError(f"The images' paths are URLs ({scheme}//), but {fix} give their paths.")
-    return NpzArrays(location) if is_npz(location) else LocalFolder(location)
+    """Return the storage for these names: in a folder, a .npz, or Parquet with embedded images."""
+    if is_npz(location):
+        return NpzArrays(local_copy(location))
+    if are_embedded(location, names):
+        return EmbeddedImages(location)
+    return folder_at(location, names)

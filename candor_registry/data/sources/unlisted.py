@@ -7,7 +7,8 @@ from pathlib import Path
 
 from candor_registry.data.images.decoding import IMAGE_SUFFIXES
 from candor_registry.data.images.signatures import VOLUME_SUFFIXES
-from candor_registry.data.sources.local import LocalFolder, as_written, walk
+from candor_registry.data.sources.local import as_written
+from candor_registry.data.sources.storage import folder_at
 
 _OTHER_FILES = 100_000
 """Bounds the search, since the label file may lie in a folder as large as a home directory."""
@@ -15,12 +16,13 @@ _OTHER_FILES = 100_000
 
 def unlisted_images(folder: Path, names: Sequence[str]) -> list[str]:
     """Return the paths, within ``folder``, of the images that none of the names leads to."""
-    found = LocalFolder(folder).find(list(dict.fromkeys(names)))
+    storage = folder_at(folder, names)
+    found = storage.find(list(dict.fromkeys(names)))
     listed = {os.path.realpath(path) for paths in found.values() for path in paths}
     series = {os.path.realpath(as_written(name, folder)) for name in names if name}
     return sorted(
         path.relative_to(folder).as_posix()
-        for path in islice(walk(folder), len(listed) + _OTHER_FILES)
+        for path in islice(storage.walk(), len(listed) + _OTHER_FILES)
         if path.name.lower().endswith(IMAGE_SUFFIXES + VOLUME_SUFFIXES)
         and os.path.realpath(path) not in listed
         and os.path.realpath(path.parent) not in series

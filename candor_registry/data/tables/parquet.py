@@ -1,5 +1,6 @@
 """Read a Parquet file as text cells."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,18 @@ _BATCH_ROWS = 65_536
 _DELTA_BATCH_ROWS = 512  # these values are expanded before they can be measured
 
 
-def parquet_cells(file: Path, raw: bytes) -> pd.DataFrame:
+def parquet_cells(file: Path, content: bytes | str, without: Sequence[str] = ()) -> pd.DataFrame:
+    """Read a file's bytes, or the file at a path. The columns in ``without`` are never loaded."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
-        parquet = pq.ParquetFile(pa.BufferReader(raw))
-        about, names = parquet.metadata, parquet.schema_arrow.names
+        source = pa.BufferReader(content) if isinstance(content, bytes) else content
+        parquet = pq.ParquetFile(source)
+        about = parquet.metadata
+        names = [name for name in parquet.schema_arrow.names if name not in without]
         limits.check_shape(file, about.num_rows, len(names))
-        batches = _read_batches(file, raw, about)
+        batches = _read_batches(file, source, about, names if without else None)
         if (rows := sum(map(len, batches))) != about.num_rows:
             raise ValueError(f"it states {about.num_rows:,} rows, and holds {rows:,}")
     except DataError:
@@ -39,31 +43,35 @@ def parquet_cells(file: Path, raw: bytes) -> pd.DataFrame:
     return from_columns(file, names, columns, list(range(2, rows + 2)))
 
 
-def _read_batches(file: Path, raw: bytes, about: Any) -> list[Any]:
+def _read_batches(file: Path, source: Any, about: Any, names: list[str] | None) -> list[Any]:
     """Read the rows, and stop once they expand beyond the limit.
 
     The sizes that a file states count a repeated value once, so they cannot be relied on.
     """
-    import pyarrow as pa
     import pyarrow.parquet as pq
 
     groups = [about.row_group(group) for group in range(about.num_row_groups)]
-    leaves = [about.schema.column(place) for place in range(about.num_columns)]
+    leaves = {place: about.schema.column(place) for place in range(about.num_columns)}
+    if names is not None:
+        starts = tuple(f"{name}." for name in names)
+        leaves = {n: leaf for n, leaf in leaves.items() if f"{leaf.path}.".startswith(starts)}
     stated, fixed, texts, deltas = 0, 0, set[str](), set[str]()
     for group in groups:
-        stated += group.total_byte_size
-        for place, leaf in enumerate(leaves):
+        for place, leaf in leaves.items():
             chunk = group.column(place)
+            stated += chunk.total_uncompressed_size
             fixed += chunk.num_values * max(leaf.length, 8 if leaf.max_repetition_level else 0)
             if leaf.physical_type == "BYTE_ARRAY":
                 is_delta = any(each.startswith("DELTA") for each in chunk.encodings)
                 (deltas if is_delta else texts).add(leaf.path)
     limits.check_bytes(file, max(stated, fixed), limits.TABLE_BYTES)
 
-    parquet = pq.ParquetFile(pa.BufferReader(raw), read_dictionary=list(texts - deltas))
+    parquet = pq.ParquetFile(source, read_dictionary=list(texts - deltas))
     batches, size = [], 0
     for number in range(len(groups)):
-        for batch in parquet.iter_batches(_DELTA_BATCH_ROWS if deltas else _BATCH_ROWS, [number]):
+        for batch in parquet.iter_batches(
+            _DELTA_BATCH_ROWS if deltas else _BATCH_ROWS, [number], names
+        ):
             size += sum(map(_text_bytes, batch.columns))
             limits.check_bytes(file, size, limits.TABLE_BYTES)
             batches.append(batch)

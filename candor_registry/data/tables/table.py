@@ -15,10 +15,17 @@ from numpy.typing import NDArray
 
 from candor_registry.data import limits
 from candor_registry.data.sources import class_folders, npz
+from candor_registry.data.sources.downloads import local_copy
 from candor_registry.data.tables.archive import unzipped
 from candor_registry.data.tables.delimited import as_utf8, delimited_cells
 from candor_registry.data.tables.excel import workbook_cells
 from candor_registry.data.tables.header_row import SAMPLE_ROWS, is_data, repeated_header_rows
+from candor_registry.data.tables.image_parquet import (
+    image_cells,
+    image_columns,
+    shard_cells,
+    shards_in,
+)
 from candor_registry.data.tables.json_lines import json_lines_cells
 from candor_registry.data.tables.parquet import parquet_cells
 from candor_registry.data.tables.unread import Unread
@@ -58,6 +65,7 @@ class Table:
     """The numbers of the rows that were dropped, by the setting that dropped them."""
     added_rows: int = 0  # by joins that gave a row several partners
     unread: Unread = field(default_factory=Unread)
+    embedded: Sequence[str] = ()  # the columns whose cells stand for images inside the file
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -74,6 +82,10 @@ class Table:
     def folder(self) -> Path:
         """Where paths start, unless the config says otherwise."""
         return self.file if self.path_column else self.file.parent
+
+    def image_folder(self, column: str | None, images: Path | None) -> Path:
+        """Return where the names in a column start, given the config's ``images``."""
+        return self.file if self.path_column or column in self.embedded else images or self.folder
 
     def matching(self, name: str) -> list[str]:
         return [column for column in self.columns if normalise_text(column) == normalise_text(name)]
@@ -114,25 +126,31 @@ class Table:
 
 
 def read_table(file: Path, sheet: str | None = None, *, needs_header: bool = True) -> Table:
-    """Read CSV, Excel, Parquet, JSON Lines, a .npz or a folder per class.
+    """Read CSV, Excel, Parquet, JSON Lines, a .npz or a folder, here or at an address.
 
     Without ``needs_header``, a first row that looks like data becomes the header all the same.
     """
-    path_column, unread = None, Unread()
-    if file.is_dir():
-        (cells, unread), path_column = class_folders.folder_cells(file), class_folders.IMAGE_COLUMN
-    elif npz.is_npz(file):
-        cells, path_column = npz.array_cells(file), npz.IMAGE_COLUMN
+    local, path_column, unread, embedded = local_copy(file), None, Unread(), list[str]()
+    if local.is_dir() and (shards := shards_in(local)):
+        cells, embedded = shard_cells(local, shards)
+    elif local.is_dir():
+        (cells, unread), path_column = class_folders.folder_cells(local), class_folders.IMAGE_COLUMN
+    elif npz.is_npz(local):
+        cells, path_column = npz.array_cells(local), npz.IMAGE_COLUMN
+    elif embedded := image_columns(local):
+        cells = image_cells(local, embedded)
     else:
-        cells, unread = _file_cells(file, sheet)
+        cells, unread = _file_cells(file, _read_bytes(local), sheet)
         if needs_header:
             _check_header(file, cells)
-    return Table(file, cells, cells.index.to_numpy(), path_column, unread=unread)
+    # Images that came along are read from the copy. Paths in a plain table start from its address.
+    place = local if path_column or embedded else file
+    rows = cells.index.to_numpy()
+    return Table(place, cells, rows, path_column, unread=unread, embedded=embedded)
 
 
-def _file_cells(file: Path, sheet: str | None) -> tuple[pd.DataFrame, Unread]:
+def _file_cells(file: Path, raw: bytes, sheet: str | None) -> tuple[pd.DataFrame, Unread]:
     """Read a file in the format that its content shows: exports often have the wrong suffix."""
-    raw = _read_bytes(file)
     if raw.startswith(_ZIP):
         raw = unzipped(file, raw)
     if raw.startswith(_ZIP):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from candor_registry._utils.addresses import shown
 from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile
 from candor_registry.data.labels.columns import LEAKS, Columns
 from candor_registry.data.labels.parsing import LABELS, FindingLabels, Meaning
@@ -165,7 +166,7 @@ def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
             f"{excerpt(files[row].name, 200)} (row {table.rows[row]}) {files[row].state}"
             for row in sorted(first_rows.values())
         ]
-        start = f"Paths start from {folder.resolve()}; change that with --images or data.images. "
+        start = f"Paths start from {shown(folder)}; change that with --images or data.images. "
         is_misplaced = any(files[row].state.startswith((MISSING, AMBIGUOUS)) for row in rows)
         return (
             f"{pluralise(len(listed), 'image')} cannot be used: {format_list(listed, 20)}. "

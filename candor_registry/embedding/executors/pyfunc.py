@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from candor_registry._utils.addresses import is_address
 from candor_registry._utils.digests import file_digest
+from candor_registry.data.images.content import content_digest, read_content
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.embedding.executors.scheduler import BatchResult, WorkItem
 from candor_registry.encoders.sanity_check import translate_errors
@@ -62,6 +64,12 @@ def _as_file(image: ImageFile, scratch: Path) -> Path:
     """Return the original file, as the model gets it in use, or a PNG for part of an archive."""
     if image.path.suffix.lower() != ".npz" and _is_unchanged(image):
         return image.path.absolute()
+    if is_address(image.path) and image.digest == image.content_digest:
+        content = read_content(image.storage, image.path)
+        if isinstance(content, bytes) and content_digest(content) == image.digest:
+            copy = scratch / f"{image.digest}{''.join(image.path.suffixes[-2:])}"
+            copy.write_bytes(content)
+            return copy
     picture = scratch / f"{image.digest}.png"
     image.load().convert("RGB").save(picture)
     return picture

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.console import Console
 
+from candor_registry._utils.addresses import address_text, is_address
 from candor_registry._utils.yaml_file import as_yaml
 from candor_registry.data.autoconfig.draft import InferredConfig
 from candor_registry.errors import excerpt, format_list, pluralise
@@ -40,6 +41,8 @@ def _relative(value: Any, folder: Path) -> Any:
         return {key: _relative(item, folder) for key, item in value.items()}
     if not isinstance(value, Path):
         return value
+    if is_address(value):
+        return address_text(value)
     # The file itself may be a link into a store, away from its images.
     path = value.resolve() if value.is_dir() else value.parent.resolve() / value.name
     if path.parts[:2] != folder.parts[:2]:  # elsewhere altogether, so they do not move together
@@ -70,7 +73,9 @@ def config_text(found: InferredConfig, folder: Path) -> str:
 
 def print_inferred(console: Console, found: InferredConfig, config: Path, flag: str) -> None:
     layout = f", in the layout of {found.layout}" if found.layout else ""
-    say(console, f"{found.data['labels']} has {pluralise(found.rows, 'row')}{layout}.", "bold")
+    labels = found.data["labels"]
+    labels = address_text(labels) if is_address(labels) else labels
+    say(console, f"{labels} has {pluralise(found.rows, 'row')}{layout}.", "bold")
     for line, _ in list(_data_lines(found, config.parent))[1:]:
         say(console, line)
     names = format_list(list(map(excerpt, found.findings)), 30)

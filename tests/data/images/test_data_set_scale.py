@@ -140,7 +140,7 @@ def test_blank_images_raise_no_alarm():
         ({"window": [0, 100]}, "applies to none"),
         ({"window": [5, 5]}, "a higher one for white"),
         ({"window": [0, 9], "bits": 12}, "Remove one"),
-        ({"images": "s3://bucket/scans"}, r"data.images is a URL \(s3://\)"),
+        ({"images": "nowhere://bucket/scans"}, "no known kind of address"),
     ],
 )
 def test_settings_that_cannot_work(data, message):
@@ -154,8 +154,7 @@ def test_settings_that_cannot_work(data, message):
     ("paths", "message"),
     [
         (["00.png", "series"], "series .row 3. is a folder"),
-        (["00.png", "https://example.invalid/1.png"], "is a URL"),
-        (["s3://bucket/00.png", "s3://bucket/01.png"], r"paths are URLs \(s3://\)"),
+        (["00.png", "https://example.invalid/1.png"], "cannot be listed"),
     ],
 )
 def test_a_folder_or_a_url_is_not_called_missing(paths, message):
