@@ -11,10 +11,12 @@
     HF_HUB_CACHE: $CI_PROJECT_DIR/.candor-cache/hub
     CANDOR_CACHE_DIR: $CI_PROJECT_DIR/.candor-cache/candor
   cache:
-    key: candor
+    key: candor-$CI_JOB_NAME_SLUG # each job of a matrix has its own
+    fallback_keys: [candor-candor-promote]
     paths: [.candor-cache/]
     when: always # on a block too
   before_script:
+    - ': "${MLFLOW_TRACKING_URI:?is not set. A pipeline in a fork gets no variables, so run it in this project.}"'
     - CANDOR_SIGNING_KEY="" pip install --quiet --no-compile "${CANDOR_SOURCE:?}"
   artifacts:
     when: always

@@ -42,6 +42,9 @@ jobs:
       - run: uv venv
       - run: uv pip install --no-cache --constraint "$RUNNER_TEMP/lowest.txt" --editable '.[dev]'
       - run: .venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'not slow'
+      # That MLflow is too old for the gate inside the server, which has a lower bound of its own.
+      - run: uv pip install --no-cache 'mlflow[auth]==3.13.0'
+      - run: .venv/bin/pytest -q -n auto --maxprocesses 4 --dist loadgroup -m 'not slow'
 
   macos:
     runs-on: macos-latest

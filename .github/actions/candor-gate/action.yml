@@ -53,6 +53,15 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: prepare
+      name: Check the address, and name the cache
+      shell: bash
+      env:
+        GATE_JOB: ${{ github.job }} ${{ toJSON(matrix) }}
+        GATE_WORK: ${{ inputs.working-directory }} ${{ inputs.config }} ${{ inputs.candidates }}
+        GATE_FROM_FORK: ${{ github.event.pull_request.head.repo.fork }}
+      run: bash "$GITHUB_ACTION_PATH/prepare.sh"
+
     - id: python
       if: inputs.install != 'false'
       uses: actions/setup-python@v5
@@ -81,9 +90,9 @@ runs:
       with:
         path: ${{ runner.temp }}/candor-cache
         # A key can be saved only once, so each run saves its own and restores the latest.
-        key: candor-${{ runner.os }}-${{ github.job }}-${{ github.run_id }}-${{ github.run_attempt }}
+        key: candor-${{ runner.os }}-${{ steps.prepare.outputs.cache }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: |
-          candor-${{ runner.os }}-${{ github.job }}-
+          candor-${{ runner.os }}-${{ steps.prepare.outputs.cache }}-
           candor-${{ runner.os }}-
 
     - id: gate

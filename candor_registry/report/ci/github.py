@@ -38,13 +38,17 @@ def _fitted(candidate: CandidateResult, lines: Sequence[str]) -> Sequence[str]:
 
 
 def annotations(result: Result) -> Iterator[str]:
-    """Yield the annotation commands, one per candidate, since GitHub shows only ten of a level."""
+    """Yield the annotation commands. GitHub shows only ten of a level, so errors come first."""
+    if result.error:
+        yield _command("error", "CANDOR error", [result.error.message])
+    elif result.verdict == "blocked" and all(each.verdict == "pass" for each in result.candidates):
+        yield _command("error", "CANDOR blocked", [summary(result), *run_notes(result)])
     if result.alarms:
         yield _command("error", "CANDOR alarm", result.alarms)
     level = "warning" if result.verdict == "pass" else "error"
     if shared := shared_caveats(result):
         yield _command("warning", "CANDOR caveats", [str(caveat) for caveat in shared])
-    for each in result.candidates:
+    for each in sorted(result.candidates, key=lambda each: each.error is None):
         title = f"CANDOR {each.verdict}: {each.label}"
         caveats = [str(caveat) for caveat in own_caveats(each, shared)]
         if each.error:
@@ -54,10 +58,6 @@ def annotations(result: Result) -> Iterator[str]:
             yield _command(level, title, _fitted(each, [*reasons, *each.next_steps, *caveats]))
         elif (lines := [*caveats, *own_notes(each)]) and (caveats or each.waivers):
             yield _command("warning", title, lines)
-    if result.error:
-        yield _command("error", "CANDOR error", [result.error.message])
-    elif result.verdict == "blocked" and all(each.verdict == "pass" for each in result.candidates):
-        yield _command("error", "CANDOR blocked", [summary(result), *run_notes(result)])
 
 
 def _model_uri(result: Result) -> str:

@@ -87,6 +87,30 @@ def test_the_install_step_takes_the_actions_own_checkout(github):
     assert github.outputs() == {"program": f"{Path.cwd()}/candor-venv/bin/candor-registry"}
 
 
+def prepare(matrix="null", fork=""):
+    about = {"github.job": "check", "github.event.pull_request.head.repo.fork": fork}
+    return run_step("prepare", {**about, "toJSON(matrix)": matrix})
+
+
+def test_each_job_of_a_matrix_keeps_a_cache_of_its_own(github):
+    names = []
+    for matrix in ('{"site": "a"}', '{"site": "b"}', '{"site": "a"}'):
+        prepare(matrix)
+        names.append(github.outputs()["cache"])
+
+    assert names[0] == names[2] != names[1]
+    assert "steps.prepare.outputs.cache" in STEPS["restore"]["with"]["key"]
+
+
+def test_a_pull_request_from_a_fork_fails_and_says_why(github, monkeypatch):
+    assert prepare(fork="true").returncode == 0  # it scores without a registry
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "")
+
+    done = prepare(fork="true")
+
+    assert (done.returncode, "from a fork" in done.stderr) == (2, True)
+
+
 def test_inputs_arrive_as_text(echo):
     text = "$(touch made) `touch made`; \"a' *"
 
@@ -145,4 +169,4 @@ def test_actionlint():
     done = subprocess.run(["actionlint", "-verbose"], capture_output=True, text=True)
 
     assert done.returncode == 0, done.stdout
-    assert "in 3 files" in done.stderr
+    assert "in 4 files" in done.stderr

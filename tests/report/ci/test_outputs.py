@@ -10,6 +10,7 @@ from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 
 from candor_registry.cli import files
+from candor_registry.errors import CandorError
 from candor_registry.gate.decision import BlockReason, decide
 from candor_registry.notices import Notice
 from candor_registry.report.ci.github import annotations, step_outputs, step_summary
@@ -207,3 +208,10 @@ def test_a_usage_error_writes_only_what_was_asked_for(cli, tmp_path):
     cli("gate", "--typo", "--", "--json", "r.json", expect=2)
 
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_runs_own_error_is_among_the_ten_annotations_that_github_shows():
+    blocked = [replace(candidate(), verdict="blocked", reasons=["No."])] * 12
+    result = Result("error", blocked, error=Failure.of(CandorError("The alias was not set.")))
+
+    assert "The alias was not set." in next(annotations(result))
