@@ -11,6 +11,8 @@ from candor_registry.errors import CandorError, first_line
 
 _MAX_DEPTH = 64
 _MAX_FORMAT = 10**6
+UNAVAILABLE = "unavailable: "
+"""Starts the text that stands in for a document that cannot be fetched. The reason follows."""
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -56,6 +58,9 @@ def _not_json(kind: str, error: Exception) -> BadDocumentError:
 
 def parse_json(text: str | bytes, kind: str, newest: int) -> dict[str, Any]:
     """Parse a document of format ``newest`` or older. Errors call it "The ``kind``"."""
+    if isinstance(text, str) and text.startswith(UNAVAILABLE):
+        reason = first_line(text.removeprefix(UNAVAILABLE))
+        raise BadDocumentError(f"The {kind} cannot be used: {reason}")
     try:
         fields = json.loads(text, object_pairs_hook=_as_object)
         schema = fields.get("schema") if isinstance(fields, dict) else None

@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol, Self
 from candor_registry._utils.digests import file_digest
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.sources.downloads import local_copy
 from candor_registry.embedding.aggregation import CaseEmbeddings
 from candor_registry.embedding.embedder import Embedder, Embeddings
 from candor_registry.embedding.features.pooling import PooledFeatures, read_features
@@ -101,7 +102,7 @@ class PrecomputedSource:
 
     @classmethod
     def find(cls, candidate: Candidate) -> Self:
-        return cls(Path(candidate.encoder).expanduser(), candidate)
+        return cls(local_copy(Path(candidate.encoder).expanduser()), candidate)
 
     def identify(self) -> tuple[str, EncoderIdentity]:
         return self.file.name, EncoderIdentity(file_digest(self.file), self.candidate.changed())
@@ -126,7 +127,7 @@ class FeatureSource:
 
     @classmethod
     def find(cls, candidate: Candidate) -> Self:
-        return cls(Path(candidate.encoder).expanduser(), candidate)
+        return cls(local_copy(Path(candidate.encoder).expanduser()), candidate)
 
     def read(self, dataset: Dataset, track: ProgressTracker = no_progress) -> PooledFeatures:
         """Match and pool the features, the first time that it is called."""
@@ -156,6 +157,7 @@ class VersionFeatureSource(FeatureSource):
 _SOURCES: dict[CandidateKind, type[EmbeddingSource]] = {
     "checkpoint": CheckpointSource,
     "version": CheckpointSource,
+    "logged": CheckpointSource,
     "module": ModuleSource,
     "precomputed": FeatureSource,
 }

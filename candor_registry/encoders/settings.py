@@ -1,11 +1,13 @@
 """One entry of the config's ``candidates`` list."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, field_validator, model_validator
 
+from candor_registry._utils.addresses import is_url
 from candor_registry._utils.settings import Day, Settings, Text, as_list
 from candor_registry.encoders.vector_files import names_vectors
 
@@ -14,8 +16,9 @@ Resize = Literal["native", "full", "pad"]
 Precision = Literal["float32", "float16", "bfloat16"]
 Aggregate = Literal["mean", "max"]
 
-CandidateKind = Literal["checkpoint", "version", "precomputed", "module"]
+CandidateKind = Literal["checkpoint", "version", "logged", "precomputed", "module"]
 
+_LOGGED_MODEL = re.compile(r"models:/m-[^/@]+|runs:/.*")
 # With these, timm would load other weights than those that the record names, or load loosely.
 _RESERVED_TIMM_ARGS = ("pretrained", "checkpoint_path", "cache_dir", "features_only", "num_classes")
 
@@ -95,7 +98,7 @@ class Candidate(EncoderSettings):
 
     @model_validator(mode="after")
     def _keys_are_for_files(self) -> Self:
-        if (self.key or self.of) and self.kind == "version":
+        if (self.key or self.of) and self.is_in_mlflow:
             raise ValueError("`key` and `of` are for a file of vectors, so name that as `encoder`")
         return self
 
@@ -107,9 +110,16 @@ class Candidate(EncoderSettings):
     @property
     def kind(self) -> CandidateKind:
         """What ``encoder`` names. `embedding.source` says what each kind can do."""
+        if _LOGGED_MODEL.fullmatch(self.encoder):
+            return "logged"
         if self.encoder.startswith("models:/"):
             return "version"
         return "precomputed" if self.key or self.of or names_vectors(self.encoder) else "checkpoint"
+
+    @property
+    def is_in_mlflow(self) -> bool:
+        """Whether it is a registered version or a logged model, whose files MLflow holds."""
+        return self.kind in ("version", "logged")
 
     @property
     def settings(self) -> EncoderSettings:
@@ -130,7 +140,7 @@ class Candidate(EncoderSettings):
         other_revisions = [
             entry.model_copy(update={"encoder": self.encoder})
             for entry in entries
-            if self.kind != "version" and self._repository == entry._repository
+            if not self.is_in_mlflow and self._repository == entry._repository
         ]
         return same or other_revisions or [self]
 
@@ -142,7 +152,7 @@ class Candidate(EncoderSettings):
         mine, theirs = (Path(each.encoder).expanduser() for each in (self, other))
         if mine.exists() or theirs.exists():
             return mine.resolve() == theirs.resolve()
-        if self.kind == "version" or "@" in self.encoder:
+        if self.is_in_mlflow or "@" in self.encoder:
             return self.encoder == other.encoder
         return self.encoder.casefold() == other.encoder.casefold()
 
@@ -150,7 +160,9 @@ class Candidate(EncoderSettings):
         """Return the candidate with its paths starting from ``folder``."""
         path = folder / Path(self.encoder).expanduser()
         is_local = self.kind == "precomputed" or self.encoder.startswith(".") or path.is_dir()
-        update: dict[str, Any] = {"encoder": str(path)} if is_local else {}
+        update: dict[str, Any] = (
+            {"encoder": str(path)} if is_local and not is_url(self.encoder) else {}
+        )
         if self.training_list:
             update["training_patients"] = folder / self.training_list.expanduser()
         return self.model_copy(update=update)

@@ -12,21 +12,16 @@ from mlflow.exceptions import MlflowException
 from candor_registry.errors import InputError
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.relatives import with_relatives
-from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.history import history_name, is_history
 from candor_registry.gate.schema.names import PROMOTED_STAGES, parse_version_uri
 from candor_registry.gate.schema.server_status import STATUS_MODEL, ServerStatus, read_status
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, judge
+from candor_registry.registry.abilities import Abilities
 from candor_registry.registry.connection import Connection, connect
 from candor_registry.registry.errors import is_missing
-from candor_registry.registry.search import (
-    Search,
-    SearchedVersion,
-    all_pages,
-    like_pattern,
-    origin_of,
-)
+from candor_registry.registry.scan import ModelScan
+from candor_registry.registry.search import Search, SearchedVersion, origin_of
 from candor_registry.registry.spelling import Spellings
 
 
@@ -58,6 +53,8 @@ class Version(SearchedVersion):
     source: str
     stage: str | None
     aliases: tuple[str, ...]
+    download_uri: str
+    """Where its files are read from. In Unity Catalog, that is not its ``location``."""
 
     @property
     def uri(self) -> str:
@@ -79,6 +76,8 @@ class Registry:
         self.connection = connection
         self.trust = trust
         self.spellings = Spellings(connection)
+        self.abilities = Abilities(connection)
+        self.scan = ModelScan(connection)
 
     @property
     def client(self) -> MlflowClient:
@@ -86,7 +85,7 @@ class Registry:
 
     def search(self) -> Search:
         """Start a search of the registry as it is now."""
-        return Search(self.client, self.spellings)
+        return Search(self.client, self.spellings, self.abilities, self.scan)
 
     def find_model(self, name: str) -> Model | None:
         """Return the model to write to. Refuse another spelling, which MLflow would store."""
@@ -99,6 +98,7 @@ class Registry:
         return model
 
     def _matching_model(self, name: str) -> Model | None:
+        self.abilities.check_model_name(name)
         if not self.connection.exists:
             return None
         try:
@@ -115,7 +115,7 @@ class Registry:
         if model is None:
             raise InputError(
                 f"There is no registered model {name!r} at {self.connection.address}. "
-                "Check the name and MLFLOW_TRACKING_URI."
+                f"{self.connection.advice}"
             )
         return model
 
@@ -124,9 +124,11 @@ class Registry:
         if status := self.status_if_readable():
             self.trust = replace(self.trust, protected=(*self.trust.protected, *status.protected))
         if not names and self.connection.exists:
-            listed = all_pages(self.client.search_registered_models)
-            stored = (StoredModel(each.name, each.tags) for each in listed)
-            names = sorted(each.name for each in stored if each.is_governed(self.trust))
+            listed = self.search().models()
+            if self.trust.protected and not self.abilities.searches_tags:
+                listed += self.scan.listed()
+            stored = (StoredModel(each.name, each.tags or {}) for each in listed)
+            names = sorted({each.name for each in stored if each.is_governed(self.trust)})
         models = [self.model(name) for name in names]
         ungoverned = [model.name for model in models if not model.is_governed(self.trust)]
         if ungoverned or not models:
@@ -139,7 +141,7 @@ class Registry:
     def server_status(self) -> ServerStatus | None:
         """Return the status of the server's gate, or None where it does not enforce one."""
         try:
-            if self.connection.exists:
+            if self.connection.exists and not self.abilities.is_catalog:
                 self.client.get_registered_model(STATUS_MODEL)
         except MlflowException as error:
             if not is_missing(error):
@@ -169,8 +171,11 @@ class Registry:
         self, found: ModelVersion, aliases: tuple[str, ...], search: Search | None = None
     ) -> Version:
         """Return MLflow's version with the location of its files and all that bears on it."""
+        location = self.client.get_model_version_download_uri(found.name, str(found.version))
+        uri = f"models:/{found.name}/{found.version}"
         version = Version(
-            location=self.client.get_model_version_download_uri(found.name, str(found.version)),
+            location=location,
+            download_uri=uri if self.abilities.is_catalog else location,
             tags=found.tags,
             model=found.name,
             number=str(found.version),
@@ -187,7 +192,7 @@ class Registry:
         match = parse_version_uri(uri)
         model = self.model(match["name"])
         if alias := match["alias"]:
-            number = model.aliases.get(alias)
+            number = model.aliases.get(alias.lower() if self.abilities.is_catalog else alias)
         elif re.fullmatch(r"[0-9]{1,9}", match["number"]):
             number = match["number"]
         else:
@@ -205,13 +210,7 @@ class Registry:
 
     def search_versions(self, model: str, revision: str | None = None) -> list[ModelVersion]:
         """Return the versions, oldest first, without aliases. ``revision`` is only a prefilter."""
-        pattern = like_pattern(model)
-        query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
-        if self.spellings.may_differ(model):
-            query = f"name ILIKE '{pattern.rstrip()}%'"
-        if revision and revision.isalnum():
-            query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
-        found = [each for each in self.search().versions(query) if each.name == model]
+        found = self.search().of_model(model, revision)
         if revision is None:
             found += self.spellings.missed_by_search(model, found)
         return sorted(found, key=lambda v: int(v.version))

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import cast
 
 import mlflow
 from mlflow import MlflowClient
@@ -12,10 +13,12 @@ from mlflow.exceptions import MlflowException
 
 from candor_registry._utils.environment import temporary_env
 from candor_registry.gate.schema.server_status import STATUS_MODEL
+from candor_registry.registry.catalog.client import CatalogClient
 from candor_registry.registry.errors import (
     NO_SPACE,
     TIMEOUT,
     UnreachableError,
+    artifact_failure,
     is_missing,
     mlflow_failure,
     without_secrets,
@@ -26,6 +29,7 @@ from candor_registry.registry.healthcheck import (
     is_server,
     ping_database,
 )
+from candor_registry.registry.rate_limits import waiting_out_rate_limits
 
 _DEFAULT_DATABASE = "mlflow.db"
 _RETRIES = "MLFLOW_HTTP_REQUEST_MAX_RETRIES"
@@ -40,36 +44,48 @@ _DEFAULTS = {
 }
 # The second prints a traceback for each database error, which is raised as well.
 _LOG_LEVELS = {"mlflow": logging.WARNING, "mlflow.store.db.utils": logging.CRITICAL}
+_CLOUD_LIBRARIES = ("boto3", "botocore", "s3transfer", "google", "azure")
 
 FIRST_ANSWER_SECONDS = 7.0
 ANSWER_AFTER_OUTAGE_SECONDS = 2.0
 
 
 class Connection:
-    """An MLflow client that is made on first use. ``address`` is safe to show."""
+    """An MLflow client that is made on first use. Only ``address`` is safe to show."""
 
     def __init__(self) -> None:
-        self._registry = str(mlflow.get_registry_uri())
-        self._tracking = str(mlflow.get_tracking_uri())
-        self.address = without_secrets(self._registry)
+        self.registry_uri = str(mlflow.get_registry_uri())
+        self.tracking_uri = str(mlflow.get_tracking_uri())
+        self.address = without_secrets(self.registry_uri)
+        self.is_catalog = self.registry_uri.partition(":")[0] == "databricks-uc"
         self._client: MlflowClient | None = None
         self._unanswered: list[str] = []
 
     @property
+    def advice(self) -> str:
+        """What to check if a model or a policy is not there."""
+        if self.registry_uri != _default_uri():
+            return "Check the name and MLFLOW_TRACKING_URI."
+        return (
+            "That is the local default. For a server, set MLFLOW_TRACKING_URI; in CI, a pull "
+            "request from a fork does not get it."
+        )
+
+    @property
     def exists(self) -> bool:
         """Whether the registry exists. A missing SQLite file would be created by connecting."""
-        return absent_database(self._registry) is None
+        return absent_database(self.registry_uri) is None
 
     @property
     def client(self) -> MlflowClient:
         """The client. After an outage, each use first checks briefly that it is over."""
         if self._client is None:
-            for uri in dict.fromkeys((self._registry, self._tracking)):
+            for uri in dict.fromkeys((self.registry_uri, self.tracking_uri)):
                 with self.translate_errors(uri):
                     ping_database(uri, _first_timeout())
             client = MlflowClient()
-            self._ping(client, self._registry, _first_timeout())
-            self._client = client
+            self._ping(client, self.registry_uri, _first_timeout())
+            self._client = cast(MlflowClient, CatalogClient(client)) if self.is_catalog else client
         while self._unanswered:
             with temporary_env({_RETRIES: "0"}):
                 self._ping(self._client, self._unanswered[0], ANSWER_AFTER_OUTAGE_SECONDS)
@@ -78,15 +94,15 @@ class Connection:
 
     def check_tracking(self, ask: Callable[[MlflowClient], object]) -> None:
         """Check the tracking store now: it may be another server, first needed hours later."""
-        if is_server(self._tracking):
+        if is_server(self.tracking_uri):
             client = self.client
-            with self.translate_errors(self._tracking):
+            with self.translate_errors(self.tracking_uri):
                 call_with_timeout(_first_timeout(), lambda: ask(client))
-        elif absent_database(self._tracking) is None:
+        elif absent_database(self.tracking_uri) is None:
             ask(self.client)
 
     def _ping(self, client: MlflowClient, uri: str, seconds: float) -> None:
-        is_registry = uri == self._registry
+        is_registry = uri == self.registry_uri
         ask = client.get_registered_model if is_registry else client.get_experiment_by_name
         with self.translate_errors(uri):
             try:
@@ -107,15 +123,21 @@ class Connection:
         except Exception as error:
             library = type(error).__module__.partition(".")[0]
             is_full = isinstance(error, OSError) and NO_SPACE.search(str(error))
+            if library in _CLOUD_LIBRARIES:
+                raise artifact_failure(error) from error
             if not (is_full or library in ("mlflow", "requests", "sqlalchemy", "urllib3")):
                 raise
-            both = dict.fromkeys((self._registry, self._tracking))
+            both = dict.fromkeys((self.registry_uri, self.tracking_uri))
             named = [each for each in both if f"{each.rstrip('/')}/" in str(error)]
             suspects = [uri] if uri else named or list(both)
             failure = mlflow_failure(error, " or ".join(map(without_secrets, suspects)))
             if isinstance(failure, UnreachableError) and not self._unanswered:
                 self._unanswered = suspects
             raise failure from error
+
+
+def _default_uri() -> str:
+    return f"sqlite:///{Path(_DEFAULT_DATABASE).resolve()}"
 
 
 def _first_timeout() -> float:
@@ -129,12 +151,12 @@ def connect() -> Iterator[Connection]:
     """Open a connection, with short retries, quiet logs and translated errors inside the block."""
     settings = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if not mlflow.is_tracking_uri_set():
-        settings["MLFLOW_TRACKING_URI"] = f"sqlite:///{Path(_DEFAULT_DATABASE).resolve()}"
+        settings["MLFLOW_TRACKING_URI"] = _default_uri()
     levels = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
     for name, level in levels.items():
         logging.getLogger(name).setLevel(max(level, _LOG_LEVELS[name]))
     try:
-        with temporary_env(settings):
+        with temporary_env(settings), waiting_out_rate_limits():
             connection = Connection()
             with connection.translate_errors():
                 yield connection

@@ -14,6 +14,7 @@ _UNREACHABLE = re.compile(
     r"|RemoteDisconnected|server closed the connection|could not translate host"
 )
 NO_SPACE = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
+_STORE_PACKAGES = {"s3": "boto3", "gs": "google-cloud-storage", "wasbs": "azure-storage-blob"}
 
 
 class ServerRefusedError(InputError):
@@ -33,6 +34,12 @@ def without_secrets(text: str) -> str:
 
 def is_missing(error: MlflowException) -> bool:
     return bool(error.error_code == "RESOURCE_DOES_NOT_EXIST")
+
+
+def is_unsupported(error: MlflowException) -> bool:
+    """Return whether the server lacks the route, as opposed to the thing that was asked for."""
+    codes = ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED", "FEATURE_DISABLED")
+    return error.error_code in codes or re.search(r"code (404|405|501) ", str(error)) is not None
 
 
 def is_unreachable(error: BaseException) -> bool:
@@ -56,6 +63,11 @@ def mlflow_failure(error: Exception, address: str) -> CandorError:
             "fewer findings or subgroups, or have `ALTER TABLE model_version_tags MODIFY value "
             "MEDIUMTEXT` run on that database."
         )
+    if re.search(r"maximum length of 5000|character varying\(5000\)", text):
+        return InputError(
+            f"A document does not fit in a tag at {address}, which holds 5,000 characters, as "
+            "MLflow 2 does. Use fewer findings or subgroups, or upgrade that MLflow."
+        )
     code = getattr(error, "error_code", None)
     if code in ("UNAUTHENTICATED", "PERMISSION_DENIED") or re.search(
         r"code 40[13]\b|\b40[13] Client Error", text
@@ -63,6 +75,12 @@ def mlflow_failure(error: Exception, address: str) -> CandorError:
         return CandorError(
             f"MLflow at {address} denies access. Check MLFLOW_TRACKING_USERNAME and "
             "MLFLOW_TRACKING_PASSWORD (or MLFLOW_TRACKING_TOKEN), and that account's rights."
+        )
+    if code == "REQUEST_LIMIT_EXCEEDED" or re.search(r"too many 429|code 429\b", text):
+        asked = re.search(r"Retry-After: (\d+)", text)
+        when = f"in {asked[1]} seconds" if asked else "later"
+        return CandorError(
+            f"MLflow at {address} has a rate limit, too long to wait out. Run it again {when}."
         )
     if full := NO_SPACE.search(text):
         return CandorError(
@@ -80,6 +98,29 @@ def mlflow_failure(error: Exception, address: str) -> CandorError:
             f"MLflow at {address} cannot be reached. Check MLFLOW_TRACKING_URI, "
             f"and that the server is running.{slow}"
         )
+    if "<html" in text.lower() or "<!doctype" in text.lower():
+        route = re.search(r"endpoint (\S+)", text)
+        return CandorError(
+            f"{address} answers {route[1] if route else 'a request'} with a web page, and not as "
+            "MLflow does. Check the address, and any proxy or login page in front of it."
+        )
+    if text.startswith("The following failures occurred"):  # the causes are on later lines
+        cause = first_line(text.strip().rpartition("\n")[2])
+        return CandorError(f"MLflow at {address} could not transfer a file: {cause}")
     if code == "INVALID_PARAMETER_VALUE":
         return InputError(f"MLflow at {address} refuses the request: {first_line(text)}")
     return CandorError(f"MLflow at {address} failed: {first_line(text)}")
+
+
+def artifact_failure(error: Exception, location: str | None = None) -> CandorError:
+    """Turn an error of MLflow's artifact store into one that names the cause and the fix."""
+    store = f"MLflow's artifact store{f' at {without_secrets(location)}' if location else ''}"
+    if isinstance(error, ImportError):
+        package = _STORE_PACKAGES.get((location or "").partition(":")[0], error.name)
+        return InputError(f"{store} needs a library on this machine. Run `pip install {package}`.")
+    if NO_SPACE.search(str(error)):
+        return CandorError(f"The disk is full for {store}. Free some space.")
+    return CandorError(
+        f"{store} cannot be used ({first_line(without_secrets(str(error)))}). Check that this "
+        "machine can reach it, with credentials that may read and write there."
+    )

@@ -5,17 +5,24 @@ import os
 import re
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
 
 from mlflow.exceptions import MlflowException
 
+from candor_registry.registry.rate_limits import PatientRetry
+
 _DATABASE = re.compile(r"(?:candor\+)?((?:sqlite|postgresql|mysql|mssql)[\w+]*://.*)", re.S)
 
 
 def is_server(uri: str) -> bool:
     return uri.lower().startswith(("http://", "https://"))
+
+
+def is_database(uri: str) -> bool:
+    return _DATABASE.fullmatch(uri) is not None
 
 
 def absent_database(uri: str) -> Path | None:
@@ -37,6 +44,9 @@ def call_with_timeout(seconds: float, ask: Callable[[], object]) -> None:
     thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
     thread.start()
     thread.join(seconds)
+    # A server that asks for patience has answered.
+    while thread.is_alive() and (left := PatientRetry.resumes_at + seconds - time.monotonic()) > 0:
+        thread.join(left)
     if not answer.done():
         raise MlflowException(f"It timed out after {seconds:g} seconds.")
     answer.result()

@@ -17,6 +17,7 @@ def write_policy(registry: Registry, signer: Signer, policy: Policy, seen: Model
     """Store the policy, unless another has replaced the one on ``seen`` since it was read."""
     text = signer.dump(policy)
     policy_tags = tags.policy_tags(text, policy.serial)
+    registry.scan.reconsider(policy.model)
     if seen is None:
         try:
             registry.client.create_registered_model(policy.model, tags=policy_tags)

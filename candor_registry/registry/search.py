@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 from mlflow import MlflowClient
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from mlflow.exceptions import MlflowException
 
 from candor_registry.gate.facts import StoredFact
@@ -19,8 +19,13 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredVersion
+from candor_registry.registry.abilities import Abilities
 from candor_registry.registry.errors import is_missing
+from candor_registry.registry.paging import all_pages
+from candor_registry.registry.scan import ModelScan
 from candor_registry.registry.spelling import Spellings
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,15 +33,6 @@ class SearchedVersion(StoredVersion):
     """A version with its source run, by which its copies can be found."""
 
     run_id: str | None
-
-
-def all_pages(search: Callable[..., Any]) -> Iterator[Any]:
-    token = None
-    while True:
-        page = search(page_token=token)
-        yield from page
-        if not (token := page.token):
-            return
 
 
 def like_pattern(text: str) -> str:
@@ -56,8 +52,11 @@ def origin_of(found: ModelVersion) -> dict[str, Any]:
 class Search:
     """The client's `RegistryLookup`. It repeats no search, so make a new one after a write."""
 
-    def __init__(self, client: MlflowClient, spellings: Spellings) -> None:
+    def __init__(
+        self, client: MlflowClient, spellings: Spellings, abilities: Abilities, scan: ModelScan
+    ) -> None:
         self._client, self._spellings = client, spellings
+        self._abilities, self._scan = abilities, scan
         self._versions: dict[str, list[ModelVersion]] = {}
         self._model_tags: dict[str, dict[str, str]] = {}
 
@@ -68,14 +67,58 @@ class Search:
             self._versions[query] = list(self._spellings.corrected(all_pages(search)))
         return self._versions[query]
 
+    def _filtered(self, search: Callable[[], list[T]], scan: Callable[[], list[T]]) -> list[T]:
+        """Return what a search finds, or if the registry refuses its filter, all that it might."""
+        if self._abilities.searches_tags:
+            try:
+                return search()
+            except MlflowException as error:
+                if error.error_code not in ("INVALID_PARAMETER_VALUE", "BAD_REQUEST"):
+                    raise
+                self._abilities.searches_tags = False
+        return scan()
+
+    @cached_property
+    def _governed(self) -> list[RegisteredModel]:
+        return list(self._scan.with_policy())
+
+    def _named(self, model: str) -> list[ModelVersion]:
+        pattern = model if self._abilities.is_catalog else like_pattern(model)
+        if "'" in pattern:
+            return self.versions(f'name = "{model}"')
+        return self.versions(f"name {'=' if pattern == model else 'LIKE'} '{pattern}'")
+
+    def _among_all(self, query: str) -> list[ModelVersion]:
+        """Return the versions of all models that match a filter, and perhaps others."""
+        return self._filtered(
+            lambda: self.versions(query),
+            lambda: [each for model in self._governed for each in self._named(model.name)],
+        )
+
+    def of_model(self, model: str, revision: str | None) -> list[ModelVersion]:
+        """Return the model's versions. With a ``revision``, those without it may be left out."""
+        pattern = like_pattern(model)
+        query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+        if self._spellings.may_differ(model):
+            query = f"name ILIKE '{pattern.rstrip()}%'"
+        if revision and revision.isalnum():
+            query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
+        found = self._filtered(lambda: self.versions(query), lambda: self._named(model))
+        return [each for each in found if each.name == model]
+
+    def models(self, query: str | None = None) -> list[RegisteredModel]:
+        """Return the models that match a filter. In a scan, those are all that have a policy."""
+        search = partial(self._client.search_registered_models, query)
+        return self._filtered(lambda: list(all_pages(search)), lambda: self._governed)
+
     def mentioning(self, text: str, key: str = tags.RECORD) -> list[ModelVersion]:
         """Return the versions of all models whose tag ``key`` contains the text."""
-        found = self.versions(f"tags.`{key}` LIKE '%{like_pattern(text)}%'")
+        found = self._among_all(f"tags.`{key}` LIKE '%{like_pattern(text)}%'")
         return [each for each in found if text in each.tags.get(key, "")]
 
     def facts_under(self, key: str) -> list[StoredFact]:
-        search = partial(self._client.search_registered_models, f"tags.`{key}` LIKE '%'")
-        found = {each.name: each.tags for each in all_pages(search) if key in each.tags}
+        models = self.models(f"tags.`{key}` LIKE '%'")
+        found = {each.name: each.tags for each in models if key in each.tags}
         self._model_tags.update(found)
         return [StoredFact(name, key, held) for name, held in found.items()]
 
@@ -106,7 +149,8 @@ class Search:
         ]
         if re.fullmatch(r"\w+", version.run_id or ""):
             # A record that cannot be read may name neither, but a copy shares the source run.
-            sharing_run = self.versions(f"run_id = '{version.run_id}'")
+            sharing_run = self._among_all(f"run_id = '{version.run_id}'")
+            sharing_run = [each for each in sharing_run if each.run_id == version.run_id]
             found += filter(_has_unreadable_record, sharing_run)
         return [(each.name, each.tags[tags.RECORD]) for each in found]
 

@@ -19,29 +19,36 @@ from candor_registry.gate.history.changes import policy_text
 from candor_registry.gate.policy_diff import changes
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Record
+from candor_registry.gate.schema.record import Files, Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.gate.tries import TryCounter
 from candor_registry.identity import EncoderIdentity
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.policies import write_policy
+from candor_registry.registry.scratch import scratch_folder
 from candor_registry.registry.tracking.contexts import log_context
 from candor_registry.registry.tracking.evaluation_files import REPORT, paths_of
+from candor_registry.registry.tracking.experiments import find_experiment
 from candor_registry.registry.tracking.pairings import keep_pairing
-from candor_registry.registry.tracking.runs import find_experiment, log_plots
+from candor_registry.registry.tracking.runs import log_plots
 from candor_registry.registry.tries import read_tries, store_tries
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.feature_overlap import pass_on_overlap
 from candor_registry.registry.versions.features_of import Producer, open_producer
+from candor_registry.registry.versions.logged_models import (
+    LoggedFiles,
+    fetch_logged,
+    version_made_from,
+)
 from candor_registry.registry.versions.lookup import (
     VerifiedVersion,
+    encoder_in,
     find_existing,
     last_record,
     open_version,
     preview_decision,
 )
-from candor_registry.registry.versions.model_files import scratch_folder
 from candor_registry.registry.versions.promotion import promote_best
 from candor_registry.registry.versions.publish import Publisher
 from candor_registry.registry.versions.succession import Succession, choose_successor
@@ -81,18 +88,46 @@ class RegistrySession:
                 f"{model} cannot be evaluated. {error} `candor-registry register` sets a new one."
             ) from error
 
-    def check_ready(self, *, require_policy: bool, makes_versions: bool) -> None:
-        """Check the policy, the signing key and the tracking store, before the long work."""
+    def check_ready(self, *, require_policy: bool, makes_versions: bool, alias: str | None) -> None:
+        """Check the policy, the signing key and what MLflow can do, before the long work."""
         if self.policy is None and require_policy:
             raise InputError(
-                f"{self._name!r} has no policy at {self._registry.connection.address}. Check the "
-                "name and MLFLOW_TRACKING_URI, or set one with `candor-registry register`."
+                f"{self._name!r} has no policy at {self._registry.connection.address}. "
+                f"{self._registry.connection.advice} `candor-registry register` sets a policy."
             )
         if makes_versions and not self._dry_run:
             self._signer.check(Record.kind if self.policy else Policy.kind, self._registry.trust)
-
+        if alias:
+            self._registry.abilities.check_alias(alias)
         if not self._dry_run:
             self._registry.connection.check_tracking(lambda c: find_experiment(c, self._name))
+
+    @property
+    def tag_length(self) -> int:
+        """The most characters that a version's record may have."""
+        return self._registry.abilities.version_tag_length
+
+    def check_artifact_store(self) -> None:
+        """Check that the run's files can be stored."""
+        if not self._dry_run:
+            with self._translate_errors():
+                self._registry.abilities.check_artifact_store(self._name)
+
+    def open_logged(
+        self, candidate: Candidate, dataset: Dataset
+    ) -> tuple[EncoderSource, LoggedFiles, VerifiedVersion | None]:
+        """Download a logged model, read its encoder, and find any version that holds it."""
+        with self._translate_errors():
+            scratch, uri = Path(tempfile.mkdtemp(dir=self._scratch)), candidate.encoder
+            folder, logged = fetch_logged(self._registry, uri, scratch)
+            source = encoder_in(folder, uri, logged.files.digest, candidate, dataset)
+            existing = version_made_from(self._registry, self._name, logged, source.identity)
+            return source, logged, existing
+
+    def logged_files(self, uri: str) -> Files:
+        """Download a logged model, and return what identifies its files."""
+        with self._translate_errors(), scratch_folder() as scratch:
+            return fetch_logged(self._registry, uri, scratch)[1].files
 
     def open_version(
         self, candidate: Candidate, dataset: Dataset
@@ -159,12 +194,13 @@ class RegistrySession:
         existing: VerifiedVersion | None,
         store_weights: bool,
         counter: TryCounter,
+        logged: LoggedFiles | None = None,
     ) -> tuple[CandidateResult, Decision]:
         """Store the scores, on the version of ``source`` or ``existing``, and judge them there."""
         registry, record = self._registry, scored.record
         with self._translate_errors():
             self._check_policy_still_holds()
-            if source and not existing:
+            if source and not (existing or logged):
                 existing = find_existing(registry, self._name, source, dataset, store_weights)
             version = existing.version if existing else None
             notes = replaced_overlap(registry, self._name, record)
@@ -199,7 +235,7 @@ class RegistrySession:
                 self._policy_text,
                 store_weights,
             )
-            result, decision = publisher.publish(scored, source, existing, notes)
+            result, decision = publisher.publish(scored, source, existing, notes, logged)
             if result.run_id and decision.record:
                 self._logged[result.run_id] = decision.record
             return result, decision

@@ -18,7 +18,8 @@ class Spellings:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._ignored: bool | None = None
+        # Unity Catalog ignores case, but stores every name in one spelling.
+        self._ignored: bool | None = False if connection.is_catalog else None
         self._stored: dict[str, str] = {}
 
     def _stored_name(self, name: str) -> str | None:

@@ -7,14 +7,17 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from candor_registry._utils.addresses import is_address
 from candor_registry._utils.cache_files import cache_folder
 from candor_registry.config import Config
+from candor_registry.data.sources.object_store import list_objects
 from candor_registry.encoders.settings import Candidate
 from candor_registry.encoders.source import check_encoder
 from candor_registry.errors import InputError, as_candor_error, pluralise
 from candor_registry.gate.schema.server_status import WARN_ONLY, ServerStatus
 from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer, Trust
 from candor_registry.registry.client import open_registry
+from candor_registry.registry.versions.logged_models import find_origin
 
 State = Literal["ok", "warning", "error"]
 Answer = tuple[State, str]
@@ -54,6 +57,12 @@ def examine(config: Config, device: str) -> Iterator[Observation]:
 def _gate(servers: list[ServerStatus]) -> Answer:
     with open_registry() as registry:
         address, status = registry.connection.address, registry.server_status()
+        hosted = registry.abilities.is_catalog
+    if hosted:
+        return "warning", (
+            f"Only the commands gate at {address}: whoever owns a model can promote a blocked "
+            "version. Run `candor-registry audit` on a schedule."
+        )
     if status is None:
         return "warning", (
             f"Not enforced at {address}: any client can promote a blocked version. "
@@ -128,8 +137,13 @@ def _candidate(candidate: Candidate) -> Answer:
     if candidate.kind == "version":
         with open_registry() as registry:
             return "ok", f"It is {registry.resolve(candidate.encoder).uri}."
+    if candidate.kind == "logged":
+        with open_registry() as registry:
+            find_origin(registry, candidate.encoder)
+        return "ok", "It is logged."
     if candidate.kind == "precomputed":
-        if not Path(candidate.encoder).exists():
+        path = Path(candidate.encoder)
+        if not (list_objects(path) if is_address(path) else path.exists()):
             raise InputError("There is no such file.")
         return "ok", "The file is there."
     check_encoder(candidate.encoder, candidate.settings)

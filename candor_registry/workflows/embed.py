@@ -39,7 +39,10 @@ def embed(config: Config, options: Options, file: Path) -> Exported:
     """Write the vectors of the config's one candidate. Nothing is scored, logged or counted."""
     candidate = _only_candidate(config)
     check_output("--out", file, ".parquet", config, was_exported)
-    config = check_request(_without_findings(config).with_candidates((candidate,)), options)
+    plain = _without_findings(config).with_candidates((candidate,))
+    if candidate.kind == "logged":
+        plain = plain.model_copy(update={"model": config.model})
+    config = check_request(plain, options)
     dataset = load_data(
         config, needs_images=needs_images(config), needs_findings=False, track=options.track
     )
@@ -89,9 +92,10 @@ def _without_findings(config: Config) -> Config:
 def _find(
     candidate: Candidate, config: Config, dataset: Dataset, stack: ExitStack
 ) -> EmbeddingSource:
-    if candidate.kind != "version":
+    if not candidate.is_in_mlflow:
         return source_type(candidate).find(candidate)
     from candor_registry.registry.session import open_session
 
     session = stack.enter_context(open_session(str(config.model), dry_run=True))
-    return CheckpointSource(session.open_version(candidate, dataset)[0])
+    open_model = session.open_logged if candidate.kind == "logged" else session.open_version
+    return CheckpointSource(open_model(candidate, dataset)[0])

@@ -149,7 +149,9 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
 
             session = stack.enter_context(open_session(config.model, dry_run=options.dry_run))
             session.check_ready(
-                require_policy=options.require_policy, makes_versions=makes_versions(config)
+                require_policy=options.require_policy,
+                makes_versions=makes_versions(config),
+                alias=options.promote,
             )
         stored = session.policy if session else None
         named, config = list(config.findings), complete_config(config, stored)
@@ -161,7 +163,7 @@ def prepare(config: Config, options: Options) -> Iterator[Evaluation]:
             check_no_image_is_damaged(stored, policy, dataset, options.track)
             check_matches(stored, policy, named, options.flags)
         if session and makes_versions(config):
-            check_record_fits(policy, stored, dataset)
+            check_record_fits(policy, stored, dataset, session.tag_length)
         # Without its images, data has no fingerprint, and stands for the stored policy's.
         tries = TryCounter((stored or policy).data.fingerprint)
         if session:
@@ -178,6 +180,8 @@ def score_candidates(evaluation: Evaluation) -> Iterator[tuple[ResolvedCandidate
     options, dataset = evaluation.options, evaluation.dataset
     # Every candidate is found before the first long embedding starts.
     entries = resolve_candidates(evaluation.config, dataset, evaluation.session, options)
+    if evaluation.session and any(entry.source for entry in entries):
+        evaluation.session.check_artifact_store()
     evaluation.tries.expect(e.identity for e in entries if e.identity and not e.failure)
     encoders = [entry.encoder for entry in entries if entry.encoder]
     any_scored, data_failure = False, None
@@ -232,6 +236,7 @@ def publish(
                     entry.existing,
                     store_weights,
                     evaluation.tries,
+                    entry.logged,
                 )
                 result = replace(logged, pairing=result.pairing)
             finally:

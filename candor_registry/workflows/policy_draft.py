@@ -23,6 +23,7 @@ from candor_registry.workflows.findings import (
 from candor_registry.workflows.image_changes import reread_note
 
 _RECORD_OVERHEAD = 2_000  # characters: the encoder, its settings, files, caveats and signature
+_LEAST_OVERHEAD = 830  # the same without a margin, for which a short tag has no room
 
 
 def complete_config(config: Config, previous: Policy | None) -> Config:
@@ -142,7 +143,9 @@ def check_matches(
     raise InputError("\n".join(lines))
 
 
-def check_record_fits(policy: Policy, previous: Policy | None, dataset: Dataset) -> None:
+def check_record_fits(
+    policy: Policy, previous: Policy | None, dataset: Dataset, tag_length: int
+) -> None:
     """Refuse a policy with so many findings that a version's scores would not fit in their tag."""
     # Findings that are in force already may have fitted, so they are refused only if they cannot.
     is_new = previous is None or previous.findings.keys() != policy.findings.keys()
@@ -161,26 +164,28 @@ def check_record_fits(policy: Policy, previous: Policy | None, dataset: Dataset)
         dataset.labels, dataset.patients, dataset.sites, dataset.site_names, dataset.row_names
     )
     length = len(json.dumps([scores, caveats], separators=(",", ":"), ensure_ascii=False))
-    if length > (room := tags.MAX_RECORD_LENGTH - _RECORD_OVERHEAD * is_new):
+    overhead, otherwise = _RECORD_OVERHEAD, "run without a model"
+    if tag_length < tags.MAX_RECORD_LENGTH:
+        overhead, otherwise = _LEAST_OVERHEAD, "use MLflow 3"
+    if length > (room := tag_length - overhead * is_new):
         raise InputError(
             f"The scores of {len(scores):,} findings do not fit in one MLflow tag, so "
             f"{policy.model} cannot have them all. Name at most about "
-            f"{len(scores) * room // length:,} under `findings`, or run without a model."
+            f"{len(scores) * room // length:,} under `findings`, or {otherwise}."
         )
     pairs = len(scores) * sum(len(each.names) for each in dataset.subgroups.values())
-    if pairs and (most := _subgroup_scores_that_fit(dataset, length)) < pairs:
+    free = min(tag_length, tags.MYSQL_TAG_BYTES) - overhead - length
+    if pairs and (most := _subgroup_scores_that_fit(dataset, free)) < pairs:
         raise InputError(
             f"{len(scores):,} findings in {pairs // len(scores):,} subgroups make {pairs:,} "
             f"scores, and about {max(most, 0):,} fit in one MLflow tag. Use fewer findings or "
-            "subgroups, or run without a model."
+            f"subgroups, or {otherwise}."
         )
 
 
-def _subgroup_scores_that_fit(dataset: Dataset, used: int) -> int:
-    """Return how many scores of subgroups a record has room for, on every database."""
+def _subgroup_scores_that_fit(dataset: Dataset, free: int) -> int:
+    """Return how many scores of subgroups fit into so many characters of a record."""
     names = [[*dataset.labels, *each.names] for each in dataset.subgroups.values()]
-    room = (
-        tags.MYSQL_TAG_BYTES - _RECORD_OVERHEAD - used - len(json.dumps(names)) - 100 * len(names)
-    )
+    room = free - len(json.dumps(names)) - 100 * len(names)
     widest = [round(1 / 3, 12)] * 4 + [len(dataset)] * (len(SubgroupScore._fields) - 4)
     return room // (len(json.dumps(widest, separators=(",", ":"))) + 1)

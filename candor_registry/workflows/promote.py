@@ -20,6 +20,7 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
     check_alias(alias)
     target = None if target is None else check_model_name(target)
     with open_registry() as registry:
+        registry.abilities.check_alias(alias)
         version = registry.resolve(uri)
         target = None if target == version.model else target
         result = _judge_for(registry, version, target)

@@ -64,7 +64,7 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             full = complete_config(config, previous)
             dataset = load_for_policy(full, previous, options.track)
             policy = draft_policy(full, dataset, previous)
-            check_record_fits(policy, previous, dataset)
+            check_record_fits(policy, previous, dataset, registry.abilities.version_tag_length)
             config = config.model_copy(update={"test_sets": full.test_sets})  # for --rescore
         else:
             policy = _copied_policy(registry, options.origin, config, previous)

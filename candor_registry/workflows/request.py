@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from candor_registry._utils.addresses import is_url
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.config import Config, Device
 from candor_registry.embedding.executors.engines import Engine, check_ray
@@ -55,6 +56,8 @@ def makes_versions(config: Config) -> bool:
 def why_unknown(candidate: Candidate) -> str | None:
     """Return why a candidate names nothing that can be scored, if that shows without the Hub."""
     name, path = candidate.encoder, os.path.expanduser(candidate.encoder)  # noqa: PTH111
+    if candidate.kind == "precomputed" and is_url(name):
+        return None
     is_file = os.path.isfile(path)  # noqa: PTH113
     if candidate.kind == "precomputed" and not os.path.exists(path):  # noqa: PTH110
         return f"{name} cannot be read: there is no such file."
@@ -127,6 +130,11 @@ def check_request(config: Config, options: Options) -> Config:
     for candidate in config.candidates:
         if candidate.kind == "precomputed":
             _check_file(candidate)
+        if candidate.kind == "logged" and config.model is None:
+            raise InputError(
+                f"{candidate.encoder} needs the model that it is to be a version of. Add --model "
+                "NAME, and --dry-run to write nothing."
+            )
     _check_one_file_per_version(config)
     for name, choices in (
         ("device", get_args(Device)),

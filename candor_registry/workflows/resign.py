@@ -17,7 +17,7 @@ from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing.trust import SIGNING_KEY, TRUSTED_KEYS, Signer
 from candor_registry.registry.client import Model, Registry
 from candor_registry.registry.facts import write_fact
-from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.history.log import history_log
 from candor_registry.registry.history.recording import history_writer
 from candor_registry.registry.policies import write_policy
 
@@ -54,7 +54,7 @@ def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
 
 def _resign_history(registry: Registry, signer: Signer, model: Model) -> Iterator[Resigned]:
     """Add an entry under the new key, which vouches for all before it. None is rewritten."""
-    if (last := next(ClientLog(registry, model).newest_first(), None)) is None:
+    if (last := next(history_log(registry, model).newest_first(), None)) is None:
         return
     with suppress(BadDocumentError):
         registry.trust.open(Entry, last.text)

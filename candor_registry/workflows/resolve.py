@@ -37,6 +37,7 @@ from candor_registry.workflows.training_lists import (
 
 if TYPE_CHECKING:
     from candor_registry.registry.session import RegistrySession
+    from candor_registry.registry.versions.logged_models import LoggedFiles
     from candor_registry.registry.versions.lookup import VerifiedVersion
 
 logger = logging.getLogger(__name__)
@@ -61,6 +62,8 @@ class ResolvedCandidate:
     """What reading its file showed."""
     of: VersionEncoder | None = None
     """The encoder in ``existing``, if a file of vectors stands in for it."""
+    logged: "LoggedFiles | None" = None
+    """The files that it names, if it is a logged model."""
 
     @property
     def encoder(self) -> EncoderSource | None:
@@ -71,7 +74,8 @@ class ResolvedCandidate:
     def known_as(self) -> list[str]:
         """What identifies its weights: their digest, their revision, and where they are."""
         revision = self.identity.weights if self.identity else None
-        location = self.existing.files.location if self.existing else None
+        held = self.existing or self.logged
+        location = held.files.location if held else None
         names = (self.weights_digest, revision, self.of.revision if self.of else None)
         return list(filter(None, (*names, location, place_of(self.candidate))))
 
@@ -136,7 +140,7 @@ def resolve_candidates(
     failed = [entry.candidate for entry in entries if entry.failure]
     if len(failed) < len(entries):
         # Weights are slow to read, and only a version needs another entry's declaration.
-        has_versions = any(entry.existing for entry in entries)
+        has_versions = any(entry.existing or entry.logged for entry in entries)
         absent = [e for e in (*config.absent_lists, *failed) if e.training_list or has_versions]
         lists += lists_of_absent(absent, session)
     entries = [_with_declaration(entry, lists, session) for entry in entries]
@@ -147,10 +151,12 @@ def _with_declaration(
     entry: ResolvedCandidate, lists: Sequence[TrainingList], session: "RegistrySession | None"
 ) -> ResolvedCandidate:
     """Give a version the `training_patients: none` of its weights, or of its last scoring."""
-    if entry.candidate.training_patients or not (session and entry.existing):
+    if entry.candidate.training_patients or not (session and (entry.existing or entry.logged)):
         return entry
     is_declared = any(each.file is None and each.is_for(entry.known_as) for each in lists)
-    if not (is_declared or session.declares_no_training_patients(entry.existing)):
+    if not (
+        is_declared or (entry.existing and session.declares_no_training_patients(entry.existing))
+    ):
         return entry
     declared = entry.candidate.model_copy(update={"training_patients": "none"})
     return replace(entry, candidate=declared)
@@ -174,8 +180,12 @@ def _resolve(
     if reason := why_unknown(candidate):
         raise InputError(reason)
     source: EmbeddingSource
-    if candidate.kind == "version" and session:
-        encoder, existing = session.open_version(candidate, dataset)
+    if candidate.is_in_mlflow and session:
+        if candidate.kind == "logged":
+            encoder, logged, existing = session.open_logged(candidate, dataset)
+            entry = replace(entry, logged=logged)
+        else:
+            encoder, existing = session.open_version(candidate, dataset)
         if options.store_weights and encoder.needs_hub:
             raise InputError(
                 f"{candidate.encoder} holds no weights, and a version's files never change. For a "

@@ -51,7 +51,7 @@ def lists_for(
 def lists_of_absent(
     entries: Sequence[Candidate], session: "RegistrySession | None"
 ) -> list[TrainingList]:
-    """Return the lists of the config's entries that this run does not score. Nothing is fetched."""
+    """Return the lists of the entries that this run does not score. The Hub is not asked."""
     lists = []
     for entry in entries:
         try:
@@ -69,9 +69,12 @@ def lists_of_absent(
 
 def _absent_list(entry: Candidate, session: "RegistrySession | None") -> TrainingList:
     file = entry.training_list
-    if uri := version_named_by(entry):
+    if entry.is_in_mlflow or entry.of:
         if session is None:
             raise CandorError("No model is named.")
+        if (uri := version_named_by(entry)) is None:
+            files = session.logged_files(entry.encoder)
+            return TrainingList(file, {files.location, files.digest})
         return TrainingList(file, {*session.weights_in(uri), place_of(entry)})
     if entry.kind == "checkpoint" and not Path(entry.encoder).expanduser().is_dir():
         repository, revision = parse_hub_name(entry.encoder)

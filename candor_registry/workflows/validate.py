@@ -12,6 +12,7 @@ from candor_registry.data.dataset import Dataset
 from candor_registry.data.settings import NONE, DataSettings, IdSource
 from candor_registry.embedding.source import check_vectors, source_type
 from candor_registry.errors import InputError, format_list
+from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.metric.discordance import counted_sites
 from candor_registry.notices import Notice
@@ -48,7 +49,7 @@ def validate(
             check_vectors(candidate, dataset, track)
     policy = draft_policy(config, dataset, None)
     if config.model and (not config.candidates or makes_versions(config)):
-        check_record_fits(policy, None, dataset)
+        check_record_fits(policy, None, dataset, tags.MAX_RECORD_LENGTH)
     return policy, replace(dataset, notes=[*dataset.notes, *notes])
 
 

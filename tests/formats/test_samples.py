@@ -35,9 +35,10 @@ from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing import keys
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import judge
+from candor_registry.registry.scratch import folder_digest
 from candor_registry.registry.tracking import contexts
 from candor_registry.registry.tracking.pairings import _artifact
-from candor_registry.registry.versions.model_files import decoding_in, folder_digest, our_encoder_in
+from candor_registry.registry.versions.model_files import decoding_in, our_encoder_in
 from candor_registry.workflows.policy_draft import complete_config, draft_policy
 from tests.formats import inputs
 from tests.formats.frozen import FIRST, SAMPLES, SECOND, assert_keeps, stored_tags

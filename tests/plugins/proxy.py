@@ -17,6 +17,12 @@ class _Handler(BaseHTTPRequestHandler):
             proxy.closing.wait()
         if fault in ("hang", "gone"):
             return
+        if isinstance(fault, str):
+            self.send_response(429)
+            self.send_header("Retry-After", fault)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+            return
         if isinstance(fault, int):
             self.send_error(fault)
             return
@@ -37,7 +43,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def proxy_to(address):
-    """Its ``fault(method, path)`` gives None, a status, "gone", "hang", or seconds of delay."""
+    """Its ``fault(method, path)`` gives None, a status, "gone", "hang", or seconds of delay.
+
+    Any other text is a rate limit's Retry-After.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as proxy:
         proxy.to, proxy.closing, proxy.fault = address, threading.Event(), lambda *request: None
         proxy.address = f"http://127.0.0.1:{proxy.server_port}"

@@ -69,6 +69,12 @@ def _is_up(address):
         return False
 
 
+def mlflow_2_program():
+    """The path of MLflow 2's command, or None. `.ci/run` installs it into the cache."""
+    cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return shutil.which("mlflow", path=Path(cache, "candor-registry-ci-mlflow2/bin"))
+
+
 def postgres_programs():
     """The folder of PostgreSQL's server programs, or None."""
     found = [*sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")), shutil.which("initdb")]

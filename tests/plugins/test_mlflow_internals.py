@@ -5,9 +5,12 @@ import inspect
 from pathlib import Path
 
 import pytest
+import urllib3
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
+from mlflow.utils import request_utils
 
-from candor_mlflow import history_rows, store, transaction
+from candor_mlflow import entry, history_rows, store, transaction
+from candor_registry import InputError
 
 PRIVATE_METHODS = {
     "_get_active_workspace": [],
@@ -70,3 +73,16 @@ def test_our_own_methods_override_none_by_accident():
 )
 def test_a_copy_is_told_by_its_source(source, original):
     assert transaction.copied_from(source) == original
+
+
+def test_an_mlflow_that_is_too_old_for_the_guard_is_refused(monkeypatch):
+    monkeypatch.setattr("importlib.metadata.version", lambda _: "3.12.1")
+
+    with pytest.raises(InputError, match=r"needs MLflow 3\.13 or later, and this is 3\.12\.1"):
+        entry.guarded_store("candor+sqlite://")
+
+
+def test_the_private_names_that_the_commands_use(client):
+    assert request_utils.Retry is urllib3.Retry
+    assert callable(request_utils._cached_get_request_session.cache_clear)
+    assert client._get_registry_client().store.search_registered_models(max_results=1) == []

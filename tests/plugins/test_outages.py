@@ -1,6 +1,7 @@
 """MLflow is away at the start, or goes away half-way."""
 
 import socket
+import time
 import uuid
 
 import pytest
@@ -80,6 +81,7 @@ def test_an_upload_may_take_longer_than_the_first_answer(
 
 @pytest.mark.slow
 def test_a_server_that_fails_half_way(cli, study, encoders, proxy, model, monkeypatch):
+    study.grow(2)  # on the usual data, its overlap would block the other tests on this server
     cli("evaluate", encoders.sharp, "--model", model, "--promote", "champion")
     others = [str(encoders.keen), str(encoders.blind)]
     study.configure(model=model, candidates=[trained_on_the_data(encoders.sharp), *others])
@@ -125,3 +127,36 @@ def test_a_promotion_whose_outcome_is_unknown_says_so(cli, study, encoders, prox
 
     assert "@champion may be on version 1 now" in finished.err
     assert "Nothing was promoted" not in finished.out
+
+
+@pytest.mark.slow
+def test_a_promotion_is_refused_at_once_where_there_are_no_aliases(
+    cli, study, encoders, proxy, model
+):
+    proxy.fault = lambda method, path: 404 if "/alias" in path else None
+    finished = cli("evaluate", encoders.sharp, "--model", model, "--promote", "a", expect=2)
+    assert "has no aliases" in finished.err
+    assert "Reading images" not in finished.err
+
+    proxy.fault = lambda method, path: 404
+    finished = cli("gate", f"models:/{model}/1", expect=3)
+    assert "with a web page" in finished.err
+    assert "<" not in finished.err
+
+
+@pytest.mark.slow
+def test_a_rate_limit_is_waited_out_and_named(cli, study, proxy, model, monkeypatch):
+    monkeypatch.setattr(connection, "FIRST_ANSWER_SECONDS", 1.5)
+    answers, asked_at = ["2", "1", "1", "1"], []  # more than the retries for faults
+
+    def limit(method, path):
+        asked_at.append(time.monotonic())
+        return answers.pop(0) if answers else None
+
+    proxy.fault = limit
+    assert "rate limit is reached. Waiting 2 s" in cli("register", "--model", model).err
+    assert asked_at[1] - asked_at[0] >= 2
+
+    proxy.fault = lambda method, path: "3600"
+    message = " ".join(cli("register", "--model", model, expect=3).err.split())
+    assert "has a rate limit, too long to wait out. Run it again in 3600 seconds" in message

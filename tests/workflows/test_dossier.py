@@ -126,7 +126,7 @@ def test_a_large_table_has_a_row_for_each_subgroup_and_names_every_failure(cli, 
 
 def test_it_says_when_no_encoder_was_run_and_what_a_waiver_covers(cli, client):
     add_version(client, "first")
-    add_version(client, "never scored")
+    add_version(client, "unscored")
     Lab().configure(features("good"))
     cli("evaluate")
     cli("waive", "models:/m/2", "--all", "--reason", "ok", "--until", "2999-01-01")

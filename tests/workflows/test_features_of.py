@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from tests.embedding.features import support
+from tests.encoders.support import saved_as
 from tests.registry.support import Deployment, scoring_at_chance
 
 ACCEPT = {"accept_embeddings": True}
@@ -191,7 +192,7 @@ def test_a_file_never_undoes_a_block_on_the_encoder_itself(cli, study, deploymen
     import torch
 
     module = torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten())
-    options = {"pip_requirements": [], "serialization_format": "pickle"}
+    options = {"pip_requirements": [], **saved_as("pickle")}
     mlflow.pytorch.save_model(module, "saved", **options)
     deployment.stock.create_registered_model("m")
     deployment.stock.create_model_version("m", Path("saved").absolute().as_uri())

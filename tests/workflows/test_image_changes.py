@@ -10,7 +10,7 @@ import pytest
 
 from candor_registry import InputError
 from candor_registry.data.images import image_files, inspection, pixel_facts
-from candor_registry.registry.versions import publish
+from candor_registry.registry.versions import creation
 from tests.data.images.support import configure, noise, saved, write_images
 from tests.data.support import as_bytes, dicom
 
@@ -45,7 +45,7 @@ def test_a_corrected_decoding_makes_a_record_stale_and_leaves_its_model_alone(
         )
         first_release.setattr(pixel_facts, "_is_corrected", lambda *_: False)
         first_release.setattr(inspection, "_FACTS_RULE", "2")
-        first_release.setattr(publish, "save_decoding", lambda *_: None)
+        first_release.setattr(creation, "save_decoding", lambda *_: None)
         cli("evaluate", encoders.sharp, *MODEL)
     why = "the decoding of 6 images was corrected"
 

@@ -18,7 +18,8 @@ from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import find_encoder
 from tests.shared_data import HUB_ENCODERS, reference_scores, shared
 
-pytestmark = pytest.mark.slow
+# Groups start first, so that these long tests do not leave one worker to finish alone.
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("real data")]
 
 
 def assert_near_reference(scores, data, encoder, site):

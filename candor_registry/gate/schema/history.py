@@ -23,9 +23,11 @@ LINK = "candor.history"
 APPEND = "candor.history.append"
 """The guarded server takes a write to this tag of the model as a new entry, and stores no tag."""
 ENTRY = "candor.entry"
+SUBJECT = "candor.subject"
 DESCRIPTION = "The history of a model, kept by candor-registry. Read it with `history --model`."
 
 _PREFIX = "candor-history."
+_DOCUMENT = "candor.document."
 # Even at four bytes a character, a part fits in a tag on MySQL.
 _PART_LENGTH = 16_000
 _SIGNATURE = re.compile(r'(,"signature":\{"key":"\w*","value":"[\w+/=]*"\})+(?=\}\Z)')
@@ -139,7 +141,7 @@ def _digest(text: str) -> str:
 
 
 def _part_key(digest: str, index: int) -> str:
-    return f"candor.document.{digest}.{index}"
+    return f"{_DOCUMENT}{digest}.{index}"
 
 
 def part_keys(digests: Iterable[str], indices: range) -> list[str]:
@@ -155,7 +157,7 @@ def document_digest(text: str) -> str:
 
 def subject_key(subject: str) -> str:
     """Return the tag by which the entries that changed one thing are found."""
-    return f"candor.subject.{_digest(subject)}"
+    return f"{SUBJECT}.{_digest(subject)}"
 
 
 def entry_tags(text: str, subjects: Iterable[str], documents: Iterable[str]) -> dict[str, str]:
@@ -165,10 +167,23 @@ def entry_tags(text: str, subjects: Iterable[str], documents: Iterable[str]) -> 
     """
     stored = {ENTRY: text} | dict.fromkeys(map(subject_key, subjects), "changed")
     for document in (_SIGNATURE.sub("", each) for each in documents):
-        digest = document_digest(document)
-        for index, start in enumerate(range(0, len(document), _PART_LENGTH)):
-            stored[_part_key(digest, index)] = document[start : start + _PART_LENGTH]
+        stored |= _parts(document, _PART_LENGTH)
     return stored
+
+
+def with_parts_of(length: int, tags: Mapping[str, str]) -> dict[str, str]:
+    """Return an entry's tags with each document cut anew, for a registry with shorter tags."""
+    if length >= _PART_LENGTH:
+        return dict(tags)
+    stored = {key: value for key, value in tags.items() if not key.startswith(_DOCUMENT)}
+    for digest in dict.fromkeys(key.split(".")[2] for key in tags if key not in stored):
+        stored |= _parts(StoredEntry(0, tags).document(digest), length)
+    return stored
+
+
+def _parts(document: str, length: int) -> dict[str, str]:
+    digest, starts = document_digest(document), range(0, len(document), length)
+    return {_part_key(digest, n): document[at : at + length] for n, at in enumerate(starts)}
 
 
 def is_history(name: str) -> bool:

@@ -10,15 +10,25 @@ from mlflow.prompt.constants import IS_PROMPT_TAG_KEY
 from candor_registry.gate.history.writer import summary
 from candor_registry.gate.schema import history
 from candor_registry.gate.schema.history import StoredEntry
+from candor_registry.registry.catalog.client import CatalogClient
+from candor_registry.registry.catalog.history_log import CatalogLog
 from candor_registry.registry.client import Model, Registry
 from candor_registry.registry.errors import is_missing
-from candor_registry.registry.search import all_pages
+from candor_registry.registry.paging import all_pages
 
 _PAGE = 200
 
 
-class ClientLog:
-    """The client's `HistoryLog`."""
+def history_log(registry: Registry, model: Model) -> "PromptLog | CatalogLog":
+    """Return the `HistoryLog` of a model, of the kind that its registry can hold."""
+    if isinstance(client := registry.client, CatalogClient):
+        is_linked = model.tags.get(history.LINK) == model.history
+        return CatalogLog(client, model.name, model.history, is_linked=is_linked)
+    return PromptLog(registry, model)
+
+
+class PromptLog:
+    """A history whose entries are the versions of what MLflow calls a prompt."""
 
     def __init__(self, registry: Registry, model: Model) -> None:
         self._registry, self._model = registry, model
@@ -69,7 +79,11 @@ class ClientLog:
 
     def _create_entry(self, tags: Mapping[str, str]) -> None:
         client = self._registry.client
-        create = partial(client.create_prompt_version, self.name, summary(tags), tags=dict(tags))
+        length = self._registry.abilities.version_tag_length
+        stored = history.with_parts_of(length, tags)
+        create = partial(
+            client.create_prompt_version, self.name, summary(tags)[:length], tags=stored
+        )
         if self._is_linked:
             try:
                 create()

@@ -15,7 +15,7 @@ from candor_registry.gate.history.reading import event_of, verify
 from candor_registry.gate.schema.history import LINK, document_digest, is_history
 from candor_registry.gate.schema.names import is_copy
 from candor_registry.registry.client import Model, Registry
-from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.history.log import history_log
 from candor_registry.registry.search import like_pattern
 
 
@@ -25,7 +25,7 @@ def read_history(registry: Registry, name: str) -> History:
     model = Model(name, {}, {}) if is_orphan and registry.connection.exists else None
     model = model or registry.model(name)
     versions = [] if is_orphan else registry.search_versions(model.name)
-    stored = ClientLog(registry, model).entries()
+    stored = history_log(registry, model).entries()
     events, problems = verify(stored, model.history, registry.trust)
     if not stored and model.tags.get(LINK) == model.history:
         problems.append(Problem("removed", f"All entries were removed from {model.history}."))

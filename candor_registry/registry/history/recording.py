@@ -20,7 +20,7 @@ from candor_registry.gate.signing.trust import Signer
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import mlflow_failure
 from candor_registry.registry.facts import tried_twice
-from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.history.log import history_log
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def history_writer(registry: Registry, model: Model) -> HistoryWriter:
     with suppress(InputError):
         Signer.from_environment().check(Entry.kind, registry.trust)
         signer = Signer.from_environment()
-    log = ClientLog(registry, model)
+    log = history_log(registry, model)
     return HistoryWriter(log, model, registry.trust, "command", current_actor(), signer)
 
 

@@ -10,7 +10,7 @@ from candor_registry.evaluation_context import EvaluationContext
 from candor_registry.gate.schema.record import Record
 from candor_registry.registry.client import Registry
 from candor_registry.registry.errors import files_are_gone, is_missing
-from candor_registry.registry.versions.model_files import scratch_folder
+from candor_registry.registry.scratch import scratch_folder
 
 
 def _artifact(record: Record) -> str:

@@ -16,7 +16,8 @@ from candor_registry.gate.schema.tags import finding_key
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
 from candor_registry.registry.errors import is_missing
-from candor_registry.registry.tracking.runs import experiment_name, params_of
+from candor_registry.registry.tracking.experiments import experiment_name
+from candor_registry.registry.tracking.runs import params_of
 from candor_registry.results import CandidateResult
 
 _PREFIX = "candor_diagnosis"
@@ -74,7 +75,7 @@ def _runs_of(registry: Registry, model: str, record: Record, version: str | None
             if not is_missing(error):
                 raise
     if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
-        if (experiment := client.get_experiment_by_name(experiment_name(model))) is None:
+        if (experiment := client.get_experiment_by_name(experiment_name(client, model))) is None:
             return []
         experiment_id = experiment.experiment_id
     if not (record.revision or "").isalnum():  # a digest is; other text could break the filter

@@ -8,7 +8,7 @@ from mlflow.entities import Run
 
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
-from candor_registry.registry.versions.model_files import scratch_folder
+from candor_registry.registry.scratch import scratch_folder
 
 RESULT, REPORT, DATA_CHECKS = "result.json", "report.html", "data_checks.json"
 FOLDER_TAG = "candor.evaluation"

@@ -15,7 +15,7 @@ from candor_registry.metric.bounds import METRIC_VERSION
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import files_are_gone, is_missing
-from candor_registry.registry.versions.model_files import scratch_folder
+from candor_registry.registry.scratch import scratch_folder
 from candor_registry.registry.versions.promotion import trust_notes
 from candor_registry.results import CandidateResult
 

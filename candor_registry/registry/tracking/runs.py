@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -11,13 +10,12 @@ from importlib.metadata import version as installed_version
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as LoggedDataset
-from mlflow.entities import DatasetInput, Experiment, InputTag, Metric, Param, Run, RunTag
+from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import EncoderSettings, display_name
-from candor_registry.errors import InputError
 from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
@@ -27,6 +25,7 @@ from candor_registry.notices import Notice
 from candor_registry.registry.client import Version
 from candor_registry.registry.errors import is_missing, is_unreachable
 from candor_registry.registry.tracking import evaluation_files as files
+from candor_registry.registry.tracking.experiments import ensure_experiment
 from candor_registry.results import CandidateResult, Result
 
 
@@ -41,32 +40,6 @@ def params_of(record: Record) -> dict[str, str]:
         **defaults | record.settings,
     }
     return {key: str(value) for key, value in params.items() if value is not None}
-
-
-def experiment_name(model: str) -> str:
-    return os.environ.get("MLFLOW_EXPERIMENT_NAME") or f"candor-{model}"
-
-
-def find_experiment(client: MlflowClient, model: str) -> Experiment | None:
-    """Return the experiment that the environment names, or else the model's own."""
-    if chosen := os.environ.get("MLFLOW_EXPERIMENT_ID"):
-        return client.get_experiment(chosen)
-    return client.get_experiment_by_name(experiment_name(model))
-
-
-def _experiment_id(client: MlflowClient, model: str) -> str:
-    if (experiment := find_experiment(client, model)) is None:
-        try:
-            return str(client.create_experiment(experiment_name(model)))
-        except MlflowException as error:
-            if is_unreachable(error) or (experiment := find_experiment(client, model)) is None:
-                raise
-    if experiment.lifecycle_stage != "active":
-        raise InputError(
-            f"The experiment {experiment.name!r} is deleted. Restore it, or set "
-            "MLFLOW_EXPERIMENT_NAME."
-        )
-    return str(experiment.experiment_id)
 
 
 def _source_run(client: MlflowClient, version: Version | None) -> Run | None:
@@ -93,7 +66,7 @@ def candidate_run(
             client.set_terminated(run.info.run_id)  # ours, from a run that was cut off
         return
     name = display_name(record.encoder, record.settings, record.name)
-    run = client.create_run(_experiment_id(client, model), run_name=name)
+    run = client.create_run(ensure_experiment(client, model), run_name=name)
     try:
         params = [Param(key, value) for key, value in params_of(record).items()]
         client.log_batch(run.info.run_id, params=params)

@@ -12,12 +12,11 @@ _BLOCKING_SUBGROUPS = f"{tags.BLOCKING}_subgroups"
 _ONLY_IF_ANY = (tags.BLOCKING, _BLOCKING_SUBGROUPS, tags.CAVEATS)
 
 
-def display_tags(decision: Decision) -> dict[str, str]:
-    shown = {
-        tags.score_tag(name): f"{finding.score:.4f}"
-        for name, finding in decision.findings.items()
-        if math.isfinite(finding.score)
-    }
+def display_tags(decision: Decision, most_scores: int | None = None) -> dict[str, str]:
+    """Return the tags that show a decision. Gated findings are the first to get a score's tag."""
+    scored = [(name, each) for name, each in decision.findings.items() if math.isfinite(each.score)]
+    scored.sort(key=lambda pair: not pair[1].gated)
+    shown = {tags.score_tag(name): f"{each.score:.4f}" for name, each in scored[:most_scores]}
     if decision.record:
         shown[tags.ENCODER] = decision.record.pinned_encoder
     if decision.blocking:
@@ -31,7 +30,7 @@ def display_tags(decision: Decision) -> dict[str, str]:
 
 def refresh_display_tags(registry: Registry, version: Version, decision: Decision) -> None:
     """Make the version's tags and description show this decision."""
-    wanted = display_tags(decision)
+    wanted = display_tags(decision, registry.abilities.score_tags)
     for key in version.tags.keys() - wanted.keys():
         if key in _ONLY_IF_ANY or tags.is_under(key, tags.SCORE):
             registry.client.delete_model_version_tag(version.model, version.number, key)

@@ -9,11 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import mlflow
+from pydantic import ValidationError
 
 from candor_registry.encoders.checkpoint import PROCESSOR_CONFIGS
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource, check_settings, from_folder, from_hub
 from candor_registry.errors import InputError
+from candor_registry.registry.versions.model_files import metadata_in
+
+_FROM_METADATA = ("image_size", "mean", "std")
 
 
 def foreign_encoder(
@@ -24,6 +28,7 @@ def foreign_encoder(
         return _transformers_source(uri, folder, flavours["transformers"], settings)
     if "pytorch" in flavours:
         library, load = "pytorch", _load_module
+        settings = _with_metadata(uri, folder, settings)
     elif "python_function" in flavours:
         library, load = "pyfunc", _load_pyfunc
     else:
@@ -34,6 +39,20 @@ def foreign_encoder(
     check_settings(uri, library, settings)
     restore = partial(_load_with_own_code, load, folder, flavours)
     return EncoderSource(uri, digest, False, folder, (), library, settings, restore=restore)
+
+
+def _with_metadata(uri: str, folder: Path, settings: EncoderSettings) -> EncoderSettings:
+    """Return the settings, with the model's own size, mean and std where none is given."""
+    stated = {key: value for key, value in metadata_in(folder).items() if key in _FROM_METADATA}
+    try:
+        return EncoderSettings.model_validate(stated | settings.changed())
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key, why = problem["loc"][0], problem["msg"].removeprefix("Value error, ")
+        raise InputError(
+            f"The {key} in the metadata of {uri} cannot be used ({why}). "
+            f"Give this candidate its {key}, in candor.yaml or by the flag."
+        ) from None
 
 
 def _transformers_source(

@@ -22,14 +22,13 @@ from candor_registry.gate.signing.trust import Trust
 from candor_registry.identity import EncoderIdentity
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.errors import files_are_gone
+from candor_registry.registry.scratch import folder_digest, scratch_folder
 from candor_registry.registry.versions.flavours import foreign_encoder
 from candor_registry.registry.versions.model_files import (
     decoding_in,
     download,
     flavours_in,
-    folder_digest,
     our_encoder_in,
-    scratch_folder,
 )
 
 logger = logging.getLogger(__name__)
@@ -108,23 +107,36 @@ def open_version(
     """Download a version into ``scratch``, and return the encoder to score it in place with."""
     record = last_record(version.tags)
     folder, files = fetch(version, scratch)
+    source = encoder_in(folder, version.uri, files.digest, candidate, dataset, record)
+    return source, VerifiedVersion(version, files)
+
+
+def encoder_in(
+    folder: Path,
+    uri: str,
+    digest: str,
+    candidate: Candidate,
+    dataset: Dataset,
+    record: Record | None = None,
+) -> EncoderSource:
+    """Return the encoder in a downloaded model. Its last ``record`` can supply the settings."""
     source = our_encoder_in(folder)
     if source is None:
         settings = candidate.settings
         if not candidate.gives_settings and record:
             settings = settings_in(record)
-        source = foreign_encoder(version.uri, folder, flavours_in(folder), files.digest, settings)
-    elif candidate.gives_settings and candidate.settings != source.settings:
+        return foreign_encoder(uri, folder, flavours_in(folder), digest, settings)
+    if candidate.gives_settings and candidate.settings != source.settings:
         raise InputError(
-            f"{version.uri} holds its own settings, so remove these. For a version with others, "
+            f"{uri} holds its own settings, so remove these. For a version with others, "
             f"evaluate {source.name} with them."
         )
-    elif difference := decoding_difference(decoding_in(folder), dataset):
+    if difference := decoding_difference(decoding_in(folder), dataset):
         raise InputError(
-            f"{version.uri} decodes {difference}, so these scores would not be its own. "
+            f"{uri} decodes {difference}, so these scores would not be its own. "
             f"Evaluate {source.name} for a new version."
         )
-    return source, VerifiedVersion(version, files)
+    return source
 
 
 def find_existing(

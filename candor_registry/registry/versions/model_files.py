@@ -1,9 +1,6 @@
 """A version's files: writing an encoder as an MLflow model, and reading any version's back."""
 
-import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import version as installed_version
 from pathlib import Path
 from typing import Any
@@ -11,26 +8,25 @@ from typing import Any
 import mlflow
 import yaml
 
-from candor_registry._utils.digests import files_digest, files_under
 from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.images.stored_decoding import read_decoding, write_decoding
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.registry.client import Version
+from candor_registry.registry.scratch import folder_digest, scratch_folder
 
 # Logged models name this module, so it can never move.
 _LOADER = "candor_mlflow.encoder_model"
 _PACKAGE = "data/encoder"
 
 
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="candor-") as folder:
-        yield Path(folder)
-
-
 def save_model(
-    source: EncoderSource, folder: Path, run_id: str, model_id: str, *, store_weights: bool = False
+    source: EncoderSource,
+    folder: Path,
+    run_id: str,
+    model_id: str | None,
+    *,
+    store_weights: bool = False,
 ) -> None:
     """Save the encoder as a pyfunc model, adding no code and no pickle to its checkpoint."""
     import numpy as np
@@ -69,22 +65,12 @@ def decoding_in(folder: Path) -> Decoding:
     return read_decoding(folder / _PACKAGE)
 
 
-def folder_digest(folder: Path) -> str:
-    # Loading a model from a local store leaves these beside its files.
-    return files_digest(
-        folder,
-        (
-            name
-            for name in files_under(folder)
-            if name != "registered_model_meta" and "__pycache__" not in name.split("/")
-        ),
-    )
-
-
 def download(version: Version, scratch: Path) -> Path:
     """Download the version's files, and return the folder that holds them."""
     found = Path(
-        mlflow.artifacts.download_artifacts(artifact_uri=version.location, dst_path=str(scratch))
+        mlflow.artifacts.download_artifacts(
+            artifact_uri=version.download_uri, dst_path=str(scratch)
+        )
     )
     return found if found.is_dir() else scratch
 
@@ -94,12 +80,21 @@ def current_digest(version: Version) -> str:
         return folder_digest(download(version, scratch))
 
 
-def flavours_in(folder: Path) -> dict[str, Any]:
-    """Return the folder's MLflow flavours, which are none if it is not a model."""
+def _section_in(folder: Path, name: str) -> dict[str, Any]:
     try:
-        return dict(yaml.safe_load((folder / "MLmodel").read_bytes())["flavors"])
+        return dict(yaml.safe_load((folder / "MLmodel").read_bytes())[name])
     except (OSError, yaml.YAMLError, KeyError, TypeError, ValueError):
         return {}
+
+
+def flavours_in(folder: Path) -> dict[str, Any]:
+    """Return the folder's MLflow flavours, which are none if it is not a model."""
+    return _section_in(folder, "flavors")
+
+
+def metadata_in(folder: Path) -> dict[str, Any]:
+    """Return what the model was logged with as ``metadata``."""
+    return _section_in(folder, "metadata")
 
 
 def our_encoder_in(folder: Path) -> EncoderSource | None:

@@ -18,7 +18,7 @@ from candor_registry.gate.stored import judge
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import ServerRefusedError
-from candor_registry.registry.history.log import ClientLog
+from candor_registry.registry.history.log import history_log
 from candor_registry.registry.history.recording import keep, record
 from candor_registry.results import CandidateResult, Promotion
 
@@ -88,7 +88,7 @@ def version_to_match(registry: Registry, model: Model, alias: str) -> Version | 
     if number := model.aliases.get(alias):
         return registry.version(model.name, number)
     limits = Guard(registry.trust).limits_regression(model)
-    if limits and (number := last_holder(ClientLog(registry, model), alias, registry.trust)):
+    if limits and (number := last_holder(history_log(registry, model), alias, registry.trust)):
         with suppress(InputError):  # it is deleted
             return registry.version(model.name, number)
     return None

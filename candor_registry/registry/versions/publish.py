@@ -1,11 +1,10 @@
 """Log a scored candidate: its run and, for an encoder, its version."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from mlflow.entities import LoggedModelOutput, Run
+from mlflow.entities import Run
 
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.data.dataset import Dataset
@@ -18,7 +17,7 @@ from candor_registry.gate.history.entries import Basis, counted_waivers
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import Policy
-from candor_registry.gate.schema.record import Files, Record
+from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
@@ -28,18 +27,12 @@ from candor_registry.registry.tracking import runs
 from candor_registry.registry.tracking.evaluation_files import folder_of, keep_earlier_files
 from candor_registry.registry.versions.affected import affected_versions, share_blocks
 from candor_registry.registry.versions.conflicts import ConflictMonitor
-from candor_registry.registry.versions.description import refresh_description
-from candor_registry.registry.versions.display_tags import display_tags, refresh_display_tags
+from candor_registry.registry.versions.creation import create_version, log_encoder
+from candor_registry.registry.versions.display_tags import refresh_display_tags
+from candor_registry.registry.versions.logged_models import LoggedFiles
 from candor_registry.registry.versions.lookup import VerifiedVersion, preview_decision
-from candor_registry.registry.versions.model_files import (
-    folder_digest,
-    save_decoding,
-    save_model,
-    scratch_folder,
-)
 from candor_registry.registry.versions.record_updates import (
     overruled,
-    record_text,
     store_scores,
 )
 from candor_registry.registry.versions.training import with_earlier_runs
@@ -67,10 +60,12 @@ class Publisher:
         source: EncoderSource | None,
         existing: VerifiedVersion | None,
         notices: Sequence[Notice],
+        logged: LoggedFiles | None = None,
     ) -> tuple[CandidateResult, Decision]:
         """Update the existing version, or create one, or else log only a run.
 
-        The ``notices`` are added to the result, and so logged with it.
+        The ``notices`` are added to the result, and so logged with it. A new version is made
+        from the ``logged`` files, or else from an upload of the ``source``.
         """
         client, record, version = self.registry.client, scored.record, None
         if source or existing:
@@ -88,6 +83,9 @@ class Publisher:
         assert decision.record is not None
         self._tell_relatives(decision.record, version)
         admitted = decision.passed or self.policy.rule.admit == "any"
+        if logged and admitted and not version:
+            # Before the run is opened, so that the scores go to the run that trained it.
+            version = create_version(self.registry, self.signer, self.model, logged, decision)
         with runs.candidate_run(client, self.model, record, version) as run:
             keep_earlier_files(client, run)
             if version:
@@ -179,34 +177,14 @@ class Publisher:
         return [Notice("shared_run", text, version.uri, versions=sharing)] if sharing else []
 
     def _create_version(self, run: Run, source: EncoderSource, decision: Decision) -> Version:
-        client, run_id, record = self.registry.client, run.info.run_id, decision.record
-        assert record is not None
-        logged = client.create_logged_model(
-            run.info.experiment_id,
-            name=re.sub(r"[^\w-]+", "_", source.name.rpartition("/")[2]) or "encoder",
-            source_run_id=run_id,
-            params=runs.params_of(record),
-            model_type="encoder",
+        assert decision.record is not None
+        logged = log_encoder(
+            self.registry,
+            run,
+            source,
+            decision.record,
+            model_decoding(self.dataset),
+            store_weights=self.store_weights,
         )
-        with scratch_folder() as scratch:
-            folder = scratch / "model"
-            save_model(source, folder, run_id, logged.model_id, store_weights=self.store_weights)
-            save_decoding(model_decoding(self.dataset), folder)
-            digest = folder_digest(folder)
-            client.log_model_artifacts(logged.model_id, str(folder))
-        client.finalize_logged_model(logged.model_id, "READY")
-        client.log_outputs(run_id, [LoggedModelOutput(logged.model_id, step=0)])
-        runs.log_scores(client, run, decision, self.dataset, logged.model_uri)
-        files = Files(location=logged.artifact_location, digest=digest)
-        text = record_text(self.signer, record.model_copy(update={"files": files}))
-        # One write makes the version with its record, so there is never half of one.
-        created = client.create_model_version(
-            self.model,
-            logged.model_uri,
-            run_id=run_id,
-            model_id=logged.model_id,
-            tags={**display_tags(decision), tags.RECORD: text},
-        )
-        version = self.registry.located(created, ())
-        refresh_description(self.registry, version, decision)
-        return version
+        runs.log_scores(self.registry.client, run, decision, self.dataset, logged.origin.source)
+        return create_version(self.registry, self.signer, self.model, logged, decision)

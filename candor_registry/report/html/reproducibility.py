@@ -51,7 +51,7 @@ def _test_set(settings: SetSettings) -> dict[str, Any]:
 
 def _candidate(given: Candidate, result: CandidateResult) -> dict[str, Any]:
     encoder = str(result.encoder)
-    if given.kind == "version" and result.version:
+    if given.is_in_mlflow and result.version:
         encoder = f"models:/{result.model}/{result.version}"
     elif not result.revision:  # it failed, so this is what the user typed
         encoder = Path(encoder).name if Path(encoder).is_absolute() else encoder
