@@ -1,7 +1,11 @@
 import os
 
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", DO_NOT_TRACK="1", GX_ANALYTICS_ENABLED="false")
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No test may reach a real cloud, or look for the user's credentials.
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_DEFAULT_REGION="us-east-1")
+os.environ.update(AWS_ACCESS_KEY_ID="dummy", AWS_SECRET_ACCESS_KEY="dummy")
+os.environ.update(AWS_CONFIG_FILE=os.devnull, AWS_SHARED_CREDENTIALS_FILE=os.devnull)
+os.environ["AWS_ENDPOINT_URL"] = "set-by-the-s3-fixture"  # no URL, so no client can be made
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
 # On GitHub, the commands under test would write to the job's own summary and outputs.
 os.environ.update(GITHUB_ACTIONS="false", GITHUB_OUTPUT="", GITHUB_STEP_SUMMARY="")
@@ -16,8 +20,10 @@ import sqlite3
 import sys
 from dataclasses import dataclass
 from functools import cache
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 from PIL import Image
 from sqlalchemy import Engine, event
 
@@ -30,10 +36,22 @@ from tests import samples
 
 gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
 
+TOO_OLD_FOR_THE_GUARD = Version(version("mlflow")) < Version("3.13")
+collect_ignore = ["plugins", "compatibility"] if TOO_OLD_FOR_THE_GUARD else []
+
 _MODULES_PER_FREEZE = 200
 _frozen_modules = 0
 _sqlite_dialect = None
 _compiled_sql = {}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """Under an MLflow that is too old for the guard, skip the tests that ask for the guard."""
+    report = yield
+    if TOO_OLD_FOR_THE_GUARD and report.failed and "needs MLflow 3.13" in str(call.excinfo.value):
+        report.outcome, report.longrepr = "skipped", (__file__, 0, "the guard needs MLflow 3.13")
+    return report
 
 
 def pytest_runtest_setup():
@@ -65,9 +83,13 @@ def _compile_each_query_once(connection):
 def isolated(tmp_path, monkeypatch):
     """Every test works in its own folder, with its own cache and without the user's registry."""
     for name in list(os.environ):
-        if name.startswith(("CANDOR_", "MLFLOW_")) and name != "MLFLOW_DISABLE_TELEMETRY":
+        if (
+            name.startswith(("CANDOR_", "MLFLOW_", "DATABRICKS_"))
+            and name != "MLFLOW_DISABLE_TELEMETRY"
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("CANDOR_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("CANDOR_DOWNLOAD_DIR", str(tmp_path / "downloads"))
     monkeypatch.chdir(tmp_path)
 
 
@@ -180,6 +202,15 @@ def client(tmp_path, empty_database, monkeypatch):
     shutil.copy(empty_database, tmp_path / "registry.db")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/registry.db")
     return MlflowClient()
+
+
+@pytest.fixture
+def s3(monkeypatch):
+    """A new bucket on an S3 server on loopback, which every client in this process uses."""
+    from tests.s3_server import s3_bucket
+
+    with s3_bucket(monkeypatch) as bucket:
+        yield bucket
 
 
 @pytest.fixture

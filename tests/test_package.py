@@ -22,7 +22,9 @@ pytestmark = pytest.mark.xdist_group("package")
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-FOR_USERS = [*PROJECT["dependencies"], *EXTRAS["open-clip"], *EXTRAS["ray"], *EXTRAS["video"]]
+FOR_USERS = PROJECT["dependencies"] + [
+    each for name in EXTRAS if name != "dev" for each in EXTRAS[name]
+]
 PACKAGES = [ROOT / "candor_registry", ROOT / "plugins/candor_mlflow"]
 FOUND_BY_PYDICOM = {"pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg"}
 DISTRIBUTIONS = {

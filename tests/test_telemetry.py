@@ -71,7 +71,8 @@ def test_dependencies_that_are_imported_already_obey(monkeypatch):
     environment.switch_off_telemetry()
 
     assert constants.HF_HUB_DISABLE_TELEMETRY
-    assert mlflow.environment_variables.MLFLOW_MODEL_CATALOG_URI.get() == ""
+    catalog = getattr(mlflow.environment_variables, "MLFLOW_MODEL_CATALOG_URI", None)
+    assert catalog is None or catalog.get() == ""  # an older MLflow has none
 
 
 def test_the_users_own_setting_stands(monkeypatch):

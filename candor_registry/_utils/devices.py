@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -89,18 +90,31 @@ class AdaptiveBatchSize:
             torch.cuda.empty_cache()  # only after `except` are the failed attempt's tensors gone
 
 
+def _precision_switches() -> list[tuple[Callable[[], Any], Callable[[Any], None], Any]]:
+    """Return how to read and set each of torch's switches, and its value for true float32."""
+
+    def attribute(holder: Any, name: str, value: Any) -> tuple[Any, Any, Any]:
+        return partial(getattr, holder, name), partial(setattr, holder, name), value
+
+    every: Any = torch.backends
+    if not hasattr(every.cudnn, "conv"):  # before torch 2.9
+        matmul = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision, "highest"
+        return [matmul, attribute(every.cudnn, "allow_tf32", False)]
+    backends = (every.cuda.matmul, every.cudnn.conv, every.mkldnn.matmul, every.mkldnn.conv)
+    return [attribute(backend, "fp32_precision", "ieee") for backend in backends]
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Compute in true float32. CUDA convolutions default to TF32, with 10 bits of mantissa."""
-    every: Any = torch.backends
-    backends = (every.cuda.matmul, every.cudnn.conv, every.mkldnn.matmul, every.mkldnn.conv)
+    switches = _precision_switches()
     with _precision_lock:
-        _saved_precisions.append([backend.fp32_precision for backend in backends])
-        for backend in backends:
-            backend.fp32_precision = "ieee"
+        _saved_precisions.append([read() for read, _, _ in switches])
+        for _, write, exact in switches:
+            write(exact)
     try:
         yield
     finally:
         with _precision_lock:
-            for backend, precision in zip(backends, _saved_precisions.pop(), strict=True):
-                backend.fp32_precision = precision
+            for (_, write, _), saved in zip(switches, _saved_precisions.pop(), strict=True):
+                write(saved)

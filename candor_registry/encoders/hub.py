@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import huggingface_hub
+from huggingface_hub.errors import LocalEntryNotFoundError
 from huggingface_hub.file_download import repo_folder_name
 
 from candor_registry.encoders import checkpoint
@@ -46,12 +47,20 @@ def fetch(repository: str, revision: str | None, *, code: bool = False) -> tuple
         download = partial(huggingface_hub.hf_hub_download, repository, revision=commit)
         # The weights come last, so that a cache which holds them holds the rest too.
         for file in sorted([*files, *card], key=lambda f: not f.endswith((".json", ".py", ".md"))):
-            # The client itself resumes a download, and waits out a rate limit.
-            path = _with_retries(partial(download, file), when=lambda e: (status_of(e) or 0) >= 500)
+            path = _with_retries(partial(download, file), when=_is_left_to_us)
     except Exception as error:
         return _fall_back_to_cache(error, repository, revision, code=code)
     _write_ref(repository, revision or "main", commit)
     return Path(path).parent, files
+
+
+def _is_left_to_us(error: Exception) -> bool:
+    """Return whether to retry a download. From 1.0, the client resumes and waits by itself."""
+    if isinstance(error, LocalEntryNotFoundError) and isinstance(error.__cause__, Exception):
+        error = error.__cause__
+    if huggingface_hub.__version__.startswith("0."):
+        return is_retryable(error)
+    return (status_of(error) or 0) >= 500
 
 
 def _list_files(repository: str, revision: str | None) -> tuple[str, list[str]]:
@@ -88,7 +97,7 @@ def _fall_back_to_cache(
     failure = hub_error(error, repository, revision)
     if isinstance(failure, InputError) or not (cached := _cached(repository, revision, code)):
         raise failure from error
-    if not huggingface_hub.is_offline_mode():
+    if not huggingface_hub.constants.HF_HUB_OFFLINE:
         logger.warning("The Hub is not available, so %s comes from its cache.", repository)
     return cached
 

@@ -4,7 +4,6 @@ import re
 
 import huggingface_hub
 from huggingface_hub import errors as hub_errors
-from huggingface_hub.utils import parse_ratelimit_headers  # type: ignore[attr-defined]
 
 from candor_registry.errors import CandorError, InputError, first_line
 
@@ -13,9 +12,16 @@ def status_of(error: BaseException) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
+def _is_one_of(error: BaseException, *names: str) -> bool:
+    """Match an error by its classes' names, since the client's releases differ in their classes."""
+    return any(kind.__name__ in names for kind in type(error).__mro__)
+
+
 def _is_network_fault(error: BaseException) -> bool:
-    # By name, because the client has changed its HTTP library between releases.
-    return any(kind.__name__ == "TransportError" for kind in type(error).__mro__)
+    is_offline = isinstance(error, hub_errors.OfflineModeIsEnabled)
+    return not is_offline and _is_one_of(
+        error, "TransportError", "ConnectionError", "Timeout", "ChunkedEncodingError"
+    )
 
 
 def is_retryable(error: Exception) -> bool:
@@ -25,12 +31,11 @@ def is_retryable(error: Exception) -> bool:
 
 def requested_wait(error: BaseException) -> int | None:
     """Return the seconds after which the Hub will take requests again, if it says."""
-    if not isinstance(error, hub_errors.HfHubHTTPError):
-        return None
-    headers = error.response.headers
-    limit = parse_ratelimit_headers(headers)
-    if status_of(error) == 429 and limit and limit.remaining == 0:
-        return limit.reset_in_seconds + 1
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    # Such as "api";r=0;t=55: no request remains, for 55 seconds.
+    spent = re.search(r"\br=0\s*;\s*t=(\d+)", headers.get("RateLimit", ""))
+    if status_of(error) == 429 and spent:
+        return int(spent[1]) + 1
     after = headers.get("Retry-After", "")
     return int(after) if after.isdecimal() else None
 
@@ -64,7 +69,7 @@ def _refusal(error: BaseException, repository: str, revision: str | None) -> str
             f"{repository} is gated. Accept the terms on its Hub page, and set HF_TOKEN to a "
             "token of that account."
         )
-    if isinstance(error, hub_errors.RemoteEntryNotFoundError | hub_errors.EgressLimitError):
+    if _is_one_of(error, "EntryNotFoundError", "EgressLimitError"):
         return None
     if status == 404 and revision and not isinstance(error, hub_errors.RepositoryNotFoundError):
         return f"The Hub has no revision {revision!r} of {repository}. Check both."

@@ -77,9 +77,17 @@ def stand_in_hub(folder, monkeypatch):
         "HUGGINGFACE_CO_URL_TEMPLATE": server.address + "/{repo_id}/resolve/{revision}/{filename}",
         "HF_HUB_CACHE": str(folder / "hub"),
         "HF_TOKEN_PATH": str(folder / "no-token"),
-        "HF_HUB_OFFLINE": False,
     }.items():
         monkeypatch.setattr(constants, name, value)
+        if hasattr(file_download, name):  # before release 1.0, it has copies of some
+            monkeypatch.setattr(file_download, name, value)
+
+    def set_offline(is_offline=True):
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", is_offline)
+        getattr(_http, "reset_sessions", lambda: None)()  # before 1.0, a session keeps the mode
+
+    server.set_offline = set_offline
+    set_offline(False)
     monkeypatch.delenv("HF_TOKEN", raising=False)
     clock = SimpleNamespace(**vars(time) | {"sleep": server.pauses.append})
     for module in (hub, _http, file_download):
@@ -89,6 +97,7 @@ def stand_in_hub(folder, monkeypatch):
     try:
         yield server
     finally:
+        set_offline(False)
         server.shutdown()
         server.server_close()
         thread.join()

@@ -1,4 +1,7 @@
+import inspect
+
 import numpy as np
+import pytest
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
@@ -40,3 +43,12 @@ def scrambled(model):
         for parameter in model.parameters():
             parameter.add_(0.2 * torch.randn_like(parameter))
     return model.eval()
+
+
+def saved_as(form):
+    """The options that make MLflow save a torch module in this form. Older ones only pickle."""
+    import mlflow.pytorch
+
+    if "serialization_format" in inspect.signature(mlflow.pytorch.save_model).parameters:
+        return {"serialization_format": form}
+    return {} if form == "pickle" else pytest.skip(f"this MLflow cannot save as {form}")

@@ -102,16 +102,19 @@ def test_auto_takes_cuda_then_mps_then_the_cpu(monkeypatch, cuda, mps, chosen):
 
 
 def test_full_precision_lasts_until_the_last_of_overlapping_users_leaves():
-    convolution = torch.backends.cudnn.conv
-    assert convolution.fp32_precision == "tf32"
+    def allows_tf32():
+        cudnn = torch.backends.cudnn  # torch 2.9 has a new switch
+        return cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32
+
+    assert allows_tf32()
     first, second = ExitStack(), ExitStack()
     first.enter_context(full_precision())
     second.enter_context(full_precision())
 
     first.close()
-    assert convolution.fp32_precision == "ieee"
+    assert not allows_tf32()
     second.close()
-    assert convolution.fp32_precision == "tf32"
+    assert allows_tf32()
 
 
 @pytest.mark.gpu

@@ -9,7 +9,6 @@ from pathlib import Path
 import mlflow
 import numpy as np
 import pytest
-from huggingface_hub import constants
 from PIL import Image
 
 from candor_registry import CandorError
@@ -117,7 +116,7 @@ def test_the_cache_stands_in_for_a_fault_but_not_for_a_refusal(hub, monkeypatch,
     with pytest.raises(CandorError, match="HTTP 401"):
         fetch("lab/sharp", None)
 
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    hub.set_offline()
     hub.requests.clear()
     assert fetch("lab/sharp", None) == warm
     with pytest.raises(CandorError, match="not in the Hub cache, and HF_HUB_OFFLINE is set"):
@@ -163,7 +162,7 @@ def test_a_version_with_its_weights_needs_no_hub(cli, study, encoders, hub, clie
     assert [version("lab/sharp", "--store-weights") for _ in range(2)] == ["2", "2"]
     shutil.rmtree("hub")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    hub.set_offline()
 
     served = mlflow.pyfunc.load_model("models:/m/2").predict(study.table[["path"]][:1])
 

@@ -20,7 +20,7 @@ from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.registry.versions.flavours import foreign_encoder
 from tests.encoders.stand_in_hub import COMMIT
-from tests.encoders.support import scrambled
+from tests.encoders.support import saved_as, scrambled
 
 PYFUNC = """
 import numpy as np
@@ -166,7 +166,7 @@ def test_a_pyfunc_gets_a_picture_for_an_image_that_is_no_file(wrap):
 def test_the_pytorch_flavour_needs_its_preprocessing_once(cli, study, register, form):
     model, pixels = network(), torch.stack([TRANSFORM(each) for each in pictures(study)])
     example = {"input_example": pixels[:2].numpy()} if form == "pt2" else {}
-    register(mlflow.pytorch.save_model, model, serialization_format=form, **example)
+    register(mlflow.pytorch.save_model, model, **saved_as(form), **example)
     assert "the image_size, mean, std that" in cli("evaluate", "models:/m/1", expect=2).err
 
     study.configure(candidates=[{"encoder": "models:/m/1", **PREPROCESSING}])
@@ -180,7 +180,7 @@ def test_the_pytorch_flavour_needs_its_preprocessing_once(cli, study, register, 
 
 def test_a_pytorch_version_in_half_precision_is_cast(cli, study, register):
     model = network().half()
-    register(mlflow.pytorch.save_model, model, serialization_format="pickle")
+    register(mlflow.pytorch.save_model, model, **saved_as("pickle"))
     study.configure(candidates=[{"encoder": "models:/m/1", **PREPROCESSING}])
 
     cli("evaluate")

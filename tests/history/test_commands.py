@@ -194,7 +194,7 @@ def test_what_is_removed_by_hand_shows(cli, stock, monkeypatch):
     cli("promote", "models:/m/1", "--alias", "champion")
     cli("promote", "models:/m/2", "--alias", "next")
     stock.client.delete_model_version_tag("m", "1", tags.WAIVER)
-    stock.client.delete_model_version("m", "2")
+    stock.client.delete_model_version("m", 2)
 
     shown = cli("history", "--model", "m").out
 

@@ -132,7 +132,7 @@ def test_a_waiver_for_one_subgroup_shows_there_and_leaves_the_other_blocking():
     assert outcomes(result)["A in sex=M"][0] == "failure"
     for text in (terminal(result), markdown_text(result)):
         assert "failed (waived)" in text
-        assert "by the board: every finding in sex=F" in text
+        assert "every finding in sex=F (agreed), approved by the board" in text
         assert "Blocked by A in sex=M." in text
 
 

@@ -39,9 +39,11 @@ def server(
 
     Other options, such as --host, --port and --app-name, pass through to MLflow.
     """
+    from candor_mlflow.entry import check_mlflow_release
     from candor_registry.gate.schema.server_status import WARN_ONLY, warns_only
     from candor_registry.gate.signing.trust import Trust
 
+    check_mlflow_release()
     backend = backend_store_uri.removeprefix(_PREFIX)
     registry = _PREFIX + (registry_store_uri or backend).removeprefix(_PREFIX)
     # MLflow would start without a registry on a scheme that it does not know.

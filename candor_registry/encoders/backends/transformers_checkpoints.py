@@ -1,5 +1,6 @@
 """Load a transformers checkpoint, and catch what the library leaves wrong in silence."""
 
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -27,9 +28,13 @@ def _quietly() -> Iterator[None]:
     verbosity = transformers_logging.get_verbosity()
     transformers_logging.set_verbosity_error()
     transformers_logging.disable_progress_bar()
+    # transformers 4 copies the code of like-named folders to one place, where Python would take
+    # the first one's bytecode for another's of the same size.
+    writes_none, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         yield
     finally:
+        sys.dont_write_bytecode = writes_none
         transformers_logging.set_verbosity(verbosity)
 
 

@@ -32,6 +32,13 @@ def _inputs(model: Any, source: EncoderSource, pixels: Pixels) -> dict[str, Any]
     return inputs
 
 
+def _as_named_by(tower: Any, inputs: dict[str, Any]) -> dict[str, Any]:
+    """Rename the mask of padding for SigLIP 2's tower in transformers 4."""
+    if "pixel_attention_mask" in inspect.signature(tower.forward).parameters:
+        return inputs
+    return {key.replace("pixel_attention", "attention"): each for key, each in inputs.items()}
+
+
 def _image_features(model: Any, inputs: dict[str, Any]) -> torch.Tensor:
     """Return the projected features, which come as a tensor or in an object, by release."""
     output = model.get_image_features(**inputs)
@@ -69,7 +76,7 @@ def _embed(
     inputs = _inputs(tower, source, pixels)
     if two_towers and list(poolings) == ["default"]:
         return [_image_features(model, inputs)]
-    output = tower(**inputs)
+    output = tower(**_as_named_by(tower, inputs))
     return [_pool(model, family, source.name, inputs, output, pooling) for pooling in poolings]
 
 

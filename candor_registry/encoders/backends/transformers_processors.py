@@ -33,7 +33,7 @@ class ProcessorTransform:
                 raise InputError(f"image_size must be a multiple of {processor.patch_size}.")
             return {"max_num_patches": (side // processor.patch_size) ** 2}
         size = {key: processor.size.get(key) for key in _SIZE_KEYS if processor.size.get(key)}
-        if not (processor.do_center_crop and processor.crop_size):
+        if not (getattr(processor, "do_center_crop", False) and processor.crop_size):
             return {"do_resize": True, "size": dict.fromkeys(size, side)}
         scale = side / processor.crop_size["height"]  # the crop keeps its share of the image
         return {

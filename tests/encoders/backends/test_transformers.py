@@ -34,6 +34,7 @@ LAYERS = {
 }
 VIT = {**LAYERS, "image_size": 32, "patch_size": 8}
 NAFLEX = {**LAYERS, "num_patches": 16, "patch_size": 8}
+NAFLEX_INPUTS = ("pixel_values", "pixel_attention_mask", "spatial_shapes")
 TEXT = {**LAYERS, "vocab_size": 4, "bos_token_id": 1, "eos_token_id": 2, "pad_token_id": 0}
 STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
 SWIN = {"image_size": 32, "embed_dim": 8, "depths": [1, 1], "num_heads": [1, 2], "window_size": 2}
@@ -54,7 +55,7 @@ PROCESSORS = {
 
 
 def cls(model, inputs):
-    return model.base_model(**inputs).last_hidden_state[:, 0]
+    return getattr(model, "base_model", model)(**inputs).last_hidden_state[:, 0]
 
 
 def pooled(model, inputs):
@@ -62,7 +63,8 @@ def pooled(model, inputs):
 
 
 def image_features(model, inputs):
-    return model.get_image_features(**inputs).pooler_output
+    features = model.get_image_features(**inputs)
+    return getattr(features, "pooler_output", features)  # transformers 4 gives the tensor
 
 
 def before_classifier(model, inputs):
@@ -122,7 +124,8 @@ CASES = {
 def save(kind, config, processor, *_):
     model_class = getattr(hf, kind)
     model = scrambled(model_class(model_class.config_class(**config)))
-    processor = getattr(hf, f"{processor}ImageProcessor")(**PROCESSORS[processor])
+    name = f"{processor}ImageProcessor"  # transformers 4 has only DINOv3's fast one
+    processor = getattr(hf, name if hasattr(hf, name) else f"{name}Fast")(**PROCESSORS[processor])
     model.save_pretrained("tiny")
     processor.save_pretrained("tiny")
     return model, processor
@@ -161,7 +164,7 @@ def test_a_patch_mean_holds_only_patches(family):
 def test_a_naflex_patch_mean_skips_the_padding():
     model, processor = save(*CASES["siglip2"])
     inputs = prepared(processor)
-    tokens = model.vision_model(**inputs).last_hidden_state
+    tokens = model.vision_model(*map(inputs.get, NAFLEX_INPUTS)).last_hidden_state
     counts = inputs.pixel_attention_mask.sum(1)
     assert counts.min() < 16
 

@@ -68,6 +68,7 @@ def test_a_small_one_does_not_load_numba():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9's switches")
 def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, request):
     seen, addmm = set(), torch.addmm
     backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)

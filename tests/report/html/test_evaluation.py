@@ -170,7 +170,7 @@ def test_pictures_go_only_where_they_are_asked_for(cli, study, encoders, client)
         )
         assert next(colours) == pytest.approx(next(colours), abs=2)
         assert b"secret" not in content
-    assert len(list(Path("mlruns").rglob("candor_forest+step+[01]+*.png"))) == 2
+    assert len(list(Path("mlruns").rglob("candor_forest?step?[01]?*.png"))) == 2
 
 
 def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, encoders, client):
