@@ -110,12 +110,29 @@ def _read(file: Path, opened: ExitStack) -> Sequence[Bag]:
 class _StoredMatrix:
     """A matrix in an open .h5 file. Reading it in blocks is faster than reading it whole."""
 
-    def __init__(self, dataset: Any) -> None:
+    def __init__(self, dataset: Any, opened: ExitStack) -> None:
+        import h5py
+
         self._dataset, self.shape, self.dtype = dataset, dataset.shape, dataset.dtype
+        self._offset, self._file = dataset.id.get_offset(), None
+        # A plain array in one piece is read directly, which spares h5py's work for each block.
+        is_plain = self.dtype.kind == "f" and dataset.id.get_type() == h5py.h5t.py_create(
+            self.dtype
+        )
+        if is_plain and self._offset is not None and dataset.id.get_storage_size():
+            name = os.fsdecode(h5py.h5f.get_name(dataset.id))  # another file, after a link
+            self._file = opened.enter_context(Path(name).open("rb"))  # noqa: SIM115
 
     def __getitem__(self, rows: slice) -> Array:
         with _without_paths():
-            return np.asarray(self._dataset[rows])
+            if self._file is None:
+                return np.asarray(self._dataset[rows])
+            start, stop, _ = rows.indices(self.shape[0])
+            block = np.empty((stop - start, self.shape[1]), self.dtype)
+            self._file.seek(self._offset + start * self.shape[1] * self.dtype.itemsize)
+            if self._file.readinto(block.view(np.uint8).data) != block.nbytes:
+                raise EOFError
+            return block
 
 
 def _open_hdf5(file: Path, opened: ExitStack) -> Bag:
@@ -126,7 +143,7 @@ def _open_hdf5(file: Path, opened: ExitStack) -> Bag:
         if (dataset := content.get(name)) is not None:
             # A compressed chunk would be unpacked again for each block.
             in_blocks = dataset.ndim == 2 and not dataset.compression
-            return _StoredMatrix(dataset) if in_blocks else np.asarray(dataset[()])
+            return _StoredMatrix(dataset, opened) if in_blocks else np.asarray(dataset[()])
     raise BadBagError("are in a .h5 file with no `features` or `feats`, such as one of coordinates")
 
 

@@ -10,6 +10,7 @@ import pytest
 
 import candor_registry
 from candor_registry.config import Config
+from candor_registry.embedding.features.folders import open_folder
 from candor_registry.embedding.features.pooling import read_features
 from candor_registry.embedding.features.reduction import reduce_bag
 from candor_registry.errors import InputError
@@ -254,3 +255,20 @@ def test_whole_slides_get_the_advice_to_tile_them(cli, name):
 def test_an_entry_that_asks_for_what_a_file_cannot_do_is_refused(entry, words):
     with pytest.raises(InputError, match=words):
         scored(entry)
+
+
+@pytest.mark.parametrize("dtype", ["<f2", "<f4", ">f4", "<f8", "<i2"])
+@pytest.mark.parametrize(
+    ("of_file", "of_data"), [({}, {}), ({"userblock_size": 512}, {}), ({}, {"chunks": (7, 5)})]
+)
+def test_a_matrix_is_read_in_blocks_as_h5py_reads_it(dtype, of_file, of_data):
+    matrix = np.random.default_rng(0).normal(0, 99, (300, 5)).astype(dtype)
+    Path("bags").mkdir()
+    with h5py.File("elsewhere.h5", "w", **of_file) as file:
+        file.create_dataset("features", data=matrix, **of_data)
+    with h5py.File("bags/a.h5", "w") as file:
+        file["features"] = h5py.ExternalLink("../elsewhere.h5", "features")
+
+    blocks = [(bag[:256], bag[256:512]) for bag in open_folder(Path("bags"), "id").read([0])]
+
+    np.testing.assert_array_equal(np.concatenate(blocks[0]), matrix)
