@@ -29,7 +29,7 @@ class Axis:
     def ticks(self) -> list[float]:
         """The scores to mark. A long axis has every other one, chance among them."""
         tenths = range(self.first, self.last + 1)
-        return [tenth / 10 for tenth in tenths if len(tenths) <= 8 or tenth % 2]
+        return [tenth / 10 for tenth in tenths if len(tenths) <= 6 or tenth % 2]
 
     def share(self, score: float) -> float:
         """Return how far along the axis a score lies, from 0 to 1."""

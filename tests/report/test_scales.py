@@ -1,6 +1,6 @@
 import numpy as np
 
-from candor_registry.report.scales import shade
+from candor_registry.report.scales import Axis, shade
 
 
 def test_shades_keep_their_order_and_their_text_in_grey():
@@ -12,3 +12,8 @@ def test_shades_keep_their_order_and_their_text_in_grey():
 
     assert (np.diff(pairs[:, 0]) > 0).all()
     assert ((pairs.max(axis=1) + 0.05) / (pairs.min(axis=1) + 0.05) >= 4.5).all()
+
+
+def test_a_long_axis_leaves_room_beside_the_word_chance():
+    assert Axis(1, 8).ticks == [0.1, 0.3, 0.5, 0.7]
+    assert Axis(3, 6).ticks == [0.3, 0.4, 0.5, 0.6]
