@@ -26,7 +26,8 @@ FOR_USERS = PROJECT["dependencies"] + [
     each for name in EXTRAS if name != "dev" for each in EXTRAS[name]
 ]
 PACKAGES = [ROOT / "candor_registry", ROOT / "plugins/candor_mlflow"]
-FOUND_BY_PYDICOM = {"pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg"}
+FOUND_BY_LIBRARIES = {"pyjpegls", "pylibjpeg", "pylibjpeg-openjpeg"}
+FOUND_BY_LIBRARIES |= {"aiobotocore", "boto3", "gcsfs", "google-cloud-storage", "s3fs"}
 DISTRIBUTIONS = {
     "PIL": "pillow",
     "faiss": "faiss-cpu",
@@ -98,7 +99,7 @@ def test_what_is_imported_is_declared_and_the_reverse():
     modules = set(imported_modules()) - sys.stdlib_module_names - {p.name for p in PACKAGES}
     imported = {DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in modules}
 
-    assert {Requirement(each).name for each in FOR_USERS} == imported | FOUND_BY_PYDICOM
+    assert {Requirement(each).name for each in FOR_USERS} == imported | FOUND_BY_LIBRARIES
 
 
 def test_the_lowest_job_pins_every_dependency_to_its_bound():

@@ -83,8 +83,10 @@ class Abilities:
     @property
     def version_tag_length(self) -> int:
         """The most characters in a version's record, waiver or part of a history's entry."""
-        is_long = self.is_catalog or self.logs_models
-        return tags.MAX_RECORD_LENGTH if is_long else _MLFLOW_2_TAG_LENGTH
+        # Logged models are the tracking store's, so they say nothing of a registry elsewhere.
+        is_one_server = self._connection.registry_uri == self._connection.tracking_uri
+        is_mlflow_2 = is_one_server and not self.logs_models
+        return _MLFLOW_2_TAG_LENGTH if is_mlflow_2 else tags.MAX_RECORD_LENGTH
 
     def check_alias(self, alias: str) -> None:
         """Refuse a promotion where the registry has no aliases, or would store another."""

@@ -1,5 +1,6 @@
 """What earlier releases stored still means the same. Add samples; never change one."""
 
+import hashlib
 import json
 import re
 import shutil
@@ -35,6 +36,7 @@ from candor_registry.gate.schema.waiver import Waiver
 from candor_registry.gate.signing import keys
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import judge
+from candor_registry.registry.catalog import documents as catalog_documents
 from candor_registry.registry.scratch import folder_digest
 from candor_registry.registry.tracking import contexts
 from candor_registry.registry.tracking.pairings import _artifact
@@ -328,6 +330,16 @@ def test_a_servers_status(folder):
     assert (found.release, found.protected) == ("0.1.0", ["chest*"])
 
 
+def test_a_pointer_leads_to_its_document():
+    pointer = catalog_documents.Pointer.parse((SAMPLES / "catalog/pointer.txt").read_text().strip())
+    digest = hashlib.sha256((SAMPLES / "first/signed.json").read_bytes()).hexdigest()
+
+    assert (pointer.run_id, pointer.path) == (
+        "0123456789abcdef" * 2,
+        f"candor/documents/{digest}.json",
+    )
+
+
 def _sampled():
     """By format, the versions that the samples have."""
 
@@ -354,6 +366,7 @@ def _sampled():
             for file in SAMPLES.glob("*/entries.json")
             for each in read(file)["entries"]
         },
+        "Pointer to a document": versions("pointer.txt", in_text(r"v(\d+) ")),
         "Evaluation context": versions("context/*.json"),
         "Pairing data": versions("pairing/*.json"),
         "Result": versions("result.json"),
@@ -389,6 +402,7 @@ def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, s
         "Waiver": Waiver.newest_schema,
         "Training check": facts.TrainingFact.newest_schema,
         "History entry": history.Entry.newest_schema,
+        "Pointer to a document": catalog_documents._SCHEMA,
         "Evaluation context": EvaluationContext.newest_schema,
         "Pairing data": Pairing.newest_schema,
         **dict.fromkeys(("Result", "Comparison", "Diagnosis"), results.SCHEMA),

@@ -16,8 +16,9 @@ from candor_registry.registry.errors import files_are_gone, is_missing
 from candor_registry.registry.scratch import scratch_folder
 from candor_registry.registry.tracking.experiments import ensure_experiment
 
-_POINTER = re.compile(r"v(\d{1,6}) run:(\w{1,64}) sha256:([0-9a-f]{64})", re.ASCII)
-_NEWER_POINTER = re.compile(r"v(?!1 )(\d{1,6}) ")
+_SCHEMA = 1
+_POINTER = re.compile(rf"v{_SCHEMA} run:(\w{{1,64}}) sha256:([0-9a-f]{{64}})", re.ASCII)
+_NEWER_POINTER = re.compile(rf"v(?!{_SCHEMA} )\d+ ")
 _RUN_NAME = "candor-registry documents (do not delete)"
 
 
@@ -30,10 +31,10 @@ class Pointer(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> "Pointer | None":
         match = _POINTER.fullmatch(text)
-        return cls(match[2], match[3]) if match and match[1] == "1" else None
+        return cls(match[1], match[2]) if match else None
 
     def __str__(self) -> str:
-        return f"v1 run:{self.run_id} sha256:{self.digest}"
+        return f"v{_SCHEMA} run:{self.run_id} sha256:{self.digest}"
 
     @property
     def path(self) -> str:
