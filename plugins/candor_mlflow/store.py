@@ -227,7 +227,8 @@ class GuardedStore(HistoryStore):
         with self._guarded(name) as model:
             stored, number = self.stored_version(model.name, version)
             self._history(model).deleting_version(number, stored)
-            super().delete_model_version(model.name, version)
+            # As a number, since MLflow 3.13 otherwise leaves its aliases behind.
+            super().delete_model_version(model.name, int(number))
 
     def _check_origin(self, source: str, target: StoredModel) -> bool:
         """Return whether this is a copy from another model, and refuse it if it fails there."""
