@@ -4,18 +4,20 @@ import os
 import re
 from pathlib import Path
 
-_SCHEME = r"[A-Za-z][A-Za-z0-9+.-]+:"  # of two letters or more, unlike a Windows drive
+# Of two letters or more, unlike a Windows drive.
+_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:")
+_URL = re.compile(rf"\s*{_SCHEME.pattern}//")
 
 
 def is_url(name: str) -> bool:
     """Return whether a text starts as an address does."""
-    return re.match(rf"\s*{_SCHEME}//", name) is not None
+    return _URL.match(name) is not None
 
 
 def is_address(path: Path) -> bool:
     """Return whether a path stands for an address, and not for a folder with a colon."""
     parts = path.parts
-    has_scheme = len(parts) > 1 and re.fullmatch(_SCHEME, parts[0]) is not None
+    has_scheme = len(parts) > 1 and _SCHEME.fullmatch(parts[0]) is not None
     return has_scheme and not os.path.isdir(parts[0])  # noqa: PTH112
 
 
@@ -28,6 +30,11 @@ def address_text(path: Path) -> str:
 def starting_from(folder: Path, path: Path) -> Path:
     """Return where a path in a config leads, if that config lies in ``folder``."""
     return path if is_address(path) else folder / path.expanduser()
+
+
+def absolute(path: Path) -> Path:
+    """Return an address as it is, and a local path from the root."""
+    return path if is_address(path) else path.absolute()
 
 
 def shown(path: Path) -> str:

@@ -6,10 +6,9 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from candor_registry._utils.addresses import starting_from
+from candor_registry._utils.addresses import absolute
 from candor_registry.embedding.executors.ray_session import ray_session
 from candor_registry.embedding.executors.scheduler import (
     IN_FLIGHT,
@@ -37,7 +36,7 @@ class _RayWorker:
     def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]:
         # Workers have another working folder, and no use for DICOM headers.
         sent = [
-            WorkItem(replace(image, path=starting_from(Path.cwd(), image.path), headers=None), jobs)
+            WorkItem(replace(image, path=absolute(image.path), headers=None), jobs)
             for image, jobs in items
         ]
         future: Future[BatchResult] = self._handle.embed.remote(sent).future()
