@@ -172,10 +172,11 @@ def _rows(name: str, finding: FindingResult, attribute: str, *, in_full: bool) -
     shown = {
         value: each
         for value, each in results.items()
-        if in_full or each is worst or (finding.gated and _stands_out(each))
+        if in_full or each is worst or (finding.gated and stands_out(each))
     }
     return FindingRows(name, finding, shown, {v: results[v] for v in results if v not in shown})
 
 
-def _stands_out(result: SubgroupResult) -> bool:
+def stands_out(result: SubgroupResult) -> bool:
+    """Return whether a shortened table must still name this result."""
     return result.blocks or result.waived or result.status == "failed"

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import mlflow
+
 from candor_registry._utils.digests import files_digest, files_under
 
 
@@ -12,6 +14,12 @@ from candor_registry._utils.digests import files_digest, files_under
 def scratch_folder() -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="candor-") as folder:
         yield Path(folder)
+
+
+def download_model(uri: str, scratch: Path) -> Path:
+    """Download a model's files into ``scratch``, and return the folder that holds them."""
+    found = Path(mlflow.artifacts.download_artifacts(artifact_uri=uri, dst_path=str(scratch)))
+    return found if found.is_dir() else scratch
 
 
 def folder_digest(folder: Path) -> str:

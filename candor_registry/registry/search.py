@@ -40,6 +40,11 @@ def like_pattern(text: str) -> str:
     return re.sub(r"[^\w .-]", "_", text)
 
 
+def _name_filter(model: str) -> str:
+    pattern = like_pattern(model)
+    return f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+
+
 def origin_of(found: ModelVersion) -> dict[str, Any]:
     """Return the fields of a `StoredVersion` that tell its own waivers from inherited ones."""
     return {
@@ -83,10 +88,10 @@ class Search:
         return list(self._scan.with_policy())
 
     def _named(self, model: str) -> list[ModelVersion]:
-        pattern = model if self._abilities.is_catalog else like_pattern(model)
-        if "'" in pattern:
-            return self.versions(f'name = "{model}"')
-        return self.versions(f"name {'=' if pattern == model else 'LIKE'} '{pattern}'")
+        if not self._abilities.is_catalog:
+            return self.versions(_name_filter(model))
+        quote = '"' if "'" in model else "'"  # the catalog has no LIKE
+        return self.versions(f"name = {quote}{model}{quote}")
 
     def _among_all(self, query: str) -> list[ModelVersion]:
         """Return the versions of all models that match a filter, and perhaps others."""
@@ -97,10 +102,9 @@ class Search:
 
     def of_model(self, model: str, revision: str | None) -> list[ModelVersion]:
         """Return the model's versions. With a ``revision``, those without it may be left out."""
-        pattern = like_pattern(model)
-        query = f"name {'=' if pattern == model else 'LIKE'} '{pattern}'"
+        query = _name_filter(model)
         if self._spellings.may_differ(model):
-            query = f"name ILIKE '{pattern.rstrip()}%'"
+            query = f"name ILIKE '{like_pattern(model).rstrip()}%'"
         if revision and revision.isalnum():
             query += f" AND tags.`{tags.RECORD}` LIKE '%{revision}%'"
         found = self._filtered(lambda: self.versions(query), lambda: self._named(model))

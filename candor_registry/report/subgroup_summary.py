@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from candor_registry.gate.finding_rule import SubgroupResult
-from candor_registry.gate.subgroup_tables import SubgroupTable, status_counts, subgroup_status
+from candor_registry.gate.subgroup_tables import (
+    SubgroupTable,
+    stands_out,
+    status_counts,
+    subgroup_status,
+)
 
 
 @dataclass(frozen=True)
@@ -28,13 +33,14 @@ class SubgroupSummary:
     @property
     def rest(self) -> str:
         """Names the others that block, failed or are waived, and counts any that lack support."""
-        others = {name: each for name, each in self.results.items() if name != self.weakest[0]}
+        weakest, _ = self.weakest
+        others = {name: each for name, each in self.results.items() if name != weakest}
         if all(each.status == "supported" for each in others.values()):
             return ""
         named: dict[str, list[str]] = {}
         counted = []
         for name, each in others.items():
-            if each.blocks or each.waived or each.status == "failed":
+            if stands_out(each):
                 named.setdefault(subgroup_status(each).replace("_", " "), []).append(name)
             else:
                 counted.append(each)

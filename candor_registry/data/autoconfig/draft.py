@@ -13,7 +13,7 @@ from candor_registry.data.images.pixels import Decoding
 from candor_registry.data.labels import headers
 from candor_registry.data.settings import DataSettings, FindingSource
 from candor_registry.data.sources.listing import PATIENT_HEADER
-from candor_registry.data.sources.local import FileIndex, LocalFolder
+from candor_registry.data.sources.local import FileIndex
 from candor_registry.data.sources.storage import folder_at
 from candor_registry.data.tables.table import Table
 
@@ -48,11 +48,7 @@ class Draft:
 
     @cached_property
     def index(self) -> FileIndex:
-        return FileIndex(self.folder, self.storage.walk())
-
-    @cached_property
-    def storage(self) -> LocalFolder:
-        return folder_at(self.folder)
+        return FileIndex(self.folder, folder_at(self.folder).walk())
 
     def columns_for(self, role: re.Pattern[str]) -> list[str]:
         return [name for name in self.usable_columns() if headers.reads_as(role, name)]

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from candor_registry._utils.addresses import is_address, is_url, shown
+from candor_registry._utils.addresses import shown
 from candor_registry.data.autoconfig.draft import Draft
 from candor_registry.data.autoconfig.volumes import series_columns, volume_columns
 from candor_registry.data.images.data_set_scale import propose_scale
 from candor_registry.data.labels import headers
 from candor_registry.data.labels.columns import path_columns
 from candor_registry.data.sources.local import as_written
+from candor_registry.data.sources.remote import RemoteFolder
 from candor_registry.data.sources.storage import folder_at
 from candor_registry.errors import format_list
 
@@ -36,12 +37,13 @@ def find_images(draft: Draft) -> None:
     draft.data["path"] = path = draft.table.column(columns[0], "the images")
     if draft.table.path_column or path in draft.table.embedded:
         return
-    if is_address(draft.folder) or any(map(is_url, draft.sample(path))):
-        found = folder_at(draft.folder, draft.sample(path)).find(draft.sample(path))
+    names = draft.sample(path)
+    if isinstance(storage := folder_at(draft.folder, names), RemoteFolder):
+        found = storage.find(names)
         if sum(map(bool, found.values())) <= len(found) / 2:
             draft.warn(f"The images are not under {shown(draft.folder)}. Set data.images.")
         return
-    names, above = draft.sample(path), draft.folder.resolve().parents
+    above = draft.folder.resolve().parents
     for folder in [draft.folder] if "images" in draft.data else [draft.folder, *above[:2]]:
         if sum(Path(as_written(name, folder)).exists() for name in names) > len(names) / 2:
             if folder != draft.folder:

@@ -97,9 +97,11 @@ def list_objects(path: Path) -> dict[Path, StoredObject]:
 
     def listing(system: Any, address: str) -> dict[Path, StoredObject]:
         system.invalidate_cache()
-        if len(path.parts) > 2 and (info := system.info(address))["type"] == "file":
-            return {path: StoredObject.of(info)}
-        root = system.info(address)["name"].rstrip("/") if len(path.parts) > 2 else path.parts[1]
+        root = path.parts[1]  # a whole bucket
+        if len(path.parts) > 2:
+            if (info := system.info(address))["type"] == "file":
+                return {path: StoredObject.of(info)}
+            root = info["name"].rstrip("/")
         return {
             path / name.partition(root)[2].lstrip("/"): StoredObject.of(info)
             for name, info in system.find(address, detail=True).items()

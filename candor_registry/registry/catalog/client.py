@@ -7,7 +7,6 @@ too many for a model's 50 tags, so they are tags of the run that holds the model
 from collections.abc import Mapping
 from typing import Any
 
-import mlflow
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import (
     ModelVersion,
@@ -24,7 +23,8 @@ from candor_registry.gate.schema.names import parse_version_uri
 from candor_registry.registry.catalog.documents import DocumentStore, Pointer
 from candor_registry.registry.catalog.keys import catalog_key, holds_document, our_key
 from candor_registry.registry.errors import files_are_gone, is_missing
-from candor_registry.registry.scratch import folder_digest, scratch_folder
+from candor_registry.registry.scratch import download_model, folder_digest, scratch_folder
+from candor_registry.registry.tracking.experiments import find_run
 
 _LONGEST_VALUE = 250
 _RUN_TAG = "candor_documents"
@@ -54,12 +54,15 @@ class CatalogClient:
         """Return the id of the run that holds the model's policy, and so its facts and history."""
         return _run_in(self._client.get_registered_model(name).tags)
 
+    def params_of(self, name: str) -> dict[str, str]:
+        """Return the params of that run, which list the model's history."""
+        run = find_run(self._client, self.run_of(name))
+        return dict(run.data.params) if run else {}
+
     def run_to_write(self, name: str, *, exists: bool = True) -> str:
         """Return the run for the model's documents. Its first policy comes with a new one."""
         known = self.run_of(name) if exists else None
-        if not (known and self.documents.find_run(known)):
-            known = self._new_runs.get(name)
-        self._new_runs[name] = self.documents.run_to_write(name, known)
+        self._new_runs[name] = self.documents.run_to_write(name, known, self._new_runs.get(name))
         return self._new_runs[name]
 
     def _stored(
@@ -68,14 +71,14 @@ class CatalogClient:
         """Write the documents among these tags, and return the tags that the catalog gets."""
         documents = list(filter(holds_document, given))
         run_id = self.run_to_write(name, exists=exists) if documents else ""
-        return {
-            catalog_key(key): str(self.documents.write(run_id, value))
-            if key in documents
-            else _shortened(value)
-            if catalog_key(key) != key
-            else value
-            for key, value in given.items()
-        }
+        stored = {}
+        for key, value in given.items():
+            if key in documents:
+                value = str(self.documents.write(run_id, value))
+            elif catalog_key(key) != key:  # a team's own tags stay whole
+                value = _shortened(value)
+            stored[catalog_key(key)] = value
+        return stored
 
     def _read(self, stored: Mapping[str, str]) -> dict[str, str]:
         ours = {our_key(key): value for key, value in stored.items()}
@@ -88,7 +91,7 @@ class CatalogClient:
     def get_registered_model(self, name: str) -> RegisteredModel:
         model = self._client.get_registered_model(name)
         found = self._read(model.tags)
-        if (run_id := _run_in(model.tags)) and (run := self.documents.find_run(run_id)):
+        if run := find_run(self._client, _run_in(model.tags)):
             found |= {k: v for k, v in run.data.tags.items() if tags.is_under(k, tags.FACT)}
         return RegisteredModel(
             model.name,
@@ -210,9 +213,9 @@ def _shortened(value: str) -> str:
 
 
 def _location_of(uri: str) -> str:
-    with scratch_folder() as folder:
+    with scratch_folder() as scratch:
         try:
-            mlflow.artifacts.download_artifacts(artifact_uri=uri, dst_path=str(folder))
+            folder = download_model(uri, scratch)
         except (MlflowException, OSError) as error:
             if not files_are_gone(error):
                 raise

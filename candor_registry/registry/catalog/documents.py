@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 import mlflow
 from mlflow import MlflowClient
-from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 
 from candor_registry._utils.stored_json import UNAVAILABLE
 from candor_registry.errors import InputError
-from candor_registry.registry.errors import files_are_gone, is_missing
+from candor_registry.registry.errors import files_are_gone
 from candor_registry.registry.scratch import scratch_folder
-from candor_registry.registry.tracking.experiments import ensure_experiment
+from candor_registry.registry.tracking.experiments import ensure_experiment, find_run
 
 _SCHEMA = 1
 _POINTER = re.compile(rf"v{_SCHEMA} run:(\w{{1,64}}) sha256:([0-9a-f]{{64}})", re.ASCII)
@@ -48,23 +47,16 @@ class DocumentStore:
         self._client = client
         self._texts: dict[Pointer, str] = {}
 
-    def find_run(self, run_id: str) -> Run | None:
-        try:
-            return self._client.get_run(run_id)
-        except MlflowException as error:
-            if is_missing(error):
-                return None
-            raise
-
-    def run_to_write(self, model: str, run_id: str | None) -> str:
-        """Return the run with this id, or a new one for the model if it is gone for good."""
-        if run_id and (run := self.find_run(run_id)):
-            if run.info.lifecycle_stage != "active":
-                raise InputError(
-                    f"The run {run_id} holds the documents of {model}, but it or its experiment "
-                    "is deleted. Restore it in MLflow."
-                )
-            return run_id
+    def run_to_write(self, model: str, *run_ids: str | None) -> str:
+        """Return the first of these runs that still exists, or else a new one for the model."""
+        for run_id in run_ids:
+            if run := find_run(self._client, run_id):
+                if run.info.lifecycle_stage != "active":
+                    raise InputError(
+                        f"The run {run_id} holds the documents of {model}, but it or its "
+                        "experiment is deleted. Restore it in MLflow."
+                    )
+                return str(run_id)
         made = self._client.create_run(ensure_experiment(self._client, model), run_name=_RUN_NAME)
         self._client.set_terminated(made.info.run_id)
         return str(made.info.run_id)

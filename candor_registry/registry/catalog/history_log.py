@@ -35,11 +35,9 @@ class CatalogLog:
 
     def _listed(self) -> list[_Listed]:
         """Return what the params say of each entry, newest first."""
-        run_id = self._client.run_of(self._model)
-        run = self._client.documents.find_run(run_id) if run_id else None
         listed = (
             _Listed(int(number), *value.partition(_SUBJECTS)[::2])
-            for key, value in (run.data.params if run else {}).items()
+            for key, value in self._client.params_of(self._model).items()
             if key.startswith(_PARAM) and (number := key.removeprefix(_PARAM)).isdecimal()
         )
         return sorted(listed, reverse=True)

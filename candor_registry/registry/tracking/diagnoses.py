@@ -6,7 +6,6 @@ import time
 from dataclasses import replace
 
 from mlflow.entities import Metric, Run
-from mlflow.exceptions import MlflowException
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.diagnostics.results import DiagnosisResult
@@ -15,9 +14,8 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.tags import finding_key
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
-from candor_registry.registry.errors import is_missing
 from candor_registry.registry.tracking.experiments import experiment_name
-from candor_registry.registry.tracking.runs import params_of
+from candor_registry.registry.tracking.runs import params_of, source_run
 from candor_registry.results import CandidateResult
 
 _PREFIX = "candor_diagnosis"
@@ -67,13 +65,8 @@ def _runs_of(registry: Registry, model: str, record: Record, version: str | None
     if not registry.connection.exists:
         return []
     client = registry.client
-    if version and (run_id := registry.version(model, version).run_id):
-        try:
-            if (run := client.get_run(run_id)).info.lifecycle_stage == "active":
-                return [run]
-        except MlflowException as error:
-            if not is_missing(error):
-                raise
+    if version and (run := source_run(client, registry.version(model, version))):
+        return [run]
     if not (experiment_id := os.environ.get("MLFLOW_EXPERIMENT_ID")):
         if (experiment := client.get_experiment_by_name(experiment_name(client, model))) is None:
             return []

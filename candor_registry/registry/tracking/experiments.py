@@ -1,13 +1,13 @@
-"""The experiment that a model's runs go to."""
+"""The experiment that a model's runs go to, and finding a run."""
 
 import os
 
 from mlflow import MlflowClient
-from mlflow.entities import Experiment
+from mlflow.entities import Experiment, Run
 from mlflow.exceptions import MlflowException
 
 from candor_registry.errors import InputError
-from candor_registry.registry.errors import is_unreachable
+from candor_registry.registry.errors import is_missing, is_unreachable
 
 
 def experiment_name(client: MlflowClient, model: str) -> str:
@@ -37,3 +37,13 @@ def ensure_experiment(client: MlflowClient, model: str) -> str:
             "MLFLOW_EXPERIMENT_NAME."
         )
     return str(experiment.experiment_id)
+
+
+def find_run(client: MlflowClient, run_id: str | None) -> Run | None:
+    """Return the run, even a deleted one, or None if MLflow no longer has it."""
+    try:
+        return client.get_run(run_id) if run_id else None
+    except MlflowException as error:
+        if is_missing(error):
+            return None
+        raise

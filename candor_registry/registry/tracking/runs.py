@@ -11,7 +11,6 @@ from importlib.metadata import version as installed_version
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as LoggedDataset
 from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, RunTag
-from mlflow.exceptions import MlflowException
 from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
@@ -23,9 +22,9 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.run_metrics import MEAN, is_ours, run_metrics
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Version
-from candor_registry.registry.errors import is_missing, is_unreachable
+from candor_registry.registry.errors import is_unreachable
 from candor_registry.registry.tracking import evaluation_files as files
-from candor_registry.registry.tracking.experiments import ensure_experiment
+from candor_registry.registry.tracking.experiments import ensure_experiment, find_run
 from candor_registry.results import CandidateResult, Result
 
 
@@ -42,16 +41,10 @@ def params_of(record: Record) -> dict[str, str]:
     return {key: str(value) for key, value in params.items() if value is not None}
 
 
-def _source_run(client: MlflowClient, version: Version | None) -> Run | None:
-    if version is None or version.run_id is None:
-        return None
-    try:
-        run = client.get_run(version.run_id)
-    except MlflowException as error:
-        if is_missing(error):
-            return None
-        raise
-    return run if run.info.lifecycle_stage == "active" else None
+def source_run(client: MlflowClient, version: Version | None) -> Run | None:
+    """Return the version's source run, unless it has none or that is deleted."""
+    run = find_run(client, version.run_id if version else None)
+    return run if run and run.info.lifecycle_stage == "active" else None
 
 
 @contextmanager
@@ -59,7 +52,7 @@ def candidate_run(
     client: MlflowClient, model: str, record: Record, version: Version | None
 ) -> Iterator[Run]:
     """Open the version's source run, which MLflow's version comparison shows, or a new run."""
-    run = _source_run(client, version)
+    run = source_run(client, version)
     if run is not None:
         yield run
         if run.info.status != "FINISHED" and run.data.params.get("revision") == record.revision:

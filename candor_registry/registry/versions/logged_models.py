@@ -15,7 +15,7 @@ from candor_registry.identity import EncoderIdentity
 from candor_registry.registry.client import Registry
 from candor_registry.registry.errors import is_missing
 from candor_registry.registry.paging import all_pages
-from candor_registry.registry.scratch import folder_digest
+from candor_registry.registry.scratch import download_model, folder_digest
 from candor_registry.registry.versions.lookup import VerifiedVersion, last_record
 
 
@@ -104,9 +104,7 @@ def copy_path(digest: str) -> str:
 def fetch_logged(registry: Registry, uri: str, scratch: Path) -> tuple[Path, LoggedFiles]:
     """Download the model into ``scratch``, and return its folder and what that holds."""
     origin = find_origin(registry, uri)
-    folder = Path(
-        mlflow.artifacts.download_artifacts(artifact_uri=origin.location, dst_path=str(scratch))
-    )
+    folder = download_model(origin.location, scratch)
     digest = folder_digest(folder)
     if origin.model_id is None and not registry.abilities.is_catalog:
         # The job may log to that path again, and a passing version would hold the new weights.

@@ -13,7 +13,7 @@ from candor_registry.data.images.stored_decoding import read_decoding, write_dec
 from candor_registry.encoders.package import read_package, write_package
 from candor_registry.encoders.source import EncoderSource
 from candor_registry.registry.client import Version
-from candor_registry.registry.scratch import folder_digest, scratch_folder
+from candor_registry.registry.scratch import download_model, folder_digest, scratch_folder
 
 # Logged models name this module, so it can never move.
 _LOADER = "candor_mlflow.encoder_model"
@@ -67,12 +67,7 @@ def decoding_in(folder: Path) -> Decoding:
 
 def download(version: Version, scratch: Path) -> Path:
     """Download the version's files, and return the folder that holds them."""
-    found = Path(
-        mlflow.artifacts.download_artifacts(
-            artifact_uri=version.download_uri, dst_path=str(scratch)
-        )
-    )
-    return found if found.is_dir() else scratch
+    return download_model(version.download_uri, scratch)
 
 
 def current_digest(version: Version) -> str:
