@@ -17,15 +17,12 @@ from candor_registry.embedding.source import EmbeddingSource
 from candor_registry.encoders.settings import Candidate
 from candor_registry.gate.builders import build_attribute_record, build_record
 from candor_registry.gate.schema.record import AttributeRecord, Record, TrainingCheck
-from candor_registry.metric.backends.counts import Float32Pass
-from candor_registry.metric.discordance import discordances, work_of
+from candor_registry.metric.backends.choice import gpu_pass
+from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats, Integers, as_embeddings
 from candor_registry.metric.score import aggregate_score
 from candor_registry.metric.subgroups import subgroup_scores
 from candor_registry.notices import Notice
-
-# Under this much work, the CPU is done before torch has loaded and started a GPU.
-_GPU_FROM = 20_000**2 * 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +49,8 @@ def score_source(
     encoder, identity = source.identify()
     labels, groups = np.array(list(dataset.labels.values())), (dataset.patients, dataset.sites)
     checked = as_embeddings(embedded.vectors, dataset.name_image)
-    gpu_pass = _gpu_pass(embedder.device, dataset)
-    within = partial(discordances, checked, labels, dataset.patients, float32_pass=gpu_pass)
+    on_gpu = gpu_pass(embedder.device, dataset.sites, len(labels))
+    within = partial(discordances, checked, labels, dataset.patients, float32_pass=on_gpu)
     per_case = within(dataset.sites)
     discordance = dict(zip(dataset.labels, per_case, strict=True))
     notes = near_copy_notes(encoder, embedded.vectors, dataset, embedded.bag_sizes)
@@ -107,15 +104,3 @@ def _score_subgroups(
             attribute.digest, list(dataset.labels), by_value, labelled
         )
     return records
-
-
-def _gpu_pass(device: str, dataset: Dataset) -> Float32Pass | None:
-    """Return the scoring pass for the GPUs, or None where the CPU is the better choice."""
-    is_small = work_of(dataset.sites, len(dataset.labels)) < _GPU_FROM
-    if device in ("cpu", "mps") or (device == "auto" and is_small):
-        return None
-    from candor_registry._utils.devices import visible_devices
-    from candor_registry.metric.backends.torch_pass import torch_pass
-
-    devices = visible_devices("auto")  # with Ray, `device` may be on other machines alone
-    return torch_pass(devices) if devices[0].type == "cuda" else None

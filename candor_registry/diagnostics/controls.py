@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from candor_registry.diagnostics.base import NO_SITE, Analysis, ScoredFinding
+from candor_registry.metric.backends.choice import gpu_pass
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Integers
 from candor_registry.metric.paired import Difference, paired_difference
@@ -40,9 +42,15 @@ class Shortcuts(Analysis):
 
 
 def scored_again(
-    vectors: NDArray[Any], findings: Sequence[ScoredFinding], patients: Integers, sites: Integers
+    vectors: NDArray[Any],
+    findings: Sequence[ScoredFinding],
+    device: str,
+    patients: Integers,
+    sites: Integers,
 ) -> list[ScoredFinding]:
-    per_image = discordances(vectors, np.array([f.labels for f in findings]), patients, sites)
+    """Score the same labels with other vectors, patients or sites."""
+    labels, on_gpu = np.array([f.labels for f in findings]), gpu_pass(device, sites, len(findings))
+    per_image = discordances(vectors, labels, patients, sites, on_gpu)
     return [
         ScoredFinding(f.labels, d, patients, sites)
         for f, d in zip(findings, per_image, strict=True)
@@ -71,7 +79,11 @@ def random_weights_score(finding: ScoredFinding, random: ScoredFinding) -> Rando
 
 
 def shortcuts(
-    vectors: NDArray[Any], findings: Sequence[ScoredFinding], *, patients_known: bool
+    vectors: NDArray[Any],
+    findings: Sequence[ScoredFinding],
+    *,
+    patients_known: bool,
+    device: str = "cpu",
 ) -> list[Shortcuts]:
     patients, sites = findings[0].patients, findings[0].sites
     alone, together = np.arange(len(patients)), np.zeros_like(sites)
@@ -80,10 +92,11 @@ def shortcuts(
         reason = "The data names no patients and has one site, so leakage is unchecked."
         return [Shortcuts(reason=reason) for _ in findings]
     # Each pass costs as much as scoring, so a rule that changes nothing gets none.
-    no_site = scored_again(vectors, findings, patients, together) if has_sites else findings
-    no_patient = scored_again(vectors, findings, alone, sites) if has_visits else findings
+    again = partial(scored_again, vectors, findings, device)
+    no_site = again(patients, together) if has_sites else findings
+    no_patient = again(alone, sites) if has_visits else findings
     if has_sites and has_visits:
-        neither: Sequence[ScoredFinding] = scored_again(vectors, findings, alone, together)
+        neither: Sequence[ScoredFinding] = again(alone, together)
     else:
         neither = no_site if has_sites else no_patient
     found = [_shortcuts(*each) for each in zip(findings, no_site, no_patient, neither, strict=True)]

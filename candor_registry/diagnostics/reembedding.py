@@ -149,7 +149,9 @@ class Reembedder:
             as_embeddings(vectors, lambda index: f"row {data.rows[index]}")
         except InputError as error:
             return undefined(_as_reason(error, "With random weights"))
-        again = scored_again(vectors, list(findings.values()), data.patients, data.sites)
+        again = scored_again(
+            vectors, list(findings.values()), self.device, data.patients, data.sites
+        )
         return {
             name: random_weights_score(finding, random)
             for (name, finding), random in zip(findings.items(), again, strict=True)

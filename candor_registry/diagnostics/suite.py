@@ -59,13 +59,16 @@ LinearHeadsByFinding = dict[str, tuple[BalancedSample, HeadPredictions]]
 
 
 def analyse(
-    vectors: NDArray[Any], findings: Mapping[str, ScoredFinding], *, patients_known: bool
+    vectors: NDArray[Any],
+    findings: Mapping[str, ScoredFinding],
+    *,
+    patients_known: bool,
+    device: str = "cpu",
 ) -> tuple[dict[str, Diagnosis], LinearHeadsByFinding]:
     """Run these analyses for each finding."""
     listed = list(findings.values())
-    leakage = dict(
-        zip(findings, shortcuts(vectors, listed, patients_known=patients_known), strict=True)
-    )
+    without_rules = shortcuts(vectors, listed, patients_known=patients_known, device=device)
+    leakage = dict(zip(findings, without_rules, strict=True))
     points = as_points(vectors)
     if is_collapsed(points):
         return {name: _undefined(COLLAPSED, leakage[name]) for name in findings}, {}

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from candor_registry.errors import InputError
+from candor_registry.metric.backends.choice import requested_pass
 from candor_registry.metric.bounds import check_confidence
 from candor_registry.metric.discordance import discordances
 from candor_registry.metric.inputs import Floats, Integers, as_embeddings, as_groups, as_labels
@@ -27,6 +28,7 @@ def candor_score(
     patients: Any = None,
     sites: Any = None,
     confidence: float = 0.95,
+    device: Any = None,
 ) -> Score:
     """Compute the CANDOR score of a frozen encoder's embeddings for one binary finding.
 
@@ -48,6 +50,9 @@ def candor_score(
             ``q`` negative patients has the weight ``p * q / (p + q)``, and counts if both are at
             least 3. Without it, there is one site.
         confidence: The level of each one-sided bound, in [0.5, 1).
+        device: Where the distances are computed: "cpu", "cuda" for all GPUs, one such as "cuda:1",
+            or "auto" for the GPUs if there are any and the work repays them. The default is the
+            GPU that holds ``embeddings``, or else the CPU. The result is the same on each.
 
     Returns:
         A `Score`, which also holds the bounds and the counts. It is NaN if no site counts.
@@ -61,10 +66,8 @@ def candor_score(
         >>> result.score, round(result.upper, 2)  # perfect, but six patients prove little
         (0.0, 0.63)
     """
-    scores = candor_scores(
-        embeddings, {"labels": labels}, patients=patients, sites=sites, confidence=confidence
-    )
-    return scores["labels"]
+    options = {"patients": patients, "sites": sites, "confidence": confidence, "device": device}
+    return candor_scores(embeddings, {"labels": labels}, **options)["labels"]
 
 
 def candor_scores(
@@ -74,12 +77,13 @@ def candor_scores(
     patients: Any = None,
     sites: Any = None,
     confidence: float = 0.95,
+    device: Any = None,
 ) -> dict[Any, Score]:
     """Compute `candor_score` for several findings, in one pass over the distances.
 
     Args:
         findings: A DataFrame of shape (images, findings), or a mapping of names to labels.
-        embeddings, patients, sites, confidence: As in `candor_score`.
+        embeddings, patients, sites, confidence, device: As in `candor_score`.
 
     Returns:
         Each finding's `Score` by its name, in the order given.
@@ -99,7 +103,8 @@ def candor_scores(
         )
     labels = np.array([as_labels(findings[name], len(matrix), repr(name)) for name in names])
     groups = _groups(patients, sites, len(matrix))
-    per_image = discordances(matrix, labels, *groups)
+    float32_pass = requested_pass(device, embeddings, groups[1], len(labels))
+    per_image = discordances(matrix, labels, *groups, float32_pass)
     return {
         name: aggregate_score(per_image[index], labels[index], *groups, confidence)
         for index, name in enumerate(names)
@@ -107,7 +112,7 @@ def candor_scores(
 
 
 def candor_samples(
-    embeddings: Any, labels: Any, *, patients: Any = None, sites: Any = None
+    embeddings: Any, labels: Any, *, patients: Any = None, sites: Any = None, device: Any = None
 ) -> Floats:
     """Compute each image's discordance, which `candor_score` averages.
 
@@ -119,7 +124,7 @@ def candor_samples(
     The discordance is ``1 - rarer_wins`` if the image has the rarer label, else ``rarer_wins``.
 
     Args:
-        embeddings, labels, patients, sites: As in `candor_score`.
+        embeddings, labels, patients, sites, device: As in `candor_score`.
 
     Returns:
         Shape (images,), in [0, 1]. NaN where the label is unknown or the site does not count.
@@ -131,5 +136,7 @@ def candor_samples(
     """
     matrix = as_embeddings(embeddings)
     finding = as_labels(labels, len(matrix))[None]
-    per_image: Floats = discordances(matrix, finding, *_groups(patients, sites, len(matrix)))[0]
+    groups = _groups(patients, sites, len(matrix))
+    float32_pass = requested_pass(device, embeddings, groups[1], 1)
+    per_image: Floats = discordances(matrix, finding, *groups, float32_pass)[0]
     return per_image

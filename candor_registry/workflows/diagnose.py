@@ -100,7 +100,9 @@ def _analyse(
     dataset = entry.cases or dataset  # or a copy could lie in another fold than its original
     groups, patients_known = (dataset.patients, dataset.sites), dataset.patient_ids is not None
     findings = {f: ScoredFinding(dataset.labels[f], scored.discordance[f], *groups) for f in plans}
-    diagnoses, heads = analyse(scored.vectors, findings, patients_known=patients_known)
+    diagnoses, heads = analyse(
+        scored.vectors, findings, patients_known=patients_known, device=options.device
+    )
     again = Reembedder(entry.encoder, dataset, options.device, options.track)
     if random_weights:
         random = again.random_weights(findings)

@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 import torch
 
@@ -7,7 +5,6 @@ from candor_registry._utils.devices import visible_devices
 from candor_registry.metric import api
 from candor_registry.metric.backends.numba_pass import numba_pass
 from candor_registry.metric.backends.torch_pass import torch_pass
-from candor_registry.metric.discordance import discordances
 
 CUDA = pytest.param(
     "cuda",
@@ -26,6 +23,4 @@ def float32_pass(request):
 def every_pass(request, monkeypatch):
     """Makes the public functions take one way of counting, whatever the size."""
     passes = {"float64": None, "numba": numba_pass, "torch": torch_pass(visible_devices("auto"))}
-    monkeypatch.setattr(
-        api, "discordances", partial(discordances, float32_pass=passes[request.param])
-    )
+    monkeypatch.setattr(api, "requested_pass", lambda *_: passes[request.param])

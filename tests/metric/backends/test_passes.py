@@ -10,7 +10,7 @@ import torch
 
 from candor_registry import CandorError
 from candor_registry.metric import discordance
-from candor_registry.metric.backends import torch_pass
+from candor_registry.metric.backends import torch_kernel, torch_pass
 from candor_registry.metric.discordance import discordances
 
 
@@ -47,6 +47,47 @@ def test_every_image_agrees_with_float64(float32_pass, seed, left_to_float64):
     np.testing.assert_allclose(found, discordances(*study), atol=1e-10)
 
 
+@pytest.mark.parametrize("share", [0, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_shortlist_and_the_whole_block_each_agree_with_float64(seed, share, monkeypatch):
+    monkeypatch.setattr(torch_kernel, "SHORT_SHARE", share)
+    monkeypatch.setattr(torch_kernel, "LONGEST_SHARE", 1)
+    study = awkward_study(seed, findings=9)
+
+    found = discordances(*study, torch_pass.torch_pass([torch.device("cpu")]))
+
+    np.testing.assert_allclose(found, discordances(*study), atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("geometry", "longest", "needs_float64"), [("separated", 0.02, False), ("clusters", 0.3, True)]
+)
+def test_the_shortlist_stays_short(geometry, longest, needs_float64, monkeypatch, left_to_float64):
+    rng, count, shares = np.random.default_rng(0), 1536, []
+    labels = (rng.random((3, count)) < 0.05) * 1.0
+    points = rng.normal(size=(count, 16))
+    if geometry == "separated":
+        points[:, :3] += 20 * labels.T
+    else:
+        points = np.eye(16)[np.arange(count) % 2] + 1e-7 * points
+    study, drop = (
+        (points, labels, np.arange(count), np.zeros(count, int)),
+        torch_kernel._drop_longest,
+    )
+
+    def watched(listed):
+        dropped = drop(listed)
+        shares.append(listed.float().mean().item())
+        return dropped
+
+    monkeypatch.setattr(torch_kernel, "_drop_longest", watched)
+    found = discordances(*study, torch_pass.torch_pass([torch.device("cpu")]))
+
+    assert max(shares) < longest
+    assert bool(left_to_float64) == needs_float64
+    np.testing.assert_allclose(found, discordances(*study), atol=1e-10)
+
+
 def test_a_large_site_takes_the_compiled_pass(left_to_float64):
     rng = np.random.default_rng(0)
     labels = (rng.random((14, 4000)) < 0.02) * 1.0
@@ -70,7 +111,7 @@ def test_a_small_one_does_not_load_numba():
 
 @pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs torch 2.9's switches")
 def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, request):
-    seen, addmm = set(), torch.addmm
+    seen, mm = set(), torch.mm
     backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
     for backend in backends:
         request.addfinalizer(partial(setattr, backend, "fp32_precision", backend.fp32_precision))
@@ -78,9 +119,9 @@ def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, requ
 
     def watched(*arguments, **options):
         seen.update(backend.fp32_precision for backend in backends)
-        return addmm(*arguments, **options)
+        return mm(*arguments, **options)
 
-    monkeypatch.setattr(torch, "addmm", watched)
+    monkeypatch.setattr(torch, "mm", watched)
     discordances(*awkward_study(0, findings=2), torch_pass.torch_pass([torch.device("cpu")]))
 
     assert seen == {"ieee"}
@@ -88,10 +129,8 @@ def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, requ
 
 
 def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
-    addmm = torch.addmm
-    monkeypatch.setattr(
-        torch, "addmm", lambda c, a, b, **k: addmm(c, a.half().float(), b.half().float(), **k)
-    )
+    mm = torch.mm
+    monkeypatch.setattr(torch, "mm", lambda a, b: mm(a.half().float(), b.half().float()))
 
     with pytest.raises(CandorError, match="less than float32"):
         discordances(*awkward_study(0, findings=2), torch_pass.torch_pass([torch.device("cpu")]))
@@ -99,14 +138,14 @@ def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
 
 @pytest.mark.parametrize("room", [0, 40])
 def test_blocks_shrink_when_memory_runs_out(monkeypatch, room):
-    study, addmm = awkward_study(1, 700, 3), torch.addmm
+    study, mm = awkward_study(1, 700, 3), torch.mm
 
-    def cramped(norms, queries, bank, **options):
-        if len(queries) > room and len(bank.T) > 256:
+    def cramped(images, queries):
+        if len(queries.T) > room and len(images) > 256:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return addmm(norms, queries, bank, **options)
+        return mm(images, queries)
 
-    monkeypatch.setattr(torch, "addmm", cramped)
+    monkeypatch.setattr(torch, "mm", cramped)
     on_cpu = torch_pass.torch_pass([torch.device("cpu")])
 
     if room:
