@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 
-from candor_registry._utils.machine import usable_memory
+from candor_registry._utils.machine import usable_cores, usable_memory
 from candor_registry._utils.progress import ProgressTracker, no_progress
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.embedding.cache.store import EmbeddingCache, Vectors
 from candor_registry.embedding.executors.pyfunc import PyfuncEncoder
 from candor_registry.embedding.executors.ray_cluster import RayCluster
 from candor_registry.embedding.executors.scheduler import WorkerPool, run_jobs, unique_images
-from candor_registry.embedding.job import EmbeddingJob
+from candor_registry.embedding.job import EmbeddingJob, repay_processes
 from candor_registry.encoders.sanity_check import sanity_check
 from candor_registry.encoders.settings import ModuleCandidate
 from candor_registry.encoders.source import EncoderSource, group_by_pass
@@ -69,17 +69,17 @@ class Embedder:
 
     def embed_module(self, candidate: ModuleCandidate) -> Embeddings:
         """Return the vectors of a module in memory. They are never cached."""
+        from candor_registry.embedding.executors.decoding import process_count
         from candor_registry.embedding.executors.device_worker import open_device_workers
         from candor_registry.encoders.in_memory import borrow_module
 
         job = EmbeddingJob(candidate.label, candidate.precision, self.images, None)
         samples = [image.load() for image in unique_images(self.images)[:2]]
-        with (
-            borrow_module(candidate, self.device, samples) as encoder,
-            open_device_workers([{0: encoder}]) as workers,
-        ):
-            pool = f"Embedding on {encoder.device.type}", workers
-            run_jobs([job], self.images, pool, self.track)
+        with borrow_module(candidate, self.device, samples) as encoder:
+            count = process_count(encoder.device, usable_cores(), is_long=repay_processes([job]))
+            with open_device_workers([{0: encoder}], processes=count) as workers:
+                pool = f"Embedding on {encoder.device.type}", workers
+                run_jobs([job], self.images, pool, self.track)
         return Embeddings(job.vectors(), encoder.parameters)
 
     def _job(self, source: EncoderSource) -> EmbeddingJob:

@@ -11,6 +11,8 @@ from candor_registry.encoders.settings import Precision
 from candor_registry.errors import InputError
 
 _ROUNDING = 32 * float(np.finfo(np.float32).eps)
+PROCESSES_FROM = 4096
+"""With fewer images to decode, threads are done before processes have imported torch."""
 
 
 class EmbeddingJob:
@@ -25,10 +27,11 @@ class EmbeddingJob:
     ) -> None:
         self.name = name
         self.failure: BaseException | None = None
-        self._precision = precision
+        self.precision = precision
         self._cache = cache
         self.parameters = cache.parameters if cache else None
         self._digests = [image.digest for image in images]
+        self.has_volumes = any(image.slice_number is not None for image in images)
         self._rows = {digest: row for row, digest in reversed(list(enumerate(self._digests)))}
         self._missing = set(self._rows)
         self._unsaved: list[str] = []
@@ -56,7 +59,7 @@ class EmbeddingJob:
                 "It must not skip or add any."
             )
         if len(bad := np.flatnonzero(~np.isfinite(vectors).all(axis=1))):
-            raise not_finite_error(self.name, self._precision, f" for {images[bad[0]].name}")
+            raise not_finite_error(self.name, self.precision, f" for {images[bad[0]].name}")
         self._unsaved += self._store([image.digest for image in images], vectors)
 
     def _store(self, digests: Sequence[str], vectors: Vectors) -> list[str]:
@@ -99,3 +102,8 @@ class EmbeddingJob:
         if 0 < spread <= _ROUNDING * np.abs(self._vectors[0]).max():
             self._vectors[1:] = self._vectors[0]
         return self._vectors
+
+
+def repay_processes(jobs: Sequence[EmbeddingJob]) -> bool:
+    """Return whether decoding processes are worth starting. Each would decode a volume anew."""
+    return any(j.missing >= PROCESSES_FROM and not (j.has_volumes or j.failure) for j in jobs)

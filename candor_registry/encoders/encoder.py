@@ -25,8 +25,8 @@ _BATCH_SIZES = {"cuda": 128, "mps": 32, "cpu": 4}  # larger ones fall out of a C
 class Encoder:
     """A model on one device, which turns batches of pixels into float32 vectors.
 
-    Pass each image through `preprocessor`, and a list of the results to `embed`. `stage` and `run`
-    are the halves of `embed`, so that one thread can copy a batch while another computes.
+    Pass each image through `preprocessor` or its `prepare`, and a list of the results to `embed`.
+    `stage` and `run` are its halves, so that one thread can copy a batch while another computes.
     """
 
     def __init__(self, backbone: Backbone, precision: Precision, device: torch.device) -> None:
@@ -35,7 +35,7 @@ class Encoder:
         self.preprocessor = backbone.preprocessor
         self._backbone = backbone
         self._precision = precision
-        self._stager = Stager(device)
+        self._stager = Stager(device, backbone.preprocessor.table)
         self._batches = AdaptiveBatchSize(_BATCH_SIZES[device.type], f"Embedding on {device}")
         with suppress(NotImplementedError):  # an exported program keeps its mode
             backbone.module.eval()
@@ -47,7 +47,7 @@ class Encoder:
 
     def stage(self, batch: Sequence[Pixels]) -> StagedBatch:
         """Collate a batch and start copying it to the device."""
-        if len({getattr(each, "shape", None) for each in batch}) > 1:
+        if len({getattr(each, "shape", ())[-2:] for each in batch}) > 1:
             raise InputError(
                 "This encoder's preprocessing gives images of several sizes. Set resize: full or "
                 "pad; in a transform of your own, resize to one size."

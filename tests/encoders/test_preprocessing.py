@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision.transforms import Compose, ToTensor
 
 from candor_registry.encoders.backends import BACKENDS
+from candor_registry.encoders.byte_pixels import as_bytes
 from candor_registry.encoders.encoder import load_backbone
+from candor_registry.encoders.preprocessing import Preprocessor
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.encoders.source import EncoderSource, find_encoder
+from candor_registry.encoders.staging import Stager
 from tests.encoders.backends import test_transformers
 from tests.encoders.support import PICTURES
 
@@ -71,3 +75,36 @@ def test_a_grey_image_gives_the_pixels_of_its_rgb_form(encoders, resize):
     preprocessor = load_backbone(source_of("timm", resize, encoders)).preprocessor
 
     assert torch.equal(preprocessor(GREY), preprocessor(GREY.convert("RGB")))
+
+
+@pytest.mark.parametrize("resize", RESIZES)
+@pytest.mark.parametrize("case", [k for k, v in BACKENDS.items() if v.takes_pixels])
+def test_bytes_normalised_on_the_device_are_the_same_pixels(encoders, case, resize):
+    preprocessor = load_backbone(source_of(case, resize, encoders)).preprocessor
+    stager = Stager(torch.device("cpu"), preprocessor.table)
+
+    for images in ([GREY, GREY], [GREY, *PICTURES]):
+        prepared = [preprocessor.prepare(image) for image in images]
+        pixels = stager.stage(prepared).part(range(len(images)))
+
+        assert {each.dtype for each in prepared} == {np.dtype(np.uint8)}
+        assert torch.equal(pixels, torch.stack([preprocessor(image) for image in images]))
+
+
+def test_a_transform_with_unknown_code_is_run_whole():
+    """This one is pointwise on almost every image, so that no trial would catch it."""
+
+    def invert_white(pixels):
+        return 1 - pixels if pixels.mean() > 0.95 else pixels
+
+    transform = Compose([ToTensor(), invert_white])
+    preprocessor = Preprocessor(transform, transform)
+
+    assert preprocessor.prepare(Image.new("L", (4, 4), 255)).max() == 0
+
+
+def test_a_crop_that_gives_other_pixels_is_not_used():
+    def standardised(image):
+        return ToTensor()(image) - ToTensor()(image).mean()
+
+    assert Preprocessor(standardised, standardised, crop=as_bytes).table is None

@@ -7,9 +7,10 @@ import torch
 
 from candor_registry._utils.devices import visible_devices
 from candor_registry._utils.machine import usable_cores
+from candor_registry.embedding.executors.decoding import process_count
 from candor_registry.embedding.executors.device_worker import open_device_workers
 from candor_registry.embedding.executors.scheduler import WorkerPool
-from candor_registry.embedding.job import EmbeddingJob
+from candor_registry.embedding.job import EmbeddingJob, repay_processes
 from candor_registry.encoders.shared_pass import PooledEncoder, load_poolings
 from candor_registry.encoders.source import EncoderSource, group_by_pass
 from candor_registry.errors import CandorError
@@ -51,4 +52,6 @@ def local_pool(
     with ExitStack() as stack:
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(threads)
-        yield f"Embedding on {where}", stack.enter_context(open_device_workers(by_device))
+        processes = process_count(devices[0], usable_cores(), is_long=repay_processes(jobs))
+        opened = stack.enter_context(open_device_workers(by_device, processes=processes))
+        yield f"Embedding on {where}", opened

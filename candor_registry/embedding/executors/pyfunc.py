@@ -52,6 +52,9 @@ class PyfuncEncoder:
             future.set_exception(error)
         return future
 
+    def timing(self) -> None:
+        """Return None: the model decodes the files itself."""
+
 
 def _is_unchanged(image: ImageFile) -> bool:
     try:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from candor_registry._utils.environment import switch_off_telemetry
 from candor_registry.embedding.cache.store import cache_key
+from candor_registry.embedding.executors.bottleneck import Timing
 from candor_registry.embedding.executors.scheduler import BatchResult, WorkItem
 from candor_registry.encoders.settings import Pooling
 from candor_registry.encoders.source import EncoderSource
@@ -54,17 +55,21 @@ class SerializedEncoder:
 class EmbeddingActor:
     """A `DeviceWorker` in a Ray process, with one GPU or with some cores."""
 
-    def __init__(self, serialized: Sequence[SerializedEncoder], has_gpu: bool, cores: int) -> None:
+    def __init__(
+        self, serialized: Sequence[SerializedEncoder], has_gpu: bool, cores: int, is_long: bool
+    ) -> None:
         switch_off_telemetry()
         import torch
 
+        from candor_registry.embedding.executors.decoding import process_count
         from candor_registry.embedding.executors.device_worker import open_device_workers
 
-        torch.set_num_threads(max(1, cores))
+        device = "cuda" if has_gpu else "cpu"
+        torch.set_num_threads(1 if has_gpu else cores)
         loaded: dict[int, Any] = {}
         for each in serialized:
             try:
-                loaded |= zip(each.poolings, each.load("cuda" if has_gpu else "cpu"), strict=True)
+                loaded |= zip(each.poolings, each.load(device), strict=True)
             except (Exception, SystemExit) as error:
                 loaded |= dict.fromkeys(each.poolings, as_candor_error(error))
         encoders = {job: each for job, each in loaded.items() if not isinstance(each, CandorError)}
@@ -73,13 +78,17 @@ class EmbeddingActor:
             for job in sorted(loaded)
         ]
         self._open = ExitStack()  # never closed: the driver ends the actor's process
+        processes = process_count(torch.device(device), cores, is_long=is_long and bool(encoders))
         self._workers = self._open.enter_context(
-            open_device_workers([encoders] if encoders else [])
+            open_device_workers([encoders] if encoders else [], processes=processes)
         )
 
     def describe(self) -> tuple[list[int | CandorError], int]:
         """Return each job's parameter count or loading error, and the batch size."""
         return self._outcomes, min((worker.batch_size for worker in self._workers), default=1)
+
+    def timing(self) -> Timing | None:
+        return self._workers[0].timing() if self._workers else None
 
     def embed(self, items: Sequence[WorkItem]) -> BatchResult:
         (worker,) = self._workers

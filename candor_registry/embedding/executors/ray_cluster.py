@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any
 
 from candor_registry._utils.addresses import absolute
+from candor_registry.embedding.executors.bottleneck import Timing
+from candor_registry.embedding.executors.ray_placement import SECONDS_PER_NOTICE, reserve
 from candor_registry.embedding.executors.ray_session import ray_session
 from candor_registry.embedding.executors.scheduler import (
     IN_FLIGHT,
@@ -16,16 +18,15 @@ from candor_registry.embedding.executors.scheduler import (
     WorkerPool,
     WorkItem,
 )
-from candor_registry.embedding.job import EmbeddingJob
+from candor_registry.embedding.job import EmbeddingJob, repay_processes
 from candor_registry.encoders.source import EncoderSource, group_by_pass
-from candor_registry.errors import CandorError, InputError, first_line, pluralise
+from candor_registry.errors import CandorError, first_line, pluralise
 
 logger = logging.getLogger(__name__)
 
-CORES_PER_ACTOR = 4  # without GPUs; one forward pass gains little from more
 RESTARTS = 3
 _BATCHES_PER_TASK = 8
-_SECONDS_PER_NOTICE = 30
+_SECONDS_TO_ASK = 5
 
 
 class _RayWorker:
@@ -41,6 +42,13 @@ class _RayWorker:
         ]
         future: Future[BatchResult] = self._handle.embed.remote(sent).future()
         return future
+
+    def timing(self) -> Timing | None:
+        try:
+            timing: Timing | None = self._handle.timing.remote().future().result(_SECONDS_TO_ASK)
+        except Exception:  # the vectors are all in, so a lost actor costs only this advice
+            return None
+        return timing
 
 
 class RayCluster:
@@ -66,48 +74,37 @@ class RayCluster:
         actor = ray.remote(
             max_restarts=RESTARTS, max_task_retries=RESTARTS, max_concurrency=IN_FLIGHT
         )(EmbeddingActor)
-        handles = [
-            actor.options(num_gpus=gpus, num_cpus=cores).remote(serialized, gpus > 0, cores)
-            for gpus, cores in self._actor_resources()
-        ]
-        try:
-            workers = []
-            for handle, (outcomes, batch_size) in zip(handles, self._start(handles), strict=True):
-                workers.append(_RayWorker(handle, batch_size))
-                for job, outcome in zip(jobs, outcomes, strict=True):
-                    if isinstance(outcome, BaseException):
-                        job.failure = outcome
-                    else:
-                        job.set_parameters(outcome)
-            yield f"Embedding on {pluralise(len(workers), 'Ray actor')}", workers
-        except ray.exceptions.RayError as error:
-            raise _translate_error(error) from error
-        finally:
-            for handle in handles:
-                ray.kill(handle)
+        with reserve(ray, self._device) as placements:
+            handles = [
+                actor.options(**place.options).remote(
+                    serialized, place.has_gpu, place.cores, repay_processes(jobs)
+                )
+                for place in placements
+            ]
+            try:
+                workers = self._start(handles, jobs)
+                yield f"Embedding on {pluralise(len(workers), 'Ray actor')}", workers
+            except ray.exceptions.RayError as error:
+                raise _translate_error(error) from error
+            finally:
+                for handle in handles:
+                    ray.kill(handle)
 
-    def _actor_resources(self) -> list[tuple[int, int]]:
-        """Return each actor's GPUs and cores. A GPU actor takes no core, so never waits for one."""
-        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        gpus = sum(int(node.get("GPU", 0)) for node in nodes)
-        if gpus and self._device != "cpu":
-            return [(1, 0)] * gpus
-        if self._device == "cuda":
-            raise InputError("The Ray cluster has no GPU. Use --device auto or cpu.")
-        shares = []
-        for cores in filter(None, (int(node.get("CPU", 0)) for node in nodes)):
-            actors = -(-cores // CORES_PER_ACTOR)
-            shares += [(0, cores // actors)] * actors
-        if not shares:
-            raise CandorError("The Ray cluster offers no CPU or GPU. Start a worker node.")
-        return shares
-
-    def _start(self, handles: Sequence[Any]) -> list[Any]:
+    def _start(self, handles: Sequence[Any], jobs: Sequence[EmbeddingJob]) -> list[_RayWorker]:
+        """Wait until the actors have loaded the encoders, and note in each job how that went."""
         futures = [handle.describe.remote() for handle in handles]
         wait_for_all = partial(self._ray.wait, futures, num_returns=len(futures))
-        while late := wait_for_all(timeout=_SECONDS_PER_NOTICE)[1]:
-            logger.info("Waiting for %s to start.", pluralise(len(late), "Ray actor"))
-        return list(self._ray.get(futures))
+        while late := wait_for_all(timeout=SECONDS_PER_NOTICE)[1]:
+            logger.info("Waiting for %s to load the encoders.", pluralise(len(late), "Ray actor"))
+        workers = []
+        for handle, (outcomes, batch_size) in zip(handles, self._ray.get(futures), strict=True):
+            workers.append(_RayWorker(handle, batch_size))
+            for job, outcome in zip(jobs, outcomes, strict=True):
+                if isinstance(outcome, BaseException):
+                    job.failure = outcome
+                else:
+                    job.set_parameters(outcome)
+        return workers
 
 
 def _translate_error(error: Exception) -> CandorError:

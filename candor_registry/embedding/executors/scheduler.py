@@ -1,5 +1,6 @@
 """Hand the missing images to workers in batches, and save their vectors as they come."""
 
+import logging
 import random
 import time
 from collections.abc import Iterator, Sequence
@@ -9,8 +10,11 @@ from typing import Any, NamedTuple, Protocol
 from candor_registry._utils.progress import ProgressTracker
 from candor_registry.data.images.image_files import ImageFile
 from candor_registry.embedding.cache.store import Vectors
+from candor_registry.embedding.executors.bottleneck import Timing, describe_bottleneck
 from candor_registry.embedding.job import EmbeddingJob
 from candor_registry.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 SECONDS_PER_SHARD = 10
 IN_FLIGHT = 3
@@ -33,6 +37,9 @@ class Worker(Protocol):
     batch_size: int
 
     def submit(self, items: Sequence[WorkItem]) -> Future[BatchResult]: ...
+
+    def timing(self) -> Timing | None:
+        """Return how it has spent its time, or None if its decoding cannot be told apart."""
 
 
 WorkerPool = tuple[str, Sequence[Worker]]
@@ -89,7 +96,8 @@ def run_jobs(
     needed = [item.image for item in _work_items(unique_images(images), jobs)]
     batches = _shuffled_batches(needed, min(worker.batch_size for worker in workers))
     running: dict[Future[BatchResult], tuple[Worker, list[WorkItem]]] = {}
-    idle, synced_at = [*workers] * IN_FLIGHT, time.monotonic()
+    idle, embedded = [*workers] * IN_FLIGHT, 0
+    started = synced_at = time.monotonic()
     try:
         with track(description, len(needed)) as advance:
             while True:
@@ -100,13 +108,14 @@ def run_jobs(
                     if len(items) < len(batch) and not all(job.failure for job in jobs):
                         advance(len(batch) - len(items))
                 if not running:
-                    return
+                    break
                 finished = wait(running, return_when=FIRST_COMPLETED).done
                 for future in sorted(finished, key=lambda each: each.exception() is not None):
                     worker, items = running.pop(future)
                     _deliver(items, future.result(), jobs)
                     idle.append(worker)
                     advance(len(items))
+                    embedded += len(items)
                 if time.monotonic() - synced_at > SECONDS_PER_SHARD:
                     for job in jobs:
                         job.sync()
@@ -114,3 +123,6 @@ def run_jobs(
     finally:
         for job in jobs:
             job.save()
+    seconds, timings = time.monotonic() - started, filter(None, (each.timing() for each in workers))
+    if line := describe_bottleneck(embedded, seconds, [*timings], [job.precision for job in jobs]):
+        logger.info("%s", line)

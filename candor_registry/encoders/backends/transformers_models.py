@@ -118,7 +118,7 @@ def _preprocessor(source: EncoderSource, channels: int) -> Preprocessor:
         return stated_preprocessor(settings, channels)
     steps = ProcessorTransform(checkpoints.load_processor(source), settings, channels)
     return Preprocessor(
-        steps.transform, steps.normalise, settings.resize, steps.size, channels == 1
+        steps.transform, steps.normalise, settings.resize, steps.size, channels == 1, steps.crop
     )
 
 

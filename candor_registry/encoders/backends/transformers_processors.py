@@ -1,10 +1,12 @@
 """A transformers checkpoint's own preprocessing, with the candidate's settings applied."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from PIL import Image
 
+from candor_registry.encoders.byte_pixels import BytePixels
 from candor_registry.encoders.preprocessing import Pixels, per_channel
 from candor_registry.encoders.settings import EncoderSettings
 from candor_registry.errors import InputError
@@ -19,6 +21,7 @@ class ProcessorTransform:
         self._processor = processor
         # SigLIP 2's NaFlex models take a budget of patches instead of a size.
         self._takes_patches = getattr(processor, "max_num_patches", None) is not None
+        self._works_on_tensors = hasattr(processor, "rescale_and_normalize")
         self._options: dict[str, Any] = {"return_tensors": "pt"}
         for name, values in (("image_mean", settings.mean), ("image_std", settings.std)):
             if values:
@@ -58,3 +61,18 @@ class ProcessorTransform:
 
     def normalise(self, image: Image.Image) -> Pixels:
         return self.transform(image, do_resize=False, do_center_crop=False)
+
+    @property
+    def crop(self) -> Callable[[Image.Image], BytePixels] | None:
+        """The transform without its normalising. None for a model's own processor, or patches."""
+        is_stock = type(self._processor).__module__.startswith("transformers.")
+        return self._to_bytes if is_stock and not self._takes_patches else None
+
+    def _to_bytes(self, image: Image.Image) -> BytePixels:
+        # Only the processors that work on tensors can keep a grey image in one channel.
+        stays_grey = image.mode == "L" and self._works_on_tensors
+        switches = {"do_convert_rgb": False} if stays_grey else {}
+        image = image if stays_grey else image.convert("RGB")
+        pixels = self.transform(image, do_rescale=False, do_normalize=False, **switches)
+        values: BytePixels = pixels.byte().contiguous().numpy()
+        return values

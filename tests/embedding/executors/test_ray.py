@@ -6,13 +6,15 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import closing
+import threading
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
 
+from candor_registry import CandorError, InputError
 from candor_registry.embedding.embedder import Embedder
-from candor_registry.embedding.executors import ray_cluster, ray_session
+from candor_registry.embedding.executors import ray_cluster, ray_placement, ray_session
 from tests.shared_data import ROOT
 
 ray = pytest.importorskip("ray")
@@ -31,7 +33,7 @@ def test_a_local_cluster_equals_the_local_result_though_a_worker_is_killed(
 ):
     study.grow(300)
     monkeypatch.setattr(ray_session, "usable_cores", lambda: 2)
-    monkeypatch.setattr(ray_cluster, "CORES_PER_ACTOR", 1)
+    monkeypatch.setattr(ray_placement, "CORES_PER_ACTOR", 1)
     handles, killed, submit = set(), [], ray_cluster._RayWorker.submit
 
     def watched(self, items):
@@ -116,7 +118,6 @@ def test_only_one_module_uses_private_names_of_ray():
 
 
 def test_a_worker_with_another_release_is_refused(source, monkeypatch):
-    from candor_registry import CandorError
     from candor_registry.embedding.executors.ray_actor import SerializedEncoder
 
     serialized = SerializedEncoder.read(source(), {0: "default"})
@@ -130,3 +131,39 @@ def test_without_the_extra(cli, study, encoders, monkeypatch):
     monkeypatch.setattr("candor_registry.embedding.executors.engines.find_spec", lambda name: None)
 
     assert "[ray]" in cli("evaluate", encoders.sharp, "--engine", "ray", expect=2).err
+
+
+@pytest.mark.slow
+def test_runs_take_the_free_gpus_and_wait_for_one_until_the_deadline(monkeypatch, caplog, request):
+    """Ray's own scheduler, told that it has three GPUs. No actor needs to touch one."""
+    caplog.set_level("INFO", "candor_registry")
+    ray_session.start_private_cluster(num_cpus=6, num_gpus=3)
+    request.addfinalizer(ray.shutdown)
+    reserve = ray_placement.reserve
+
+    monkeypatch.setenv("CANDOR_RAY_ACTORS", "none")
+    with pytest.raises(InputError, match="CANDOR_RAY_ACTORS must be"), reserve(ray, "auto"):
+        pass
+    with ExitStack() as first:
+        monkeypatch.setenv("CANDOR_RAY_ACTORS", "1")
+        assert [each[:2] for each in first.enter_context(reserve(ray, "auto"))] == [(True, 2)]
+        monkeypatch.delenv("CANDOR_RAY_ACTORS")
+        with reserve(ray, "cuda") as second:
+            gpus = ray.remote(ray.get_gpu_ids)
+            taken = ray.get([gpus.options(**each.options).remote() for each in second])
+            assert len({gpu for (gpu,) in taken}) == 2
+            with reserve(ray, "cpu") as on_cores:
+                assert [each[:2] for each in on_cores] == [(False, 3)] * 2
+
+            monkeypatch.setenv("CANDOR_RAY_WAIT", "1")
+            with pytest.raises(CandorError, match="3 GPUs after 1 s"), reserve(ray, "auto"):
+                pass
+            monkeypatch.setenv("CANDOR_RAY_WAIT", "60")
+            releasing = threading.Timer(0.5, first.close)
+            releasing.start()
+            with reserve(ray, "auto") as third:
+                assert len(third) == 1
+            releasing.join()
+
+    assert "Other jobs hold the Ray cluster's 3 GPUs. Waiting up to" in caplog.text
+    assert {each["state"] for each in ray.util.placement_group_table().values()} == {"REMOVED"}
