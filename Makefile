@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow bench lint format setup
+.PHONY: demo test test-slow bench bench-gpu lint format setup
 
 demo: $(READY)
 	$(BIN)/candor-registry demo
@@ -25,10 +25,14 @@ test-slow: $(READY)
 bench: $(READY)
 	@missed=0; \
 	for each in scoring subgroups "embedding $(DATA)/images" "commands $(DATA)/labels.csv" \
-		"poolings $(DATA)/images" diagnosing reading features guard registry_size history; do \
+		"poolings $(DATA)/images" large_run feeding diagnosing reading features guard registry_size history; do \
 		$(BIN)/python -m benchmarks.$$each || missed=1; \
 	done; \
 	exit $$missed
+
+# Without a finished `make setup`, it takes the Python at hand, so that it needs no network.
+bench-gpu:
+	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .

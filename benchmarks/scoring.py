@@ -9,10 +9,13 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from benchmarks.timing import holds, medians, seconds
 from candor_registry import candor_scores
+from candor_registry.metric.backends.torch_pass import torch_pass
+from candor_registry.metric.discordance import discordances
 
 ROWS = (20_000, 200_000)
 WIDTH = 384
@@ -80,11 +83,24 @@ def measure(rows: int) -> list[bool]:
     return [holds(f"Scoring {rows:,} rows", figures, ours / bare, "at most", 1.3), holds(*second)]
 
 
+def measure_torch(signal: float, name: str, target: float) -> bool:
+    """Time the GPU's pass on the CPU, where the bare product is a baseline for it too."""
+    embeddings, findings, patients = study(ROWS[0], signal)
+    labels, on_cpu = np.array(list(findings.values()), float), torch_pass([torch.device("cpu")])
+    score = partial(discordances, embeddings, labels, patients, np.zeros_like(patients), on_cpu)
+    product = partial(bare_product, embeddings, best_height(embeddings))
+    bare, ours = medians(product, score, rounds=3)
+    figures = f"{ours:.2f} s, bare product {bare:.2f} s"
+    return holds(f"The torch pass, {name}", figures, ours / bare, "at most", target)
+
+
 def main(sizes: list[int]) -> int:
     embeddings, findings, _ = study(5_000)
     first = seconds(partial(candor_scores, embeddings, findings))
     print(f"The first call, which loads or compiles the kernel: {first:.1f} s")
-    return int(False in [met for rows in sizes for met in measure(rows)])
+    met = [each for rows in sizes for each in measure(rows)]
+    met += [measure_torch(1.5, "weak findings", 4), measure_torch(8, "well-separated findings", 8)]
+    return int(not all(met))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
 
 import pytest
 from packaging.version import Version
@@ -36,7 +37,8 @@ from tests import samples
 
 gc.set_threshold(200_000)  # with torch and MLflow loaded, a full collection is slow
 
-TOO_OLD_FOR_THE_GUARD = Version(version("mlflow")) < Version("3.13")
+# `make bench-gpu` runs its tests without MLflow too.
+TOO_OLD_FOR_THE_GUARD = not find_spec("mlflow") or Version(version("mlflow")) < Version("3.13")
 collect_ignore = ["plugins", "compatibility"] if TOO_OLD_FOR_THE_GUARD else []
 
 _MODULES_PER_FREEZE = 200

@@ -1,4 +1,4 @@
-"""Nearest neighbours by faiss. Run as a module, it answers for the array in a folder."""
+"""Nearest neighbours by faiss. Run as a module, it answers for the arrays in a folder."""
 
 import subprocess
 import sys
@@ -13,33 +13,23 @@ from candor_registry.errors import CandorError
 Points = NDArray[np.float32]
 Found = tuple[NDArray[np.float32], NDArray[np.int64]]
 
-EXACT_UP_TO = 10_000
-"""Beyond this, a graph index takes n log n time in place of n squared."""
-COUNT = 10
 # faiss and torch each bring an OpenMP runtime. Two in one process crash on macOS and Windows.
 _SHARES_PROCESS = sys.platform == "linux"
 
 
-def _search(points: Points) -> Found:
+def _search(queries: Points, bank: Points, count: int) -> Found:
     import faiss
 
-    index: faiss.Index
-    if len(points) <= EXACT_UP_TO:
-        index = faiss.IndexFlatL2(points.shape[1])
-    else:
-        index = faiss.IndexHNSWFlat(points.shape[1], 16)
-        index.hnsw.efSearch = 32
-    index.add(points)
-    found: Found = index.search(points, min(COUNT, len(points)))
+    found: Found = faiss.knn(queries, bank, min(count, len(bank)))
     return found
 
 
-def nearest(points: Points) -> Found:
-    """Return each point's squared distances and neighbours, nearest first, itself among them."""
+def nearest(queries: Points, bank: Points, count: int) -> Found:
+    """Return the squared distances and places of each query's nearest points, nearest first."""
     if _SHARES_PROCESS:
-        return _search(points)
+        return _search(queries, bank, count)
     with tempfile.TemporaryDirectory(prefix="candor-") as folder:
-        np.save(Path(folder, "points.npy"), points)
+        np.savez(Path(folder, "asked.npz"), queries=queries, bank=bank, count=count)
         command = [sys.executable, "-P", "-m", __name__, folder]
         finished = subprocess.run(command, capture_output=True, text=True, errors="replace")
         if finished.returncode:
@@ -75,7 +65,8 @@ def nearest_allowed(queries: Points, bank: Points, allowed: NDArray[np.bool_]) -
 
 
 def _answer(folder: Path) -> None:
-    distances, neighbours = _search(np.load(folder / "points.npy"))
+    with np.load(folder / "asked.npz") as asked:
+        distances, neighbours = _search(asked["queries"], asked["bank"], int(asked["count"]))
     np.savez(folder / "found.npz", distances=distances, neighbours=neighbours)
 
 

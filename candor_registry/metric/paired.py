@@ -51,9 +51,11 @@ def has_few_distinct_vectors(vectors: NDArray[Any], patients: Integers) -> bool:
     Then one image in the wrong cluster moves the whole score, and no residual shows that. An
     encoder with a single output is safe, since it always scores 1/2.
     """
-    outputs = [hash(vector.tobytes()) for vector in vectors]
+    outputs = [hash(vector.tobytes()) for vector in np.asarray(vectors)]  # a memmap's rows are slow
     distinct = len(set(outputs))
-    return 1 < distinct < _DISTINCT_SHARE * len(set(zip(outputs, patients.tolist(), strict=True)))
+    if not 1 < distinct < _DISTINCT_SHARE * len(outputs):
+        return False
+    return distinct < _DISTINCT_SHARE * len(set(zip(outputs, patients.tolist(), strict=True)))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

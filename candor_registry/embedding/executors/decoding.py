@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from PIL import Image
 from threadpoolctl import ThreadpoolController
@@ -102,6 +103,15 @@ def _single_threaded(runtimes: ThreadpoolController) -> None:
     runtimes.limit(limits=1)
 
 
+def _equal(first: Any, second: Any) -> bool:
+    """Compare pixels, or lists or mappings of them."""
+    if isinstance(first, dict):
+        first, second = list(first.values()), list(second.values())
+    if isinstance(first, list):
+        return all(map(_equal, first, second))
+    return np.array_equal(first, second)
+
+
 def _start_processes(task: _Task, count: int, stack: ExitStack) -> list[WorkerProcess]:
     """Start processes that give the same pixels as this one, or raise `UnavailableError`."""
     trial = [(image, list(task.preprocessors)) for image in trial_images()]
@@ -111,10 +121,8 @@ def _start_processes(task: _Task, count: int, stack: ExitStack) -> list[WorkerPr
     for process in processes:
         process.install(task)
     for process in processes:
-        try:
-            torch.testing.assert_close(process.call(trial), expected, rtol=0, atol=0)
-        except (AssertionError, TypeError) as error:  # it may read a global that was set here
-            raise UnavailableError("a transform gives other pixels in another process") from error
+        if not _equal(process.call(trial), expected):  # it may read a global that was set here
+            raise UnavailableError("a transform gives other pixels in another process")
     return processes
 
 

@@ -1,7 +1,7 @@
 """The CPU's float32 pass: one blocked product for all findings, with the counting behind it."""
 
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -33,13 +33,19 @@ def numba_pass(space: DistanceSpace, banks: LabelBanks, finish: OnCounts) -> Non
         finish(NeighbourCounts(queries, *count_block(block[rows], int(queries[0]), site)))
 
     # One pool does both steps. BLAS's own threads would spin on the cores during the counting.
-    blas = ThreadpoolController().select(user_api="blas")
+    blas = _blas()
     threads = min([usable_cores(), *(each["num_threads"] for each in blas.info())])
     with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
         for first in range(0, size, height):
             queries = -2 * points[first : first + height]
             list(pool.map(partial(multiply, queries), _even_slices(size, threads)))
             list(pool.map(partial(count, first), _even_slices(len(queries), threads)))
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """Find numpy's BLAS once: the search takes as long as scoring a site of 500 images."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _even_slices(total: int, count: int) -> list[slice]:
