@@ -82,7 +82,7 @@ def test_the_sdist_leaves_out_what_lies_about_in_a_clone(built):
 
     held = {file.relative_path for file in SdistBuilder(str(source)).recurse_included_files()}
 
-    assert {"tests/conftest.py", "docs/install.md"} <= held
+    assert {"tests/conftest.py", "docs/get-started/install.md"} <= held
     assert not held & {"labels.csv", "candor.yaml", "images/1.png", "my/docs/result.json"}
 
 

@@ -157,7 +157,7 @@ RowFilter = Annotated[
 class DataSettings(Settings):
     """The config's ``data`` section: where the labels and images are, and how to read them.
 
-    The fields are the config's keys, which docs/data.md describes.
+    The fields are the config's keys, which docs/how-to/data.md describes.
     ``boxes`` and ``masks`` are for `diagnose` alone.
     """
 

@@ -1,6 +1,6 @@
 # Settings that these repositories need and that their Hub config lacks. A candidate's own settings
 # win. Changing an entry makes new versions; stored ones keep the settings that they were made with.
-# docs/recipes.md says which have been run against their real weights.
+# docs/reference/recipes.md says which have been run against their real weights.
 
 MahmoodLab/UNI:
   timm_args: {init_values: 1e-5, dynamic_img_size: true}

@@ -13,7 +13,9 @@ from tests.shared_data import ROOT
 
 
 def test_the_worked_example():
-    failed, attempted = doctest.testfile(str(ROOT / "docs/metric.md"), module_relative=False)
+    failed, attempted = doctest.testfile(
+        str(ROOT / "docs/concepts/metric.md"), module_relative=False
+    )
 
     assert (failed, attempted > 0) == (0, True)
 
@@ -28,7 +30,7 @@ def test_every_config_loads():
 
 @pytest.mark.parametrize("command", cli.commands)
 def test_every_command_and_flag_is_documented(command):
-    page = (ROOT / "docs/commands.md").read_text()
+    page = (ROOT / "docs/reference/commands.md").read_text()
     sections = dict(re.findall(r"^## (.*)\n((?:(?!## ).*\n)*)", page, re.M))
     text = sections[command]
     if f"`{command}`" in sections["Data flags"].partition("|")[0]:  # it says who shares them

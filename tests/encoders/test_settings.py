@@ -223,7 +223,7 @@ def test_weights_that_change_before_they_are_packaged_are_refused(encoders):
 
 
 def test_the_docs_say_of_each_recipe_whether_it_was_run():
-    page = (ROOT / "docs/recipes.md").read_text()
+    page = (ROOT / "docs/reference/recipes.md").read_text()
 
     assert re.findall(r"^\| `(\S+)` \|.*\| (?:not run|run) \|$", page, re.M) == list(recipes())
 

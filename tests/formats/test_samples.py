@@ -417,7 +417,7 @@ def test_every_version_of_every_format_has_a_sample_and_is_documented(dataset, s
     }
     every = {name: set(range(1, number + 1)) for name, number in newest.items()}
     rows = re.findall(
-        r"^\| ([\w ]+) \| (\d[\d, ]*) \|", (ROOT / "docs/formats.md").read_text(), re.M
+        r"^\| ([\w ]+) \| (\d[\d, ]*) \|", (ROOT / "docs/reference/formats.md").read_text(), re.M
     )
 
     assert _sampled() == every

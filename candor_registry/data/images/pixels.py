@@ -20,7 +20,7 @@ Slices = int | Literal["all"]
 ScaleSource = Literal[
     "8_bits", "dicom_window", "header", "bits", "window", "percentiles", "depth", "range", "none"
 ]
-"""Where a scale comes from. docs/images.md describes each."""
+"""Where a scale comes from. docs/how-to/images.md describes each."""
 
 UNSTATED: tuple[ScaleSource, ...] = ("depth", "range", "none")
 """The scales that are read off an image's own pixels, since no header or setting gives one."""
