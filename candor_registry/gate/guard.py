@@ -9,7 +9,13 @@ from candor_registry._utils.stored_json import BadDocumentError, NewerFormatErro
 from candor_registry.errors import CandorError, pluralise
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.facts import StoredFact
-from candor_registry.gate.messages import REFUSAL_MARK, next_steps, reasons, waiver_advice
+from candor_registry.gate.messages import (
+    REFUSAL_MARK,
+    brief_cause,
+    next_steps,
+    reasons,
+    waiver_advice,
+)
 from candor_registry.gate.regression import (
     find_regressions,
     regression_reasons,
@@ -25,7 +31,6 @@ from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
 from candor_registry.gate.tries import try_number
 
-# The web UI shows a refusal in a small dialog.
 _REASONS_SHOWN = 3
 _PROMPT_TAG = "mlflow.prompt.is_prompt"
 
@@ -33,10 +38,14 @@ T = TypeVar("T")
 
 
 class ForbiddenWriteError(CandorError):
-    """The guard refuses a write. The message is shown to whoever tried it."""
+    """The guard refuses a write. The message is shown to whoever tried it.
 
-    def __init__(self, message: str) -> None:
+    The web UI shows it for about four seconds, so there it gets the ``brief`` one.
+    """
+
+    def __init__(self, message: str, brief: str | None = None) -> None:
         super().__init__(REFUSAL_MARK + message)
+        self.brief = REFUSAL_MARK + (brief or message)
 
 
 def _read_earlier(read: Callable[[], T]) -> T | None:
@@ -101,7 +110,11 @@ class Guard:
                 else f"`candor-registry gate` gives {pluralise(more, 'more reason')}."
             ]
         steps = [*next_steps(decision, model.name, number), *waiver_advice(decision)]
-        raise ForbiddenWriteError(" ".join([f"{refusal}.", *why, *decision.notes[:1], *steps]))
+        subject = f"Version {number} is blocked" if number else "It is blocked in that model"
+        raise ForbiddenWriteError(
+            " ".join([f"{refusal}.", *why, *decision.notes[:1], *steps]),
+            f"{subject} ({brief_cause(decision)}).",
+        )
 
     def check_promotion(
         self, model: StoredModel, version: StoredVersion, number: str, action: str
@@ -141,7 +154,8 @@ class Guard:
             refusal = f"{model.name} version {successor[1]} cannot become @{alias}."
             advice = rollback_advice(found, held, f"models:/{model.name}/{successor[1]}")
             why = regression_reasons(found, held, holder[1], is_former=is_former)
-            raise ForbiddenWriteError(" ".join([refusal, *why, *advice]))
+            brief = f"Version {successor[1]} is too much worse than version {holder[1]}."
+            raise ForbiddenWriteError(" ".join([refusal, *why, *advice]), brief)
 
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:
         """Refuse a copy that does not pass here, and any such version under `admit: passing`."""

@@ -22,6 +22,15 @@ _MOST_GROWTH = 20
 
 TRY_ANOTHER = "Try another encoder."
 
+_BRIEF_REASONS = {
+    "unscored": "not scored",
+    "stale": "scores out of date",
+    "overlap": "trained on these patients",
+    "superseded": "newer scores fail",
+    "no_policy": "no policy",
+    "bad_policy": "no usable policy",
+}
+
 # What removes each caveat. A denied `waived` has the steps of the block that was waived.
 _REMEDIES: dict[CaveatCode, str] = {
     "no_patients": "Name the patient column with `data.patient`.",
@@ -104,6 +113,15 @@ def reasons(decision: Decision) -> list[str]:
             f"max_tries allows {policy.rule.max_tries:,}."
         )
     return [*found, *denials]
+
+
+def brief_cause(decision: Decision) -> str:
+    """Return why a version is blocked in a few words, for a table's cell or a toast."""
+    if decision.block_reason:
+        return _BRIEF_REASONS.get(decision.block_reason.kind, "no scores that count")
+    if decision.blocking:
+        return format_list(decision.blocking, 2)
+    return "a denied caveat" if decision.denied else "too many tries"
 
 
 def _causes(decision: Decision) -> dict[Scope, JudgedScore]:

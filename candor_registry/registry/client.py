@@ -168,17 +168,22 @@ class Registry:
         return self.located(found, tuple(found.aliases))
 
     def located(
-        self, found: ModelVersion, aliases: tuple[str, ...], search: Search | None = None
+        self,
+        found: ModelVersion,
+        aliases: tuple[str, ...],
+        search: Search | None = None,
+        location: str | None = None,
     ) -> Version:
         """Return MLflow's version with the location of its files and all that bears on it."""
-        location = self.client.get_model_version_download_uri(found.name, str(found.version))
+        number = str(found.version)
+        location = location or self.client.get_model_version_download_uri(found.name, number)
         uri = f"models:/{found.name}/{found.version}"
         version = Version(
             location=location,
             download_uri=uri if self.abilities.is_catalog else location,
             tags=found.tags,
             model=found.name,
-            number=str(found.version),
+            number=number,
             source=str(found.source),
             run_id=found.run_id or None,
             stage=found.current_stage,

@@ -25,6 +25,7 @@ from candor_registry.gate.tries import TryCounter
 from candor_registry.identity import EncoderIdentity
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.policies import write_policy
 from candor_registry.registry.scratch import scratch_folder
 from candor_registry.registry.tracking.contexts import log_context
@@ -281,6 +282,11 @@ class RegistrySession:
         with self._translate_errors():
             best = succession.best
             return promote_best(self._registry, self._name, alias, best, dry_run=self._dry_run)
+
+    def refresh_pages(self) -> None:
+        """Bring the model's pages up to date with all that this run has stored."""
+        if self.policy and not self._dry_run:
+            refresh_pages(self._registry, self._name)
 
     def policy_notices(self, dataset: Dataset) -> list[Notice]:
         """Return a notice unless a stored policy was applied, and compared in full."""

@@ -7,6 +7,7 @@ from typing import Any
 from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.stored import judge
 from candor_registry.registry.client import open_registry
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.versions.integrity import judge_with_files
 from candor_registry.registry.versions.promotion import trust_notes
 from candor_registry.results import CandidateResult, Result
@@ -28,11 +29,16 @@ class Audit:
         return document
 
 
-def audit(names: Sequence[str]) -> Audit:
-    """Judge every promoted version of the named models, or of all governed ones, by its files."""
+def audit(names: Sequence[str], *, refresh: bool = False) -> Audit:
+    """Judge every promoted version of the named models, or of all governed ones, by its files.
+
+    With ``refresh``, it also brings the models' pages in MLflow up to date.
+    """
     candidates, holdings = [], []
     with open_registry() as registry:
         for model in (models := registry.governed_models(names)):
+            if refresh:
+                refresh_pages(registry, model.name)
             for version in (versions := registry.maybe_promoted(model)):
                 by_tags = judge(model, version, registry.trust)
                 newest = model.has_policy and version is versions[-1]

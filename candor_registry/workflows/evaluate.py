@@ -135,6 +135,8 @@ def run(
         advised = [with_other_settings(evaluation, entry, each) for (entry, *_), each in pairs]
         result = replace(result, candidates=advised)
         evaluation.reports.save(result)
+        if evaluation.session:
+            evaluation.session.refresh_pages()
         return result
 
 

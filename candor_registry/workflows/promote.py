@@ -10,6 +10,7 @@ from candor_registry.gate.stored import StoredModel, judge
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version, open_registry
 from candor_registry.registry.errors import ServerRefusedError
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.versions.promotion import copy_version, set_alias, why_regression
 from candor_registry.results import Promotion, Result
 from candor_registry.workflows.gate import gate_result
@@ -36,6 +37,8 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
             # The server knows more: its keys, or a policy that changed just now.
             refused = replace(result.candidates[0], verdict="blocked", reasons=[str(refusal)])
             return replace(result, verdict="blocked", candidates=[refused])
+        finally:
+            refresh_pages(registry, target or version.model)
     encoder = result.candidates[0].encoder
     return replace(
         result, promotion=Promotion(alias, holder.model, holder.number, encoder, "promoted")

@@ -16,8 +16,8 @@ from candor_registry.gate.schema.subgroups import DATA_SET, subgroup_name
 from candor_registry.gate.signing.trust import TRUSTED_KEYS, Signer, Trust
 from candor_registry.gate.stored import judge
 from candor_registry.registry.client import Model, Registry, Version, open_registry
+from candor_registry.registry.pages.client import outdate_runs_without_versions, refresh_pages
 from candor_registry.registry.policies import write_policy
-from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.rescoring import needs_rescoring
 from candor_registry.results import Failure, Registration, VersionChange
 from candor_registry.workflows.evaluate import run
@@ -81,6 +81,10 @@ def register(config: Config, options: RegisterOptions) -> tuple[Registration, li
             registration = replace(registration, policy=previous, outcome="unchanged")
         elif not options.dry_run:
             write_policy(registry, signer, policy, model)
+        if not options.dry_run:  # before any rescoring, which may take hours
+            refresh_pages(registry, policy.model)
+            if previous is None or registration.changes:
+                outdate_runs_without_versions(registry, previous, policy)
         if model is None:
             return registration, []
         return _update_versions(registry, model, registration, config, options)
@@ -157,8 +161,6 @@ def _update_versions(
     effects = []
     for version in versions:
         after = judge(policy, version, trust)
-        if not options.dry_run and tags.VERDICT in version.tags:
-            refresh_display_tags(registry, version, after)
         holds = version.promotions(after, newest=version is versions[-1])
         effects.append(VersionChange.of(version.number, holds, before[version.number], after))
     freed = [

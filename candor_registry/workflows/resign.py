@@ -19,6 +19,7 @@ from candor_registry.registry.client import Model, Registry
 from candor_registry.registry.facts import write_fact
 from candor_registry.registry.history.log import history_log
 from candor_registry.registry.history.recording import history_writer
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.policies import write_policy
 
 
@@ -50,6 +51,7 @@ def resign(registry: Registry, names: Sequence[str]) -> Iterator[Resigned]:
                 if key == tags.RECORD or tags.is_under(key, tags.WAIVER):
                     yield _resign_tag(registry, signer, model, str(found.version), key, text)
         yield from _resign_history(registry, signer, registry.model(model.name))
+        refresh_pages(registry, model.name)
 
 
 def _resign_history(registry: Registry, signer: Signer, model: Model) -> Iterator[Resigned]:

@@ -15,7 +15,8 @@ from candor_registry.gate.signing.trust import Signer
 from candor_registry.gate.stored import check_not_newer
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.history import recording
-from candor_registry.registry.versions.display_tags import refresh_display_tags
+from candor_registry.registry.pages.client import refresh_pages
+from candor_registry.registry.versions.affected import affected_versions
 from candor_registry.registry.versions.model_files import current_digest
 from candor_registry.results import Result
 from candor_registry.workflows.gate import gate_result
@@ -82,9 +83,11 @@ def waive(
         registry.set_version_tag(version.model, version.number, key, text)
         version = registry.version(version.model, version.number)
         recording.record(registry, version.model, document_set(version.number, key, text), version)
-    decision = registry.judge(version)
-    refresh_display_tags(registry, version, decision)
-    return gate_result(registry, version, decision)
+    # A copy's inherited waiver lapses if this one is shorter.
+    copies = affected_versions(registry, record) if isinstance(record, Record) else []
+    for name in dict.fromkeys([version.model, *(found.name for found, _ in copies)]):
+        refresh_pages(registry, name)
+    return gate_result(registry, version, registry.judge(version))
 
 
 def _subgroup_in(policy: Policy, name: str) -> str:

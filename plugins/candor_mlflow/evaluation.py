@@ -24,7 +24,7 @@ from candor_registry.gate.messages import policy_notices
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.policy import PolicyData
 from candor_registry.gate.schema.record import Tries
-from candor_registry.gate.schema.run_metrics import run_metrics
+from candor_registry.gate.schema.run_metrics import PASSED, run_metrics
 from candor_registry.gate.schema.subgroups import PolicyAttribute
 from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.identity import EncoderIdentity
@@ -36,7 +36,6 @@ from candor_registry.results import CandidateResult, Result
 
 logger = logging.getLogger(__name__)
 
-PASSED = "candor_passed"
 _KEYS = ("findings", "patient", "site", "subgroups", "gate", "training_patients")
 
 

@@ -15,7 +15,7 @@ from mlflow.server.constants import READ_REPLICA_BACKEND_STORE_URI_ENV_VAR
 from mlflow.store.model_registry.sqlalchemy_workspace_store import WorkspaceAwareSqlAlchemyStore
 
 from candor_mlflow.history import ServerHistory, ServerLog
-from candor_mlflow.history_rows import HistoryStore
+from candor_mlflow.pages import PagesStore, is_from_ui
 from candor_mlflow.spelling import DatabaseTrust
 from candor_mlflow.transaction import copied_from
 from candor_registry.errors import CandorError
@@ -23,6 +23,7 @@ from candor_registry.gate.guard import ForbiddenWriteError, Guard
 from candor_registry.gate.history import rules
 from candor_registry.gate.messages import REFUSAL_MARK
 from candor_registry.gate.relatives import with_relatives
+from candor_registry.gate.schema import tags as tag_names
 from candor_registry.gate.schema.history import APPEND, StoredEntry, is_history
 from candor_registry.gate.schema.names import PROMOTED_STAGES
 from candor_registry.gate.schema.server_status import (
@@ -38,7 +39,7 @@ from candor_registry.gate.stored import StoredModel, StoredVersion
 logger = logging.getLogger("mlflow.candor")
 
 
-class GuardedStore(HistoryStore):
+class GuardedStore(PagesStore):
     """Asks the `Guard` about each write that could promote a version or change a verdict.
 
     Each write uses the model's stored name. MySQL finds a model under other spellings too, and
@@ -51,19 +52,21 @@ class GuardedStore(HistoryStore):
         self._trust = DatabaseTrust.of(trust, self.first_equal_name)
         self._guard = Guard(self._trust)
         self._warn_only = warn_only
-        super().__init__(db_uri, read_db_uri)
+        super().__init__(db_uri, read_db_uri, self._trust)
 
     @contextmanager
-    def _checking(self) -> Iterator[None]:
+    def _checking(self, saved: str = "") -> Iterator[None]:
         """Refuse with a 400, since clients would retry a 500, or only log the refusal.
 
         Put only checks inside: a write after a failed one would be skipped when it only warns.
+        ``saved`` tells the web UI's user what the dialog's other requests may have changed.
         """
         try:
             yield
         except ForbiddenWriteError as refusal:
             if not self._warn_only:
-                raise MlflowException.invalid_parameter_value(str(refusal)) from None
+                message = f"{refusal.brief} {saved}".strip() if is_from_ui() else str(refusal)
+                raise MlflowException.invalid_parameter_value(message) from None
             why = " ".join(str(refusal).removeprefix(REFUSAL_MARK).split())
             logger.warning("The CANDOR gate only warns, and would refuse this: %s", why)
 
@@ -182,6 +185,10 @@ class GuardedStore(HistoryStore):
     def delete_model_version_tag(self, name: str, version: Any, key: str) -> None:
         with self._changing_version_tags(name, version, key) as stored_name:
             super().delete_model_version_tag(stored_name, version, key)
+        if tag_names.is_under(
+            key, tag_names.WAIVER
+        ):  # the one way to block a version without a command
+            self.refresh_pages(stored_name)
 
     def create_model_version(
         self,
@@ -205,7 +212,7 @@ class GuardedStore(HistoryStore):
                 model.name, source, run_id, tags, *args, **kwargs
             )
             version, number = self._version_to_judge(model.name, created.version)
-            with self._checking():
+            with self._checking("A new model was still created, empty."):
                 copy = self._check_origin(source, model)
                 self._guard.check_new_version(model, version, copy=copy)
             self._history(model).version_made(number, version, original)
@@ -246,7 +253,7 @@ class GuardedStore(HistoryStore):
             super().set_registered_model_alias(model.name, alias, version)
             if model.is_governed(self._guard.trust):
                 stored, decision = self._version_to_judge(model.name, version), None
-                with self._checking():
+                with self._checking("Other alias changes were saved."):
                     for spelling in dict.fromkeys([alias, *holders]):
                         decision = self._guard.check_alias(model, *stored, spelling)
                     if self._guard.limits_regression(model):

@@ -22,7 +22,7 @@ from mlflow.store.model_registry.dbmodels.models import (
 from mlflow.store.model_registry.sqlalchemy_store import SqlAlchemyStore
 from sqlalchemy import case, false, func, inspect, literal, select, union_all
 from sqlalchemy.dialects import mysql
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
 
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.schema import facts, tags
@@ -40,6 +40,19 @@ def copied_from(source: str) -> tuple[str, str | None] | None:
     """Return the model and the version that a new version's source names, if it is a copy."""
     parsed = _parse_model_uri(source) if urlparse(source).scheme == "models" else None
     return (parsed.name, parsed.version) if parsed and parsed.name is not None else None
+
+
+def server_tracking_store() -> Any:
+    """Return the tracking store of the server that this process is."""
+    from mlflow.server.handlers import _get_tracking_store
+
+    return _get_tracking_store()
+
+
+def hide_tags(entity: Any, *prefixes: str) -> None:
+    """Leave the tags under these prefixes out of a model or a version that is about to be sent."""
+    held = entity._tags
+    entity._tags = {k: v for k, v in held.items() if not any(tags.is_under(k, p) for p in prefixes)}
 
 
 def _stored(row: Any, version_tags: dict[str, str]) -> StoredVersion:
@@ -126,6 +139,24 @@ class TransactionalStore(SqlAlchemyStore):
         table = SqlRegisteredModelAlias
         rows = self._rows(table, table.name == name).with_entities(table.alias, table.version)
         return {alias: str(number) for alias, number in rows}
+
+    def all_versions(self, name: str) -> list[Any]:
+        """Return the model's versions that are not deleted, as MLflow's entities."""
+        table = SqlModelVersion
+        rows = self._rows(table, table.name == name, table.current_stage != STAGE_DELETED_INTERNAL)
+        with_tags = rows.options(selectinload(table.model_version_tags)).order_by(table.version)
+        return [row.to_mlflow_entity() for row in with_tags]
+
+    def stored_description(self, name: str, version: str | None) -> str | None:
+        """Return a version's description, or with None the model's."""
+        session = self._session.get()
+        row = (
+            self._get_sql_model_version(session, name, version)
+            if version
+            else self._model_row(name)
+        )
+        description: str | None = row.description
+        return description
 
     def stages(self, name: str) -> dict[str, str]:
         """Return the stage of each version that has one."""

@@ -102,7 +102,7 @@ def test_a_pyfunc_is_scored_in_place_and_keeps_what_its_team_wrote(cli, study, c
     assert run.data.metrics["candor/Red"] == candidate["findings"]["Red"]["score"]
     assert (run.data.params, run.info.status) == ({"encoder": "their-own-word"}, "KILLED")
     (version,) = client.search_model_versions()
-    assert (version.description, version.tags["candor.gate"]) == ("Ours.", "pass")
+    assert (version.description[-7:], version.tags["candor.gate"]) == ("\n\nOurs.", "pass")
     assert result["promotion"]["outcome"] == "promoted"
 
     pyfunc(register, run_id=run_id)

@@ -83,8 +83,9 @@ def test_a_first_run(cli, study, encoders, client, capsys):
         assert (code == 0) == bool(result["promotion"]), write
         found = history_of().events if champion() else []
         promotions = [each.entry.via for each in found if each.is_promotion]
-        if code is None and champion():  # killed at the promotion's entry, which is the last write
-            assert (write[2], promotions) == (("create_prompt_version",), ["found"])
+        if code is None and champion():  # killed at the promotion's entry, or at the table after it
+            assert len(promotions) == 1, write
+            assert (promotions == ["found"]) == (write[2] == ("create_prompt_version",)), write
         else:
             assert (champion() == "1") == (code == 0) == (len(promotions) == 1), write
         if not is_new:
@@ -98,7 +99,7 @@ def test_a_first_run(cli, study, encoders, client, capsys):
         assert (verdicts(), champion()) == (["pass"], "1"), write
         version = client.get_model_version("m", "1")
         assert client.get_run(version.run_id).info.status == "FINISHED", write
-        assert version.description.startswith("Passes"), write
+        assert version.description.startswith("Pass, mean"), write
 
 
 def test_scoring_again_from_pass_to_block(cli, study, encoders, client, capsys):

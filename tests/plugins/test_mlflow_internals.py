@@ -41,7 +41,7 @@ def test_only_one_module_uses_private_names():
 
     used = {file.name: names for file in files if (names := private_names_of_mlflow(file))}
 
-    assert used == {"transaction.py": {*PRIVATE_METHODS, "_parse_model_uri"}}
+    assert used == {"transaction.py": {*PRIVATE_METHODS, "_parse_model_uri", "_get_tracking_store"}}
 
 
 @pytest.mark.parametrize(("name", "passed"), PRIVATE_METHODS.items())

@@ -21,7 +21,7 @@ def test_the_alias_dialog_shows_the_refusal(keyed_servers):
         dialog = set_alias(page, name, number, "champion")
         shown = dialog.get_by_text("CANDOR gate:").inner_text()
 
-    assert "cannot become @champion. A scores 0.610, no better than chance" in shown
+    assert shown.endswith("CANDOR gate: Version 1 is blocked (A). Other alias changes were saved.")
     assert team.client.get_registered_model(name).aliases == {}
 
 

@@ -170,7 +170,7 @@ def test_an_ungated_finding_with_four_positives_is_named(cli, study, encoders, s
     study.configure(findings={"Red": None, "Few": {"gate": False}})
 
     assert cli("evaluate", encoders.sharp).out.count("Few (too_few)") == 1
-    assert "Few (too&#95;few)" in store.version().description
+    assert "Few (too_few)" in store.version().description
 
     study.configure(findings={"Red": None, "Few": {"gate": False}}, gate={"deny": "ungated_weak"})
     cli("register")

@@ -9,7 +9,10 @@ from candor_registry.gate.schema.subgroups import DATA_SET
 from candor_registry.gate.schema.tags import finding_key
 
 MEAN = "candor_mean"
+PASSED = "candor_passed"
 _WORST = "candor_worst"
+OVERALL = (MEAN, _WORST, PASSED)
+"""The metrics that depend on the policy."""
 _SCORE = "candor/"
 _UPPER = "candor_upper/"
 _TEST_SET = "candor_test_set/"
@@ -18,8 +21,14 @@ _MAX_KEY_LENGTH = 250
 
 
 def is_ours(metric: str) -> bool:
-    """Return whether a run's metric is about one finding."""
-    return metric.startswith((_SCORE, _UPPER, _TEST_SET, _WORST_BY))
+    """Return whether a run's metric is one that an evaluation logs."""
+    per_finding = metric.startswith((_SCORE, _UPPER, _TEST_SET, _WORST_BY))
+    return per_finding or metric in OVERALL
+
+
+def passed_in(model: str) -> str:
+    """Return the metric for the verdict in a model that holds a copy of the run's version."""
+    return f"{PASSED}_in/{finding_key(model)}"
 
 
 def _key(prefix: str, group: str, finding: str) -> str:

@@ -19,6 +19,7 @@ VERDICT = "candor.gate"
 BLOCKING = "candor.blocking"
 CAVEATS = "candor.caveats"
 ENCODER = "candor.encoder"
+RUN = "candor.run"
 
 MAX_RECORD_LENGTH = 100_000
 """The most characters that MLflow takes in a version's tag."""

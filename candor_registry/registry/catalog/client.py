@@ -97,6 +97,7 @@ class CatalogClient:
             model.name,
             model.creation_timestamp,
             model.last_updated_timestamp,
+            description=model.description,
             tags=[RegisteredModelTag(*each) for each in found.items()],
             aliases=[RegisteredModelAlias(*each) for each in model.aliases.items()],
         )

@@ -14,6 +14,7 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.schema.tags import finding_key
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, open_registry
+from candor_registry.registry.tracking.evaluation_files import DIAGNOSIS
 from candor_registry.registry.tracking.experiments import experiment_name
 from candor_registry.registry.tracking.runs import params_of, source_run
 from candor_registry.results import CandidateResult
@@ -48,7 +49,7 @@ def log_diagnosis(
         registry.client.log_batch(run_id, [Metric(key, v, now, 0) for key, v in metrics.items()])
         document = diagnosed.only(replace(candidate, result=result)).to_dict()
         registry.client.log_dict(run_id, document, "candor/diagnosis.json")
-        registry.client.log_text(run_id, page, "candor/diagnosis.html")
+        registry.client.log_text(run_id, page, f"candor/{DIAGNOSIS}")
     logged = Notice("diagnosis_logged", f"The diagnosis is logged to run {run_id}.", run_id)
     return replace(result, notes=[*result.notes, logged])
 

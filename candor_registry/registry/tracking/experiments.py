@@ -1,6 +1,7 @@
 """The experiment that a model's runs go to, and finding a run."""
 
 import os
+from typing import Any
 
 from mlflow import MlflowClient
 from mlflow.entities import Experiment, Run
@@ -39,8 +40,11 @@ def ensure_experiment(client: MlflowClient, model: str) -> str:
     return str(experiment.experiment_id)
 
 
-def find_run(client: MlflowClient, run_id: str | None) -> Run | None:
-    """Return the run, even a deleted one, or None if MLflow no longer has it."""
+def find_run(client: Any, run_id: str | None) -> Run | None:
+    """Return the run, even a deleted one, or None if MLflow no longer has it.
+
+    ``client`` may be the server's tracking store too.
+    """
     try:
         return client.get_run(run_id) if run_id else None
     except MlflowException as error:

@@ -8,6 +8,7 @@ from mlflow.exceptions import MlflowException
 from candor_registry._utils.digests import digest_of
 from candor_registry.comparison.entry import ComparisonEntry
 from candor_registry.comparison.pairing import ComparedFinding, Pairing
+from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.stored import judge
@@ -19,7 +20,6 @@ from candor_registry.registry.scratch import scratch_folder
 from candor_registry.registry.versions.promotion import trust_notes
 from candor_registry.results import CandidateResult
 
-_RUN_TAG = "candor.run"
 """Names the run that scored a version, where that is not its source run."""
 
 
@@ -36,11 +36,11 @@ def keep_pairing(registry: Registry, result: CandidateResult, record: Record | N
     client = registry.client
     client.log_dict(result.run_id, result.pairing, _artifact(record))
     if client.get_model_version(result.model, result.version).run_id != result.run_id:
-        client.set_model_version_tag(result.model, result.version, _RUN_TAG, result.run_id)
+        client.set_model_version_tag(result.model, result.version, tags.RUN, result.run_id)
 
 
 def _load(registry: Registry, version: Version, record: Record) -> Pairing:
-    for run_id in filter(None, (version.run_id, version.tags.get(_RUN_TAG))):
+    for run_id in filter(None, (version.run_id, version.tags.get(tags.RUN))):
         try:
             with scratch_folder() as folder:
                 file = registry.client.download_artifacts(run_id, _artifact(record), str(folder))

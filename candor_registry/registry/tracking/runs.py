@@ -1,28 +1,24 @@
 """A candidate's run: its params, metrics, dataset, result file and plots."""
 
 import json
-import math
-import re
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version as installed_version
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset as LoggedDataset
-from mlflow.entities import DatasetInput, InputTag, Metric, Param, Run, RunTag
+from mlflow.entities import DatasetInput, InputTag, Param, Run
 from PIL.Image import Image
 
 from candor_registry.data.dataset import Dataset
 from candor_registry.encoders.settings import EncoderSettings, display_name
-from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
-from candor_registry.gate.schema.run_metrics import MEAN, is_ours, run_metrics
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Version
 from candor_registry.registry.errors import is_unreachable
+from candor_registry.registry.pages import run_display
 from candor_registry.registry.tracking import evaluation_files as files
 from candor_registry.registry.tracking.experiments import ensure_experiment, find_run
 from candor_registry.results import CandidateResult, Result
@@ -73,29 +69,26 @@ def candidate_run(
 
 
 def log_scores(
-    client: MlflowClient, run: Run, decision: Decision, dataset: Dataset, source: str | None
+    client: MlflowClient,
+    run: Run,
+    model: str,
+    decision: Decision,
+    dataset: Dataset,
+    source: str | None,
 ) -> None:
     """Log the metrics, the verdict and the data's profile. ``source`` is the version's."""
     run_id, record = run.info.run_id, decision.record
     assert record is not None
-    logged_model = re.fullmatch(r"models:/(m-\w+)", source or "")
-    # A metric cannot be deleted, so one for a finding that was dropped becomes undefined.
-    values = dict.fromkeys(filter(is_ours, run.data.metrics), math.nan) | run_metrics(decision)
-    step = len(client.get_metric_history(run_id, MEAN)) if MEAN in run.data.metrics else 0
-    now = int(time.time() * 1000)
-    model_id = logged_model[1] if logged_model else None
-    run_tags = {
-        tags.VERDICT: decision.verdict,
-        tags.CAVEATS: caveat_codes(decision.caveats) or "none",
+    run_tags = run_display.wanted_tags(run, model, decision) | {
         "candor.fingerprint": dataset.fingerprint or "none",
         files.FOLDER_TAG: files.folder_of(record),
         "candor.release": installed_version("candor-registry"),
     }
-    client.log_batch(
-        run_id,
-        metrics=[Metric(key, value, now, step, model_id=model_id) for key, value in values.items()],
-        tags=[RunTag(key, value) for key, value in run_tags.items()],
-    )
+    metrics = run_display.wanted_metrics(run, decision, passed=decision.passed)
+    step = run_display.latest_step(client, run) + 1
+    run_display.log(client, run, metrics, run_tags, step, source)
+    if not decision.passed and run.data.tags.get(tags.VERDICT) == "pass":
+        files.mark_out_of_date(client, run)
     logged = LoggedDataset(
         name=dataset.file.name,
         digest=dataset.fingerprint or "no-images",
@@ -118,7 +111,6 @@ def log_result(
 
 
 def log_plots(client: MlflowClient, run_id: str, plots: Mapping[str, Image]) -> None:
-    """Log the plots at the latest scores' step, so that the UI's slider moves both together."""
-    step = max(len(client.get_metric_history(run_id, MEAN)) - 1, 0)
+    """Log the plots at step 0. The UI opens at that step, and shows the newest image of it."""
     for key, plot in plots.items():
-        client.log_image(run_id, plot, key=key, step=step, synchronous=True)
+        client.log_image(run_id, plot, key=key, step=0, synchronous=True)

@@ -1,6 +1,7 @@
 """Create a version, together with its record."""
 
 import re
+from functools import partial
 
 from mlflow.entities import LoggedModelOutput, Run
 
@@ -12,10 +13,11 @@ from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Files, Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.registry.client import Registry, Version
+from candor_registry.registry.pages import marked_part
+from candor_registry.registry.pages.description import version_lines
+from candor_registry.registry.pages.display_tags import display_tags
 from candor_registry.registry.scratch import folder_digest, scratch_folder
 from candor_registry.registry.tracking.runs import params_of
-from candor_registry.registry.versions.description import refresh_description
-from candor_registry.registry.versions.display_tags import display_tags
 from candor_registry.registry.versions.logged_models import LoggedFiles, ModelOrigin, copy_path
 from candor_registry.registry.versions.model_files import current_digest, save_decoding, save_model
 from candor_registry.registry.versions.record_updates import record_text
@@ -82,6 +84,7 @@ def create_version(
         origin.source,
         run_id=origin.run_id,
         model_id=origin.model_id,
+        description=marked_part.updated(None, partial(version_lines, model, decision)),
         tags={**shown, tags.RECORD: record_at(logged.files.location)},
     )
     version = registry.located(created, ())
@@ -93,5 +96,4 @@ def create_version(
             )
         registry.set_version_tag(model, version.number, tags.RECORD, record_at(version.location))
         version = registry.version(model, version.number)
-    refresh_description(registry, version, decision)
     return version

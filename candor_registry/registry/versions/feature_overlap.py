@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from candor_registry._utils.best_effort import best_effort
 from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Signer
 from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry
-from candor_registry.registry.versions.display_tags import refresh_display_tags
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.versions.lookup import last_record
 from candor_registry.registry.versions.training import store_training
 
@@ -38,11 +37,7 @@ def pass_on_overlap(
             )
             yield Notice("old_pass_stored", text, version.uri, holds=version.promotions(decision))
             continue
-        with (
-            best_effort(f"show the verdict on {version.uri}"),
-            registry.connection.translate_errors(),
-        ):
-            refresh_display_tags(registry, version, decision)
+        refresh_pages(registry, version.model)
         if holds := version.promotions(decision):
             text = (
                 f"{version.uri} was scored from these vectors, so it is blocked now, but still "

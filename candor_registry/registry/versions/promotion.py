@@ -1,5 +1,6 @@
 """Set aliases and make copies, each only after the gate."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from candor_registry.errors import BlockedError, CandorError, InputError
@@ -20,6 +21,7 @@ from candor_registry.registry.client import Model, Registry, Version
 from candor_registry.registry.errors import ServerRefusedError
 from candor_registry.registry.history.log import history_log
 from candor_registry.registry.history.recording import keep, record
+from candor_registry.registry.pages.display_tags import is_display_tag
 from candor_registry.results import CandidateResult, Promotion
 
 
@@ -29,13 +31,22 @@ def trust_notes(registry: Registry) -> list[Notice]:
     return [] if registry.trust.keys else [Notice("signatures_unchecked", text)]
 
 
+def _stored(version_tags: Mapping[str, str]) -> dict[str, str]:
+    """Return the tags without those that show a verdict, which each model gives its own."""
+    return {key: value for key, value in version_tags.items() if not is_display_tag(key)}
+
+
 def copy_version(registry: Registry, version: Version, target: str) -> Version:
     """Copy a version to another model, unless it is the newest one there already.
 
     An older copy is not reused, so that /latest follows a rollback.
     """
     copies = registry.search_versions(target) if registry.find_model(target) else []
-    if copies and (copies[-1].source, copies[-1].tags) == (version.uri, version.tags):
+    if (
+        copies
+        and copies[-1].source == version.uri
+        and _stored(copies[-1].tags) == _stored(version.tags)
+    ):
         return registry.version(target, str(copies[-1].version))
     made = registry.client.copy_model_version(version.uri, target)
     copy = registry.version(target, str(made.version))

@@ -6,7 +6,6 @@ from functools import partial
 
 from mlflow.entities import Run
 
-from candor_registry._utils.best_effort import best_effort
 from candor_registry.data.dataset import Dataset
 from candor_registry.data.images.corrections import model_decoding
 from candor_registry.encoders.source import EncoderSource
@@ -23,12 +22,12 @@ from candor_registry.notices import Notice
 from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.facts import tried_twice
 from candor_registry.registry.history import recording
+from candor_registry.registry.pages.client import refresh_pages
 from candor_registry.registry.tracking import runs
 from candor_registry.registry.tracking.evaluation_files import folder_of, keep_earlier_files
 from candor_registry.registry.versions.affected import affected_versions, share_blocks
 from candor_registry.registry.versions.conflicts import ConflictMonitor
 from candor_registry.registry.versions.creation import create_version, log_encoder
-from candor_registry.registry.versions.display_tags import refresh_display_tags
 from candor_registry.registry.versions.logged_models import LoggedFiles
 from candor_registry.registry.versions.lookup import VerifiedVersion, preview_decision
 from candor_registry.registry.versions.record_updates import (
@@ -78,10 +77,8 @@ class Publisher:
         else:
             known = with_earlier_runs(self.registry, self.model, record, None)
             decision = preview_decision(self.policy, known, None, self.registry.trust)
-        if version:
-            refresh_display_tags(self.registry, version, decision)
         assert decision.record is not None
-        self._tell_relatives(decision.record, version)
+        self._tell_relatives(decision.record)
         admitted = decision.passed or self.policy.rule.admit == "any"
         if logged and admitted and not version:
             # Before the run is opened, so that the scores go to the run that trained it.
@@ -89,11 +86,11 @@ class Publisher:
         with runs.candidate_run(client, self.model, record, version) as run:
             keep_earlier_files(client, run)
             if version:
-                runs.log_scores(client, run, decision, self.dataset, version.source)
+                runs.log_scores(client, run, self.model, decision, self.dataset, version.source)
             elif source and admitted:
                 version = self._create_version(run, source, decision)
             else:
-                runs.log_scores(client, run, decision, self.dataset, None)
+                runs.log_scores(client, run, self.model, decision, self.dataset, None)
             if version:
                 decision = self._judge_stored(version, decision)
             self._add_to_history(decision, version, run)
@@ -122,32 +119,22 @@ class Publisher:
         basis = Basis(self.policy_text, text, waivers, decision)
         recording.record(self.registry, self.model, change, basis)
 
-    def _tell_relatives(self, record: Record, own: Version | None) -> None:
-        """Store a block on the models with copies, and show the verdict on all other versions."""
+    def _tell_relatives(self, record: Record) -> None:
+        """Store a block on the models with copies, and show the verdict on all its versions."""
         registry = self.registry
         affected = [found for found, _ in affected_versions(registry, record)]
         if any(found.name != self.model for found in affected):
             share_blocks(registry, self.model, record)
-        for found in affected:
-            is_own = own and (found.name, str(found.version)) == (own.model, own.number)
-            if is_own or tags.VERDICT not in found.tags:
-                continue
-            # The account may not be allowed to edit another model.
-            with (
-                best_effort(f"show the verdict on {found.name} version {found.version}"),
-                registry.connection.translate_errors(),
-            ):
-                version = registry.located(found, ())
-                stored = registry.judge(version)
-                if stored.policy and stored.verdict != found.tags[tags.VERDICT]:
-                    refresh_display_tags(registry, version, stored)
+        for name in dict.fromkeys(found.name for found in affected):
+            numbers = {str(found.version) for found in affected if found.name == name}
+            # This model's ranked table waits for the end of the run.
+            refresh_pages(registry, name, numbers if name == self.model else None)
 
     def _judge_stored(self, version: Version, decision: Decision) -> Decision:
         """Judge again from MLflow: another run may have stored a block, or changed the policy."""
         if decision.passed:
             version = self.registry.version(self.model, version.number)
             if not (stored := self.registry.judge(version)).passed:
-                refresh_display_tags(self.registry, version, stored)
                 return overruled(decision, stored)
         return decision
 
@@ -186,5 +173,7 @@ class Publisher:
             model_decoding(self.dataset),
             store_weights=self.store_weights,
         )
-        runs.log_scores(self.registry.client, run, decision, self.dataset, logged.origin.source)
+        runs.log_scores(
+            self.registry.client, run, self.model, decision, self.dataset, logged.origin.source
+        )
         return create_version(self.registry, self.signer, self.model, logged, decision)

@@ -1,0 +1,1 @@
+"""What people see in MLflow, kept in agreement with the gate. The gate reads none of it."""
