@@ -119,7 +119,7 @@ class PagesStore(HistoryStore):
         if _is_ui_reading() and has_gate_tags(found.tags):
             self.refresh_pages(name, [str(found.version)])
             found = super().get_model_version(name, version)
-        return found  # with all its tags, since "Promote model" copies what it was given
+        return found
 
     def search_model_versions(self, *args: Any, **kwargs: Any) -> Any:
         found = super().search_model_versions(*args, **kwargs)
@@ -128,6 +128,7 @@ class PagesStore(HistoryStore):
             self.refresh_pages(name, [str(each.version) for each in scored if each.name == name])
         if scored:
             found = super().search_model_versions(*args, **kwargs)
-            for version in found:  # each tag adds a line to its row
-                hide_tags(version, tags.RECORD, tags.SCORE, tags.WAIVER)
+            # Each tag adds a line to a row. The record must stay: "Promote model" copies from here.
+            for version in found:
+                hide_tags(version, tags.SCORE)
         return found

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -58,9 +59,10 @@ def test_mlflow_compares_the_candidates_and_shows_the_report(
         expect(table.locator("td:first-child")).to_have_text([SCRIPT, MARKUP, "Blue"])
         description = table.locator("..")
         caveats = [f"Caveat {each['code']}: {each['text']}" for each in blind["caveats"]]
-        expect(description.locator("li")).to_have_text(blind["reasons"] + caveats)
-        assert description.locator("a, img, script, em, strong, code, ol").count() == 0
-        assert "summary-1" not in description.inner_text()
+        said = [re.sub(r"`(\w[\w .:-]+)`", r"\1", each) for each in blind["reasons"] + caveats]
+        expect(description.locator("li")).to_have_text(said)
+        assert description.locator("a, img, script, em, strong, ol").count() == 0
+        assert "summary-" not in description.inner_text()
 
         run = f"/#/experiments/{experiment}/runs/{blind['run_id']}"
         page.goto(f"{run}/artifacts/candor/report.html")

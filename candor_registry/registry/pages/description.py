@@ -31,7 +31,7 @@ _SUBGROUP_ROWS = 10
 
 def encoder_name(decision: Decision) -> str:
     record = decision.record
-    return display_name(record.encoder, record.settings, record.name) if record else "not scored"
+    return display_name(record.encoder, record.settings, record.name) if record else "unknown encoder"
 
 
 def number_text(number: float) -> str:
@@ -84,7 +84,9 @@ def version_lines(model: str, decision: Decision, day: date) -> list[str]:
 
 def _reasons(decision: Decision) -> list[str]:
     said = grouped_reasons(decision.findings, reasons(decision))
-    said += [f"Caveat {c.code}: {c.text}" for c in decision.caveats if not is_quoted(c.text, said)]
+    said += [
+        f"Caveat `{c.code}`: {c.text}" for c in decision.caveats if not is_quoted(c.text, said)
+    ]
     notes = [*decision_notices(decision), *policy_notices(decision.policy)]
     said += [note for note in notes if not is_quoted(note, said)]
     return ["", *(f"- {sentence(line)}" for line in said)] if said else []

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 
 from candor_registry.errors import format_list, pluralise
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.messages import brief_cause
 from candor_registry.registry.pages import markdown
 from candor_registry.registry.pages.description import (
@@ -17,7 +18,8 @@ from candor_registry.registry.pages.description import (
 from candor_registry.registry.pages.judged_version import JudgedVersion
 
 _MOST_ROWS = 15
-_MOST_FINDINGS = 6
+_MOST_LISTED = 5
+_HEADING_CHARACTERS = 32
 
 
 def _rank(version: JudgedVersion) -> tuple[bool, bool, float, int]:
@@ -45,22 +47,39 @@ def _opening(ranked: Sequence[JudgedVersion]) -> str:
     )
 
 
-def _row(version: JudgedVersion, findings: Sequence[str]) -> str:
-    decision, scores = version.decision, []
-    for name in findings:
-        result = decision.findings.get(name)
-        score = number_text(result.score if result else math.nan)
-        scores.append(f"**{score}** ✗" if result and name in decision.blocking else score)
+def _is_wrongly_held(version: JudgedVersion) -> bool:
+    policy = version.decision.policy
+    is_free = policy.rule.is_free if policy else lambda alias: False
+    return not (version.decision.passed or all(map(is_free, version.aliases)))
+
+
+def _score(decision: Decision, finding: str) -> str:
+    result = decision.findings.get(finding)
+    score = number_text(result.score if result else math.nan)
+    return f"**{score}&nbsp;✗**" if result and finding in decision.blocking else score
+
+
+def _row(version: JudgedVersion, columns: Sequence[str]) -> str:
+    """Return a version's row, with its scores in these columns, or without any in one cell."""
+    decision = version.decision
+    scores = [_score(decision, name) for name in columns]
+    if not columns:
+        gated = [name for name, each in decision.findings.items() if each.gated]
+        gated.sort(key=lambda name: name not in decision.blocking)
+        listed = [f"{markdown.text(name)}&nbsp;{_score(decision, name)}" for name in gated]
+        more = f" and {len(listed) - _MOST_LISTED} more" if len(listed) > _MOST_LISTED else ""
+        scores = [", ".join(listed[:_MOST_LISTED]) + more or "-"]
     verdict = verdict_words(decision)
     if not decision.passed:
-        verdict = f"**{verdict}**: {markdown.text(brief_cause(decision))}"
+        is_marked = decision.results and decision.blocking
+        verdict = f"**{verdict}**" + ("" if is_marked else f": {brief_cause(decision)}")
+    aliases = (markdown.text(f"@{alias}") for alias in version.aliases)
     return markdown.row(
-        version.number,
+        " ".join([version.number, *aliases]),
         markdown.text(encoder_name(decision)),
         verdict,
         number_text(decision.mean_score),
         *scores,
-        markdown.text(", ".join(f"@{alias}" for alias in version.aliases)),
     )
 
 
@@ -72,16 +91,16 @@ def model_lines(model: str, versions: Sequence[JudgedVersion], day: date) -> Ite
     ranked = sorted(versions, key=_rank)
     policy = ranked[0].decision.policy
     yield from (_opening(ranked), "")
-    if held := [each.number for each in ranked if each.aliases and not each.decision.passed]:
+    if held := [each.number for each in ranked if _is_wrongly_held(each)]:
         yield from (f"**Blocked, but with an alias: version {format_list(held)}.**", "")
     yield f"{judged_on(day, model, policy)} {SCALE} A finding that blocks is marked ✗."
-    # Those with an alias are in use, so they are never left out.
+    # Those with an alias are in use, so they are shown however low they rank.
     shown = [each for place, each in enumerate(ranked) if place < _MOST_ROWS or each.aliases]
-    findings = policy.gated[:_MOST_FINDINGS] if policy else []
-    titles = ("Version", "Encoder", "Verdict", "Mean", *map(markdown.text, findings), "Aliases")
-    yield from ("", *markdown.table_head(*titles), *(_row(each, findings) for each in shown))
-    more = [pluralise(len(ranked) - len(shown), "more version")] if shown != ranked else []
-    if policy and (others := len(policy.gated) - len(findings)):
-        more.append(pluralise(others, "more gated finding"))
-    if more:
-        yield from ("", f"Not shown here: {' and '.join(more)}. Each version's page has its own.")
+    gated = policy.gated if policy else []
+    # MLflow cuts off a table that is wider than its page, so more findings share a cell.
+    columns = gated if sum(max(len(name), 7) + 2 for name in gated) <= _HEADING_CHARACTERS else []
+    titles = [*map(markdown.text, columns)] or ["Gated findings"]
+    yield from ("", *markdown.table_head("Version", "Encoder", "Verdict", "Mean", *titles))
+    yield from (_row(each, columns) for each in shown)
+    if left_out := len(ranked) - len(shown):
+        yield from ("", f"Not shown here: {pluralise(left_out, 'more version')}.")

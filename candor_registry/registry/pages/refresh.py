@@ -89,7 +89,8 @@ def _show_run(pages: Pages, run: Run, sharers: Sequence[JudgedVersion]) -> None:
     """
     blocked = [each for each in sharers if not each.decision.passed]
     scored_here = [each for each in sharers if not each.inherits_record]
-    owner = next((each for each in scored_here if _holds_scores_of(run, each)), None)
+    holders = (each for each in scored_here if _holds_scores_of(run, each))
+    owner = min(holders, key=lambda each: each.decision.record is None, default=None)
     if owner:
         metrics = run_display.wanted_metrics(run, owner.decision, passed=not blocked)
         others = [each.number for each in blocked] if owner.decision.passed else []

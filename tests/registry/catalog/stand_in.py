@@ -93,6 +93,10 @@ class Catalog:
     def get_registered_models_get(self, given):
         return self._shown(self._model(given))
 
+    def patch_registered_models_update(self, given):
+        self._model(given)["description"] = given["description"]
+        return self._shown(self._model(given))
+
     def get_registered_models_search(self, given):
         return page_of("registered_models", list(self.models.values()), given)
 
