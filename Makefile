@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export AWS_EC2_METADATA_DISABLED := true
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow bench bench-gpu lint format setup
+.PHONY: demo test test-slow bench bench-gpu docs lint format setup
 
 demo: $(READY)
 	$(BIN)/candor-registry demo
@@ -33,6 +33,10 @@ bench: $(READY)
 # Without a finished `make setup`, it takes the Python at hand, so that it needs no network.
 bench-gpu:
 	$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu
+
+# Builds the manual into site/. A broken link or a page outside the navigation is an error.
+docs: $(READY)
+	$(BIN)/mkdocs build
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -43,14 +43,16 @@ _DATA_OPTIONS = (
     ),
     click.option("--path", metavar="COLUMN", help="The column of image paths."),
     click.option("--patient", metavar="COLUMN", help="The column of patient ids, or `none`."),
-    click.option("--site", metavar="COLUMN", multiple=True, help="A site or view. Repeatable."),
+    click.option(
+        "--site", metavar="COLUMN", multiple=True, help="The column of sites or views. Repeatable."
+    ),
     click.option("--case", metavar="COLUMN", help="Rows with one value here are one case."),
     click.option(
         "--subgroup",
         "subgroups",
         metavar="COLUMN",
         multiple=True,
-        help="Also score each of its values alone. Repeatable.",
+        help="Also score each value of this column alone. Repeatable.",
     ),
     click.option(
         "--finding", metavar="NAME", multiple=True, help="A finding, or `all`. Repeatable."
@@ -86,14 +88,22 @@ _SETTINGS_OPTIONS = (
         multiple=True,
         help="How the vectors of a case's images become one.",
     ),
-    click.option("--mean", metavar="R,G,B", help="Subtracted from pixels that run from 0 to 1."),
-    click.option("--std", metavar="R,G,B", help="What they are then divided by."),
+    click.option(
+        "--mean",
+        metavar="R,G,B",
+        help="Subtracted from pixels that run from 0 to 1. One number or three.",
+    ),
+    click.option("--std", metavar="R,G,B", help="What pixels are divided by after that."),
     click.option("--key", metavar="COLUMN", help="The ids by which a file of vectors is matched."),
 )
 
 model_option = click.option("--model", metavar="NAME", help="The registered model in MLflow.")
 models_option = click.option(
-    "--model", "models", metavar="NAME", multiple=True, help="[default: all with a policy]"
+    "--model",
+    "models",
+    metavar="NAME",
+    multiple=True,
+    help="A registered model. Repeatable. [default: all with a policy]",
 )
 json_option = click.option(
     "--json",

@@ -3,10 +3,12 @@
 import re
 import shlex
 import textwrap
+from itertools import pairwise
 
 from tests.shared_data import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TUTORIALS = [ROOT / f"docs/get-started/{name}.md" for name in ("first-promotion", "blocked")]
 PROGRAM = "candor-registry"
 
 _FENCE = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.S | re.M)
@@ -26,7 +28,7 @@ def _is_command(words):
     return words[:1] == [PROGRAM] and len(words) > 1 and words[1] not in ("|", ">")
 
 
-def _commands_in(text, prompt=""):
+def commands_in(text, prompt=""):
     for line in text.replace("\\\n", " ").splitlines():
         if line.startswith(prompt):
             words = shlex.split(line.removeprefix(prompt), comments=True)
@@ -42,7 +44,15 @@ def steps(page):
         if kind == "python" and not text.startswith(">>>"):
             yield text
         else:
-            yield from _commands_in(text, "" if kind in _SHELLS else "$ ")
+            yield from commands_in(text, "" if kind in _SHELLS else "$ ")
+
+
+def tutorial_steps(page):
+    """In the page's order: each block's language and text, and the output shown below it."""
+    found = _fenced(page)
+    for (kind, text), (next_kind, shown) in pairwise([*found, ("", "")]):
+        if kind != "text":
+            yield kind, text, shown if next_kind == "text" else ""
 
 
 def mentions(page):

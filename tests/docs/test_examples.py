@@ -13,7 +13,17 @@ from candor_registry.cli.main import cli as program
 from candor_registry.cli.main import run
 from candor_registry.errors import EXIT_BLOCKED, EXIT_PASSED
 from tests import samples
-from tests.docs.blocks import PAGES, flags_in, is_synopsis, mentions, shown_output, steps
+from tests.docs.blocks import (
+    PAGES,
+    TUTORIALS,
+    commands_in,
+    flags_in,
+    is_synopsis,
+    mentions,
+    shown_output,
+    steps,
+    tutorial_steps,
+)
 from tests.shared_data import ROOT
 
 pytestmark = pytest.mark.xdist_group("docs")
@@ -103,7 +113,11 @@ def project(tmp_path_factory, hub, encoders, empty_database):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(runnable, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if runnable(page) and page not in TUTORIALS],
+    ids=lambda page: page.name,
+)
 def test_the_examples_run(page, project, hub, encoders, empty_database, cli, tmp_path, monkeypatch):
     shown = shown_output(page)
     for name in HUB_NAMES:
@@ -131,6 +145,42 @@ def test_the_examples_run(page, project, hub, encoders, empty_database, cli, tmp
             printed += cli(*step, expect=EXIT_PASSED).out
 
     assert set(VERDICTS.findall(shown)) <= set(VERDICTS.findall(printed))
+
+
+@pytest.mark.slow
+def test_the_tutorials_run_one_after_the_other(hub, encoders, empty_database, cli, monkeypatch):
+    study = samples.Study(Path.cwd())
+    rare, common = study.table.Red, study.table.Blue
+    findings = {"Emphysema": rare, "Hernia": rare, "Effusion": common}
+    study.save(study.table[["path", "patient_id"]].assign(view="PA", **findings))
+    Path("candor.yaml").unlink()
+    shutil.copy(empty_database, "mlflow.db")
+    # MLflow keeps a store for each address, so a relative one would lead to another test's file.
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.cwd()}/mlflow.db")
+    monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    resnet, checked = HUB_NAMES[0], []
+
+    for kind, text, shown in (step for page in TUTORIALS for step in tutorial_steps(page)):
+        if kind == "yaml":
+            Path("candor.yaml").write_text(text)
+        elif kind == "python":
+            exec(compile(text, "tutorial", "exec"), {})
+        elif not NOT_RUN & set(text.split()):
+            (arguments,) = commands_in(text)
+            # The real ResNet is blocked until its images are padded.
+            monkeypatch.setitem(
+                hub, resnet, encoders.sharp if "pad" in arguments else encoders.blind
+            )
+            code = (
+                EXIT_BLOCKED
+                if f"BLOCKED {resnet}" in shown and "PASS" not in shown
+                else EXIT_PASSED
+            )
+            printed = cli(*arguments, expect=code).out
+            checked += VERDICTS.findall(shown)
+            assert set(VERDICTS.findall(shown)) <= set(VERDICTS.findall(printed)), arguments
+
+    assert any(line.startswith("Promoted:") for line in checked)
 
 
 def test_the_examples_are_found():

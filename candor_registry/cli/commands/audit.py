@@ -8,7 +8,14 @@ from candor_registry.cli.output import Output
 @options.models_option
 @options.json_option
 def audit(models: tuple[str, ...], json_target: str | None) -> int:
-    """Find promoted versions that would not pass today."""
+    """Find promoted versions that would not pass today.
+
+    A version counts as promoted if it holds an alias that is not free, is in Staging or Production,
+    or is the latest one under `admit: passing`. Its files are downloaded, so overwritten artifacts
+    are found as well as tighter policies and expired waivers.
+
+    Exits with 1 if any would not pass, and with 2 if no model has a policy.
+    """
     from candor_registry.report.terminal.audit import print_audit
     from candor_registry.workflows import audit as workflow
 

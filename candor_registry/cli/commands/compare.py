@@ -12,7 +12,13 @@ from candor_registry.errors import InputError
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(path_type=Path, readable=False))
-@click.option("--model", "models", metavar="NAME", multiple=True, help="Its versions. Repeatable.")
+@click.option(
+    "--model",
+    "models",
+    metavar="NAME",
+    multiple=True,
+    help="Rank this model's versions. Repeatable.",
+)
 @click.option(
     "--baseline",
     metavar="NAME",

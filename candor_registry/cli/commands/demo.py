@@ -19,7 +19,11 @@ from candor_registry.errors import InputError
 )
 @options.device_option
 def demo(out: str | None, device: Any) -> int:
-    """See one encoder promoted and one refused, with no set-up."""
+    """See one encoder promoted and one refused, with no set-up.
+
+    It scores ResNet-18 and DINOv2-small on 160 of scikit-learn's digits, with one real and one
+    synthetic finding, in a folder with its own registry. The first run downloads 135 MB of weights.
+    """
     from candor_registry.report.terminal.console import say
 
     folder = Path(out or tempfile.mkdtemp(prefix="candor-demo-")).resolve()

@@ -17,8 +17,15 @@ from candor_registry.errors import EXIT_PASSED
     "--boxes", metavar="FILE", type=FILE, help="A table of path, finding, x, y, w, h, for erasure."
 )
 @click.option("--masks", metavar="COLUMN", help="Mask paths. [default: mask_{finding}]")
-@click.option("--only", metavar="NAME", multiple=True, help="Explain this finding. Repeatable.")
-@click.option("--no-random-weights", is_flag=True, help="Save that second embedding.")
+@click.option(
+    "--only",
+    metavar="NAME",
+    multiple=True,
+    help="Explain this finding alone; all are still scored. Repeatable.",
+)
+@click.option(
+    "--no-random-weights", is_flag=True, help="Skip the analysis that embeds every image again."
+)
 @options.device_option
 @options.engine_option
 @click.option("--dry-run", is_flag=True, help="Log nothing.")

@@ -21,7 +21,12 @@ def doctor(
     device: str,
     json_target: str | None,
 ) -> int:
-    """Check the server's gate, keys, device and candidates."""
+    """Check the server's gate, keys, device and candidates.
+
+    It says whether the server enforces the gate and at which level, whether it trusts your key,
+    which device will be used, and whether each candidate can be fetched. A server with
+    `--warn-only` does not enforce the gate. Warnings leave the exit code at 0.
+    """
     from candor_registry.report.terminal.console import plain
     from candor_registry.results import json_document
     from candor_registry.workflows.doctor import examine

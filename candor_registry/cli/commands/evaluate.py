@@ -52,10 +52,19 @@ def evaluate(
     log_pictures: bool,
     **flags: Any,
 ) -> int:
-    """Embed, score, log, and give the verdict.
+    """Score candidate encoders, log them, and give the verdict.
 
-    A candidate is a Hub repository (owner/name or owner/name@revision), a folder with a saved
-    model, a registered version (models:/name/3), or a file or folder of vectors.
+    A candidate is a Hub repository (`owner/name` or `owner/name@revision`), a folder with a saved
+    model, a registered version (`models:/name/3`), or a file or folder of vectors. Unless `--model`
+    or the config names a model, MLflow is not touched.
+
+    If the model has no policy yet, this run sets it. After that, findings and rules that you leave
+    out come from the policy. A config or data that differ from it are an error, which gives the
+    `register` command that makes the change and keeps every gated finding.
+
+    If one candidate ends in an error, the others are still scored and logged, nothing is promoted,
+    and the exit code is 2 or 3. A candidate that names nothing, such as a file of an unknown kind,
+    is reported before the data is read.
     """
     output = Output(json_target, is_verdict=True, junit=junit, markdown=markdown, html=html)
     config = output.compute(lambda: options.build_config(**flags))

@@ -22,6 +22,10 @@ def init(
     """Look at a label file and write a candor.yaml for it.
 
     LABELS is a table, a folder with a folder for each class, or a MedMNIST .npz.
+
+    It finds the columns of paths, patients, sites and findings, and knows the layouts of several
+    public data sets. It lists marks such as NA under `unknown`, and prints what you should check
+    and which columns and files it passed over.
     """
     from candor_registry.config import DEFAULT_FILE
     from candor_registry.data.autoconfig.inference import infer_config

@@ -18,7 +18,10 @@ from candor_registry.errors import InputError
     help="admin signs everything. score, the key for CI, signs only records.",
 )
 def keygen(out: str, role: Any) -> None:
-    """Make a signing key: candor.key and candor.pub."""
+    """Make a signing key: candor.key and candor.pub.
+
+    It never overwrites a key.
+    """
     from candor_registry.gate.signing.keys import PrivateKey
 
     private, public = Path(out, "candor.key"), Path(out, "candor.pub")

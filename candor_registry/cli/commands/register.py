@@ -21,7 +21,20 @@ from candor_registry.cli.output import Output, print_error, progress
 def register(
     origin: str | None, admit: str | None, rescore: bool, device: Any, dry_run: bool, **flags: Any
 ) -> int:
-    """Set a model's policy: its findings, data and rule."""
+    """Set a model's policy: its findings, data and rule.
+
+    It shows what changes for each version, starting with the blocked versions that would pass and
+    the gated findings that are dropped. Read that with `--dry-run` before you loosen a policy. If
+    you name findings, name all that you want to keep.
+
+    `--rescore` keeps promotion and rollback working after the data changes. It scores the versions
+    that hold an alias or a stage, those that passed, and those that a denied caveat of their last
+    scoring blocks. It leaves alone a version that was never scored or whose files changed. Against
+    a server with keys, it needs CANDOR_TRUSTED_KEYS.
+
+    With `--from`, this model keeps its own `admit` and `free_aliases`. A config for another model
+    cannot loosen them.
+    """
     if origin is not None and flags["finding"]:
         raise click.UsageError("--from takes the other model's findings, so leave out --finding.")
     in_file = options.read_config(flags.pop("config"))

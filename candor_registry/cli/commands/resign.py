@@ -14,7 +14,8 @@ logger = logging.getLogger(__name__)
 def resign(models: tuple[str, ...]) -> None:
     """Verify what is stored and sign it with a new key.
 
-    Covers policies, facts, records, waivers and histories, and needs no data.
+    It signs policies, facts, records, waivers and histories with the key in CANDOR_SIGNING_KEY, and
+    needs no data. What does not verify is listed and left untrusted.
     """
     from candor_registry.registry.client import open_registry
     from candor_registry.workflows import resign as workflow

@@ -18,7 +18,14 @@ from candor_registry.cli.output import Output, progress
 )
 @click.option("--no-images", is_flag=True, help="Check the labels alone.")
 def validate(json_target: str | None, html: Path | None, no_images: bool, **flags: Any) -> None:
-    """Check the labels and decode every image. Loads no encoder."""
+    """Check the labels and decode every image.
+
+    It shows each finding's prevalence and usable patients, which cells count as positive, negative
+    and unknown, and what is left out. It loads no encoder and does not touch MLflow.
+
+    With `--no-images`, `skip: bad_image` and DICOM headers are not applied, and a note says so. The
+    page of `--html` is also written when checks fail.
+    """
     from candor_registry.report.html.data_docs import DataDocs
     from candor_registry.report.terminal.validation import print_validation, validation_document
     from candor_registry.workflows import validate as workflow

@@ -34,7 +34,15 @@ def waive(
     until: datetime,
     by: str | None,
 ) -> None:
-    """Let a finding of one version through, until a date."""
+    """Let a finding of one version through, until a date.
+
+    MODEL_URI names the version, as in `gate`. `--all` lets the whole version through, even if it is
+    stale or unscored, for an urgent rollback.
+
+    A waiver is tied to the version's files, travels with a copy, and shows in every report. To
+    withdraw one, delete its tag, which starts with `candor.waiver`. Nothing verifies the name in
+    `--by`.
+    """
     if bool(finding or subgroup) == whole:
         raise InputError("Give either --finding NAME or --all. --subgroup goes without --all.")
     from candor_registry.registry.client import open_registry
