@@ -36,7 +36,7 @@ bench-gpu:
 
 # Builds the manual into site/. A broken link or a page outside the navigation is an error.
 docs: $(READY)
-	$(BIN)/mkdocs build
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 lint: $(READY)
 	$(BIN)/ruff check .

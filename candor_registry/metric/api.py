@@ -81,9 +81,10 @@ def candor_scores(
 ) -> dict[Any, Score]:
     """Compute `candor_score` for several findings, in one pass over the distances.
 
+    The other arguments are those of `candor_score`.
+
     Args:
         findings: A DataFrame of shape (images, findings), or a mapping of names to labels.
-        embeddings, patients, sites, confidence, device: As in `candor_score`.
 
     Returns:
         Each finding's `Score` by its name, in the order given.
@@ -123,8 +124,7 @@ def candor_samples(
 
     The discordance is ``1 - rarer_wins`` if the image has the rarer label, else ``rarer_wins``.
 
-    Args:
-        embeddings, labels, patients, sites, device: As in `candor_score`.
+    The arguments are those of `candor_score`.
 
     Returns:
         Shape (images,), in [0, 1]. NaN where the label is unknown or the site does not count.
