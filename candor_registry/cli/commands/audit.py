@@ -6,8 +6,13 @@ from candor_registry.cli.output import Output
 
 @click.command()
 @options.models_option
+@click.option(
+    "--refresh",
+    is_flag=True,
+    help="Also bring MLflow's pages up to date, as after a waiver has expired.",
+)
 @options.json_option
-def audit(models: tuple[str, ...], json_target: str | None) -> int:
+def audit(models: tuple[str, ...], refresh: bool, json_target: str | None) -> int:
     """Find promoted versions that would not pass today.
 
     A version counts as promoted if it holds an alias that is not free, is in Staging or Production,
@@ -20,7 +25,7 @@ def audit(models: tuple[str, ...], json_target: str | None) -> int:
     from candor_registry.workflows import audit as workflow
 
     output = Output(json_target)
-    found = output.compute(lambda: workflow.audit(models))
+    found = output.compute(lambda: workflow.audit(models, refresh=refresh))
     print_audit(output.console, found.result, found.holds, len(found.models))
     output.write_json(found.to_dict())
     return found.result.exit_code
