@@ -42,7 +42,7 @@ def module_candidate(
     Raises:
         InputError: If ``module`` is no ``torch.nn.Module``, or ``transform`` is not callable.
 
-    Example:
+    Examples:
         >>> candidate = module_candidate(model, transform, name="epoch 12")
         >>> evaluate({"data": data, "findings": ["Mass"], "candidates": [candidate]}).verdict
     """

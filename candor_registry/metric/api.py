@@ -34,7 +34,7 @@ def candor_score(
 
     An image's discordance is the chance that it lies nearer to an image of the opposite label than
     to one of its own, when both labels offer equally many images (see `candor_samples`). With
-    ``positive_rate`` and ``negative_rate`` as its mean over the patients of each label::
+    ``positive_rate`` and ``negative_rate`` as its mean over the patients of each label:
 
         score = (positive_rate + negative_rate) / 2
 
@@ -60,7 +60,7 @@ def candor_score(
     Raises:
         InputError: A ``ValueError`` that names the bad value, such as an all-zero embedding.
 
-    Example:
+    Examples:
         >>> embeddings = [[9, 1], [9, 2], [9, 3], [1, 9], [2, 9], [3, 9]]
         >>> result = candor_score(embeddings, [1, 1, 1, 0, 0, 0])
         >>> result.score, round(result.upper, 2)  # perfect, but six patients prove little
@@ -89,7 +89,7 @@ def candor_scores(
     Returns:
         Each finding's `Score` by its name, in the order given.
 
-    Example:
+    Examples:
         >>> findings = {"Mass": [1, 1, 1, 0, 0, 0], "Nodule": [1, 0, 1, 0, 1, 0]}
         >>> candor_scores([[1, 1]] * 6, findings)["Nodule"].score  # a constant encoder
         0.5
@@ -118,7 +118,7 @@ def candor_samples(
     """Compute each image's discordance, which `candor_score` averages.
 
     Among the other patients' images of its site, the rarer label has ``m`` images and the other
-    ``n``. Of those ``n``, ``r`` are nearer than the nearest of the ``m``, and ``e`` are as near::
+    ``n``. Of those ``n``, ``r`` are nearer than the nearest of the ``m``, and ``e`` are as near:
 
         rarer_wins = (C(n - r, m) + C(n - r - e, m)) / (2 * C(n, m))
 
@@ -129,7 +129,7 @@ def candor_samples(
     Returns:
         Shape (images,), in [0, 1]. NaN where the label is unknown or the site does not count.
 
-    Example:
+    Examples:
         >>> embeddings = [[9, 1], [9, 2], [9, 3], [1, 9], [2, 9], [3, 9], [5, 5]]
         >>> candor_samples(embeddings, [1, 1, 1, 0, 0, 0, None]).tolist()
         [0.0, 0.0, 0.0, 0.0, 0.0, 0.0, nan]
