@@ -81,10 +81,13 @@ def candor_scores(
 ) -> dict[Any, Score]:
     """Compute `candor_score` for several findings, in one pass over the distances.
 
-    The other arguments are those of `candor_score`.
-
     Args:
+        embeddings: As in `candor_score`.
         findings: A DataFrame of shape (images, findings), or a mapping of names to labels.
+        patients: As in `candor_score`.
+        sites: As in `candor_score`.
+        confidence: As in `candor_score`.
+        device: As in `candor_score`.
 
     Returns:
         Each finding's `Score` by its name, in the order given.
@@ -124,7 +127,12 @@ def candor_samples(
 
     The discordance is ``1 - rarer_wins`` if the image has the rarer label, else ``rarer_wins``.
 
-    The arguments are those of `candor_score`.
+    Args:
+        embeddings: As in `candor_score`.
+        labels: As in `candor_score`.
+        patients: As in `candor_score`.
+        sites: As in `candor_score`.
+        device: As in `candor_score`.
 
     Returns:
         Shape (images,), in [0, 1]. NaN where the label is unknown or the site does not count.
