@@ -30,7 +30,12 @@ from candor_registry.data.tables.row_selection import filtered, open_table
 from candor_registry.data.tables.table import Table
 from candor_registry.data.tables.unread import NOT_LISTED
 from candor_registry.data.validation import rules
-from candor_registry.data.validation.checks import CheckResult, run_checks, summarise_checks
+from candor_registry.data.validation.checks import (
+    CheckResult,
+    run_checks,
+    summarise_checks,
+    with_rows,
+)
 from candor_registry.data.validation.user_suite import run_user_suite
 from candor_registry.errors import DataError, bulleted
 from candor_registry.metric.inputs import Floats, Integers
@@ -198,7 +203,7 @@ def _check(
     if settings.suite:
         ids = (columns.path, columns.case, columns.patient.column if columns.patient else None)
         results += run_user_suite(settings.suite, table, ids)
-    return results
+    return [with_rows(each, table.rows) for each in results]
 
 
 def _assemble(

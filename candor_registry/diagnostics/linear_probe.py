@@ -1,4 +1,4 @@
-"""A linear head's AUROC: is the information there, however it is arranged?"""
+"""Measure how well a linear classifier detects a finding, as a cross-validated AUROC."""
 
 import math
 import warnings

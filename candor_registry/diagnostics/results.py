@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from typing import Any, Self
 
-from candor_registry.diagnostics.interpretation import interpret
+from candor_registry.diagnostics.interpretation import NOTHING_TO_DROP, interpret, shortcuts_tested
 from candor_registry.diagnostics.suite import Diagnosis, LinearHeadsByFinding
 from candor_registry.diagnostics.trends import Trends
+from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.schema.record import Record
 from candor_registry.notices import Notice
 from candor_registry.results import CandidateResult, Result, json_document
@@ -25,16 +27,18 @@ class DiagnosedCandidate:
 
     def reading(self, name: str) -> list[str]:
         """Return one finding's diagnosis in plain words."""
-        finding = self.result.findings[name]
-        return interpret(self.diagnoses[name], finding.status, finding.score)
+        return interpret(self.diagnoses[name], self.result.findings[name])
 
     def gaps(self) -> Iterator[tuple[str, str, list[str]]]:
-        """Yield each analysis that has no number, why, and for which findings (none means all)."""
+        """Yield each analysis that tested nothing, why, and for which findings (none means all)."""
         missing: dict[tuple[str, str], list[str]] = {}
         for finding, diagnosis in self.diagnoses.items():
             for name, analysis in vars(diagnosis).items():
-                if analysis.reason and name != "across_candidates":
-                    missing.setdefault((name, analysis.reason), []).append(finding)
+                reason = analysis.reason
+                if name == "shortcuts" and not any(shortcuts_tested(analysis)):
+                    reason = reason or NOTHING_TO_DROP
+                if reason and name != "across_candidates":
+                    missing.setdefault((name, reason), []).append(finding)
         for (name, reason), findings in missing.items():
             yield name, reason, findings if len(findings) < len(self.diagnoses) else []
 
@@ -48,6 +52,17 @@ class DiagnosisResult:
     candidates: list[DiagnosedCandidate]
     across_candidates: Trends
     """Of each candidate's mean score over the diagnosed findings."""
+    policy: Policy
+    """The policy that the verdicts were judged under."""
+    policy_is_stored: bool
+    """False if the model has no policy yet, or none is named, so that the config gave the rule."""
+    judged_at: datetime
+    """When that policy was read, in UTC."""
+
+    @property
+    def summary(self) -> Result:
+        """The result as `evaluate` would give it, without the analyses."""
+        return replace(self.overall, candidates=[each.result for each in self.candidates])
 
     def only(self, candidate: DiagnosedCandidate) -> Self:
         """Return the part that belongs in one candidate's run."""
@@ -58,7 +73,7 @@ class DiagnosisResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the JSON of `evaluate`, with a ``diagnosis`` and a ``reading`` in each finding."""
-        document = replace(self.overall, candidates=[c.result for c in self.candidates]).to_dict()
+        document = self.summary.to_dict()
         for fields, candidate in zip(document["candidates"], self.candidates, strict=True):
             for name, finding in fields["findings"].items():
                 finding.update(diagnosis=None, reading=[])

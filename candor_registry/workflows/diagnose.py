@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from candor_registry.config import Config
 from candor_registry.data.dataset import Dataset
@@ -29,8 +30,10 @@ def diagnose(
     config: Config, options: Options, *, only: Sequence[str], random_weights: bool
 ) -> DiagnosisResult:
     """Explain each candidate's scores, for the findings in ``only`` or else for all."""
+    started = datetime.now(UTC)
     with evaluate.prepare(config, replace(options, dry_run=True)) as evaluation:
         dataset, model = evaluation.dataset, evaluation.config.model
+        stored = evaluation.session.policy if evaluation.session else None
         regions = _regions(dataset)  # wrong masks and boxes show before the long work starts
         plans = {
             name: plan_erasures(dataset, regions.get(name, {}))
@@ -54,7 +57,13 @@ def diagnose(
             candidates.append(candidate)
             del scored  # frees its vectors before the next candidate's are made
         overall = evaluate.overall_result(evaluation, [each.result for each in candidates], notes)
-    diagnosed = DiagnosisResult(overall, *compare_candidates(candidates, config.candidates))
+    diagnosed = DiagnosisResult(
+        overall,
+        *compare_candidates(candidates, config.candidates),
+        policy=stored or evaluation.policy,
+        policy_is_stored=stored is not None,
+        judged_at=started,
+    )
     if model and not options.dry_run:
         return _log(diagnosed, model, dataset)
     no_run = Notice("no_model", "No model is named, so there is no run to log to.")

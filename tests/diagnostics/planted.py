@@ -3,6 +3,7 @@
 import numpy as np
 
 from candor_registry.diagnostics.base import ScoredFinding
+from candor_registry.gate.finding_rule import FindingResult
 from candor_registry.metric.discordance import discordances
 
 
@@ -31,6 +32,14 @@ def finding_in(vectors, labels, patients=None, sites=None):
     return ScoredFinding(
         labels, discordances(vectors, labels[None], patients, sites)[0], patients, sites
     )
+
+
+def judged(status, score, margin=0.08, **changes):
+    """A gated finding's result at the gate."""
+    counts = dict.fromkeys(("positives", "negatives", "positive_patients", "negative_patients"), 30)
+    fields = counts | {"prevalence": 0.05, "sites_left_out": 0, "positives_left_out": 0}
+    fields |= {"max_score": 0.5, "gated": True, "status": status, "waived": False}
+    return FindingResult(score, score - margin, score + margin, score, score, **fields | changes)
 
 
 def repeat_visits(seed=0):

@@ -22,6 +22,7 @@ from candor_registry.metric.distances import unit_vectors
 from tests.diagnostics.planted import (
     confounded,
     finding_in,
+    judged,
     noise,
     quiet_direction,
     repeat_visits,
@@ -80,7 +81,7 @@ def test_a_quiet_direction_gives_a_strong_head_on_weak_geometry():
     assert score == pytest.approx(0.5, abs=0.06)
     assert found.probe_auroc.lower > 0.9
     assert found.probe_auroc.strong_head_weak_geometry
-    assert "badly arranged" in interpret(found, "unproven", score)[0]
+    assert "trained classifier may work" in interpret(found, judged("unproven", score))[0]
     assert len(found.selection.heads) == 11
     assert found.selection.selector.miss_rate < 0.2
     assert found.selection.selector.false_alarm_rate < 0.2
@@ -96,7 +97,7 @@ def test_on_noise_some_head_is_always_right_but_none_can_be_chosen():
     for chooser in (selection.selector, selection.vote):
         assert chooser.miss_rate + chooser.false_alarm_rate == pytest.approx(1, abs=0.15)
     assert not found.probe_auroc.strong_head_weak_geometry
-    assert interpret(found, "failed", 0.5)[0].startswith(("Missing", "Not shown"))
+    assert interpret(found, judged("failed", 0.5))[0].startswith("Neither the score nor")
 
 
 def test_useless_encoders_average_one_half_and_seldom_clear_it():
@@ -182,4 +183,4 @@ def test_degenerate_input_gives_a_reason_and_no_number(vectors, positives, reaso
     for analysis in (found.unbalanced_rate, found.margin_cap):
         assert math.isfinite(analysis.value) == (analysis.reason is None) == has_geometry
     assert "leakage is unchecked" in found.shortcuts.reason
-    assert "nan" not in " ".join(interpret(found, "unproven", 0.5))
+    assert "nan" not in " ".join(interpret(found, judged("unproven", 0.5)))

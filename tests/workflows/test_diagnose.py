@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import date
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from candor_registry.diagnostics import heads
 from candor_registry.encoders import encoder
 from tests.encoders.test_own_models import pyfunc, register  # noqa: F401
 from tests.faults.support import trained_on_the_data
+from tests.report.html.test_evaluation import text_of
 from tests.shared_data import reference_scores, shared
 
 ANALYSES = {
@@ -68,7 +70,15 @@ def test_it_logs_to_each_candidates_run_and_changes_nothing_else(cli, study, enc
         folder = Path(client.download_artifacts(ours["run_id"], "candor"))
         assert diagnosis_of(json.loads((folder / "diagnosis.json").read_text())) == red["diagnosis"]
         assert "secret" not in "".join(file.read_text() for file in folder.glob("diagnosis.*"))
-        assert (folder / "diagnosis.html").exists()
+        banner = text_of(
+            (folder / "diagnosis.html").read_text().partition("</header>")[0] + "</main>"
+        )
+        assert re.search(
+            r"Judged on [-\d]{10} at \S+ UTC, under policy number 1 of the model m", banner
+        )
+        assert ("passed the gate" in banner) == (ours["verdict"] == "pass")
+        version = f" models:/m/{ours['version']}" if ours["version"] else ""
+        assert f"page in MLflow or run candor-registry gate{version} ." in banner
     sharp, blind, ready = (diagnosis_of(finished.json, candidate=index) for index in range(3))
     assert sharp["probe_auroc"]["value"] == pytest.approx(1)
     assert sharp["random_weights_score"]["no_better_than_random"]  # any network sees colour
@@ -82,7 +92,7 @@ def test_without_a_run_it_says_so_and_makes_nothing(cli, study, encoders, client
     out = cli("diagnose", encoders.sharp, "--only", "Red", "--no-random-weights").out
 
     assert "no run on this data, so nothing was logged" in out
-    assert "No random_weights_score. It is switched off." in out
+    assert "Not tested: an untrained copy of the encoder. It is switched off." in out
     assert (client.search_registered_models(), len(client.search_experiments())) == ([], 1)
 
 
@@ -156,6 +166,29 @@ def test_a_failed_candidate_loses_no_other_and_names_stay_text(cli, study):
     )
     assert "No verdict" in Path("d.html").read_text()
     assert "--html cannot write" in cli("diagnose", "ready.npy", "--html", "images", expect=2).err
+
+
+def test_only_never_hides_a_finding_that_blocks(cli, study):
+    study.configure(model=None, findings={"Red": {"gate": True}, "Hidden": {"gate": True}})
+    vectors = np.random.default_rng(0).standard_normal((96, 4))
+    vectors[:, 0] = 20 * study.table.Red - 10
+    np.save("ready.npy", vectors)
+
+    finished = cli("diagnose", "ready.npy", "--only", "Red", "--json", "-", "--html", "d.html")
+
+    (candidate,) = finished.json["candidates"]
+    assert candidate["blocking"] == ["Hidden"]
+    page = Path("d.html").read_text()
+    text = text_of(page)
+    for shown in (text, finished.err):
+        assert "ready.npy was blocked" in shown
+        assert candidate["reasons"][0] in shown
+        assert re.search(r"Blocking, but not analysed because of .?--only.?: Hidden", shown)
+        assert "0 is perfect and 0.5 is chance" in shown
+        assert "the rule in the config, which is not a registered policy" in shown
+    assert re.search(r"Hidden \d+ patients with it Blocks .* Red 8 patients with it Meets", text)
+    assert "Caveat: The vectors were computed elsewhere" in text
+    assert ("`" in text, "<a " in page) == (False, False)
 
 
 def test_the_page_needs_a_file_of_its_own(cli):

@@ -14,22 +14,25 @@ from candor_registry.cli.output import Output, progress
     "--html",
     metavar="FILE",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write the checks as Great Expectations Data Docs.",
+    help="Write the checks as a page, with the failures first.",
 )
 @click.option("--no-images", is_flag=True, help="Check the labels alone.")
 def validate(json_target: str | None, html: Path | None, no_images: bool, **flags: Any) -> None:
     """Check the labels and decode every image. Loads no encoder."""
-    from candor_registry.report.html.data_docs import DataDocs
+    from candor_registry.report.html.validation import ValidationPage
     from candor_registry.report.terminal.validation import print_validation, validation_document
     from candor_registry.workflows import validate as workflow
 
     output = Output(json_target)
-    on_checked = output.compute(lambda: DataDocs(html).write if html else None)
+    page = output.compute(lambda: ValidationPage(html) if html else None)
+    on_checked = page.add_checks if page else None
     config = output.compute(lambda: options.build_config(**flags))
     policy, dataset = output.compute(
         lambda: workflow.validate(config, progress(), on_checked, labels_only=no_images)
     )
     coverage = workflow.coverage_of(dataset)
     by_set = {name: workflow.coverage_of(part) for name, part in dataset.test_sets.items()}
+    if page:
+        output.compute(lambda: page.finish(policy, coverage, dataset, by_set))
     print_validation(output.console, policy, coverage, dataset, by_set)
     output.write_json(validation_document(policy, coverage, dataset, by_set))

@@ -14,6 +14,22 @@ from candor_registry.errors import excerpt, format_list, quote
 SEPARATORS = (";", ",", "|", "\n", "/", "+", "&", " ", "\t", ":", "_", "-")
 _SHOWN = 4
 _CODE_LENGTH = 2
+_WITHOUT_CELLS = {
+    Meaning.MARK: (
+        "a mark for a missing value",
+        "If it means not labelled, list it under `data.unknown`.",
+    ),
+    Meaning.PARTIAL: (
+        "one of the finding's values as only a part of the cell",
+        "If such a cell is a list, set `data.separator`. If it is one value, list it under the "
+        "finding's `values` or `negative`.",
+    ),
+    Meaning.UNREADABLE: (
+        "a value that is not a known label",
+        "Correct those cells (1 means present, 0 absent and -1 unknown), or say what they mean "
+        "under the finding's `values` or under `data.unknown`.",
+    ),
+}
 
 
 def unreadable_cells(table: Table, name: str, labels: FindingLabels) -> Iterator[str]:
@@ -28,6 +44,14 @@ def unreadable_cells(table: Table, name: str, labels: FindingLabels) -> Iterator
             rows = table.locate(np.flatnonzero(labels.by_row == meaning), column)
             shown = format_list([quote(cell) for cell in cells], _SHOWN)
             yield f"Column {quote(column)} holds {shown} in {rows}. {advise(name, labels, cells)}"
+
+
+def unreadable_rows(table: Table, labels: FindingLabels) -> Iterator[str]:
+    """Yield the problems of `unreadable_cells` by their rows alone, without quoting a cell."""
+    column = labels.column.name
+    for meaning, (what, remedy) in _WITHOUT_CELLS.items():
+        if len(places := np.flatnonzero(labels.by_row == meaning)):
+            yield f"Column {quote(column)} holds {what} in {table.locate(places, column)}. {remedy}"
 
 
 def blank_cells(table: Table, labels: FindingLabels) -> str:

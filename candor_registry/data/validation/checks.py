@@ -1,10 +1,11 @@
 """Run checks on the label table with Great Expectations, and summarise their results."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pandas as pd
+from numpy.typing import NDArray
 
 # For each expectation, Great Expectations does some work on every column of the frame.
 _CHECKS_PER_FRAME = 20
@@ -19,6 +20,8 @@ class Check:
     expectation: Literal["filled", "unique", "in_set", "unlike"]
     describe_failure: Callable[[list[int]], str]
     against: Sequence[object] = ()  # the allowed values, or the forbidden patterns
+    describe_without_cells: Callable[[list[int]], str] | None = None
+    """Required if `describe_failure` quotes a cell: the wording for a page that is shared."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,12 @@ class CheckResult:
     name: str
     result: Any  # Great Expectations' own, which can hold cells. Never log it.
     problem: str | None
+    shareable_problem: str | None = None
+    """The problem and its remedy without any cell, path or patient id."""
+    claim: str = ""
+    """What was checked, in words that follow "Check that"."""
+    rows: Sequence[int] = ()
+    """The label file's rows that fail, as a spreadsheet numbers them."""
 
     def counts(self) -> dict[str, Any]:
         """Return the outcome without any cell, path or patient id, so that it can be logged."""
@@ -74,6 +83,12 @@ def validate_frame(frame: pd.DataFrame, expectations: Sequence[Any]) -> list[Any
     return [by_place[place] for place in range(len(expectations))]
 
 
+def with_rows(outcome: CheckResult, row_numbers: NDArray[Any]) -> CheckResult:
+    """Return the outcome with the rows that fail, given the number of each row that was checked."""
+    places = outcome.result.result.get("unexpected_index_list") if outcome.problem else None
+    return replace(outcome, rows=sorted({int(row_numbers[place]) for place in places or ()}))
+
+
 def run_checks(checks: Sequence[Check]) -> list[CheckResult]:
     """Run the checks, and return one result for each, in their order."""
     results = []
@@ -88,9 +103,11 @@ def _outcome(check: Check, result: Any) -> CheckResult:
     if "unexpected_count" not in result.result:
         raise RuntimeError(f"Great Expectations could not run the check {check.name!r}")
     if result.success:
-        return CheckResult(check.name, result, None)
-    problem = check.describe_failure(result.result["unexpected_index_list"])
-    return CheckResult(check.name, result, problem)
+        return CheckResult(check.name, result, None, claim=check.name)
+    places = result.result["unexpected_index_list"]
+    problem = check.describe_failure(places)
+    shareable = check.describe_without_cells(places) if check.describe_without_cells else problem
+    return CheckResult(check.name, result, problem, shareable, check.name)
 
 
 def _expectation(check: Check) -> Any:

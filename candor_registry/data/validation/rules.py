@@ -13,7 +13,7 @@ from candor_registry._utils.addresses import shown
 from candor_registry.data.images.image_files import AMBIGUOUS, READABLE, ImageFile
 from candor_registry.data.labels.columns import LEAKS, Columns
 from candor_registry.data.labels.parsing import LABELS, FindingLabels, Meaning
-from candor_registry.data.labels.problems import blank_cells, unreadable_cells
+from candor_registry.data.labels.problems import blank_cells, unreadable_cells, unreadable_rows
 from candor_registry.data.settings import NONE, DataSettings
 from candor_registry.data.sources.listing import PATIENT_HEADER, Ids, Listing
 from candor_registry.data.sources.local import MISSING
@@ -174,8 +174,21 @@ def _readable(table: Table, files: Sequence[ImageFile], folder: Path) -> Check:
             "To go on without missing or damaged images, set `skip: bad_image` under data."
         )
 
+    def describe_without_cells(rows: list[int]) -> str:
+        by_fault: dict[str, list[int]] = {}
+        for row in rows:  # a state can go on to name files
+            fault = next((f for f in (MISSING, AMBIGUOUS) if files[row].state.startswith(f)), None)
+            by_fault.setdefault(fault or "cannot be read as an image", []).append(row)
+        faults = [f"The file {fault} in {table.locate(at)}." for fault, at in by_fault.items()]
+        return (
+            f"{' '.join(faults)} Correct those paths or files. If all images lie in another "
+            "folder, name it with `--images`. To go on without missing or damaged images, set "
+            "`skip: bad_image` under data."
+        )
+
     states = np.array([file.state if file.name else None for file in files], dtype=object)
-    return Check("each image is readable", states, "in_set", describe_failure, [READABLE])
+    name = "each image is readable"
+    return Check(name, states, "in_set", describe_failure, [READABLE], describe_without_cells)
 
 
 def _no_patient_in_headers(files: Sequence[ImageFile]) -> Check:
@@ -202,6 +215,7 @@ def label_checks(table: Table, name: str, labels: FindingLabels) -> Iterator[Che
         "in_set",
         lambda _: " ".join(unreadable_cells(table, name, labels)),
         [each.name.lower() for each in LABELS],
+        lambda _: " ".join(unreadable_rows(table, labels)),
     )
     yield Check(
         f"finding {name} has no undecided blank",

@@ -10,9 +10,10 @@ import pandas as pd
 
 from candor_registry.data.tables.table import Table
 from candor_registry.data.validation.checks import CheckResult, validate_frame
-from candor_registry.errors import DataError, bulleted, quote
+from candor_registry.errors import DataError, bulleted, excerpt, quote
 
 _MAX_BYTES = 16 << 20
+_SENTENCE_LENGTH = 300
 _COLUMN_KEYS = ("column", "column_A", "column_B")
 
 
@@ -75,8 +76,9 @@ def _outcome(number: int, result: Any, table: Table) -> CheckResult:
     config = result.expectation_config
     column = config.kwargs.get("column")
     name = f"suite expectation {number}" + (f" on column {quote(column)}" if column else "")
+    claim = f"your suite's expectation {number} holds: {_in_words(config)}"
     if result.success:
-        return CheckResult(name, result, None)
+        return CheckResult(name, result, None, claim=claim)
     # No cell is quoted: any column of the user's could identify a patient.
     if rows := result.result.get("unexpected_index_list"):
         how = f"fails in {table.locate(rows, column)}"
@@ -86,4 +88,21 @@ def _outcome(number: int, result: Any, table: Table) -> CheckResult:
         how = f"fails: it finds {observed:,}"
     else:
         how = "fails"
-    return CheckResult(name, result, f"The {name} ({config.type}) {how}.")
+    problem = f"The {name} ({config.type}) {how}."
+    shareable = f"It {how}. Correct the label file, or change the expectation in `data.suite`."
+    return CheckResult(name, result, problem, shareable, claim)
+
+
+def _in_words(config: Any) -> str:
+    """Return Great Expectations' own sentence for an expectation, or else its column and type.
+
+    The sentence quotes the arguments, and a text or a list among them could name a patient.
+    """
+    from great_expectations.render.renderer.content_block import ExpectationStringRenderer
+
+    given = [v for key, v in config.kwargs.items() if key not in (*_COLUMN_KEYS, "batch_id")]
+    if all(isinstance(value, int | float | None) for value in given):
+        with suppress(Exception):  # not every expectation can be put into words
+            return excerpt(ExpectationStringRenderer.render(config)[0], _SENTENCE_LENGTH)
+    columns = [quote(config.kwargs[key]) for key in _COLUMN_KEYS if key in config.kwargs]
+    return ", ".join([*columns, config.type.replace("_", " ")])

@@ -1,127 +1,140 @@
-"""A diagnosis on the terminal: per candidate, the headline numbers and then a reading of each."""
+"""Print a diagnosis: for each candidate its verdict, its numbers, and what they show."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Mapping
 
 from rich.console import Console
 
+from candor_registry.diagnostics.head_selection import Panel
 from candor_registry.diagnostics.results import DiagnosedCandidate, DiagnosisResult
 from candor_registry.diagnostics.suite import Diagnosis
-from candor_registry.diagnostics.trends import Trends
-from candor_registry.errors import format_list
-from candor_registry.gate.finding_rule import FindingResult
-from candor_registry.gate.schema.documents import Scope
-from candor_registry.gate.scoped_reasons import grouped_reasons, split_reasons
-from candor_registry.gate.subgroup_tables import blocks_in
+from candor_registry.report import diagnosis_wording as words
 from candor_registry.report.terminal.console import print_table, say
-from candor_registry.report.wording import number
+from candor_registry.report.wording import figures, number, own_caveats, own_notes, run_notes
+
+_LEGEND = {
+    "Score": f"{words.SCORE} Lower and Upper are its bounds.",
+    "AUROC": words.AUROC,
+    "Untrained": "Untrained: the score of the same architecture with random weights.",
+    "No rules": "No rules: the score if images were also compared across sites and within a "
+    "patient.",
+    "Nearest (chance)": "Nearest: the share of images with the finding whose single most similar "
+    "image lacks it.",
+    "Misses": "Misses and False alarms: the error rates of the classifier that was chosen without "
+    "the test labels.",
+    "All miss (shuffled)": "All miss: the share of images with the finding that every classifier "
+    "misses, and in brackets the same with shuffled labels.",
+    "Margin cap": "Margin cap: half the median distance from an image with the finding to the "
+    "nearest one without. It is a loose limit on any classifier's margin.",
+    "Similarity": "Similarity: of the vectors before and after the finding is painted over, where "
+    "1 means no change. The control is a region of the same size elsewhere.",
+}
 
 
 def _beside(value: float, other: float) -> str:
     return f"{value:.2f} ({other:.2f})" if math.isfinite(value) else "-"
 
 
-def _of_the_score(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
+def _of_the_score(found: Diagnosis) -> dict[str, str]:
     return {
-        ">Score": number(finding.score),
-        ">No rules": number(found.shortcuts.value),
-        ">Random weights": number(found.random_weights_score.value),
-        ">Unbalanced (chance)": _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
+        "Untrained": number(found.random_weights_score.value),
+        "No rules": number(found.shortcuts.value),
+        "Nearest (chance)": _beside(found.unbalanced_rate.value, found.unbalanced_rate.chance),
+        "Margin cap": number(found.margin_cap.value),
     }
 
 
-def _of_heads(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
+def _of_classifiers(found: Diagnosis) -> dict[str, str]:
+    return {"AUROC": number(found.probe_auroc.value), **_of_a_panel(found.selection)}
+
+
+def _of_a_panel(panel: Panel) -> dict[str, str]:
     return {
-        ">AUROC": number(found.probe_auroc.value),
-        ">Margin cap": number(found.margin_cap.value),
-        ">All miss (shuffled)": _beside(found.selection.value, found.selection.shuffled),
-        ">Selector misses": number(found.selection.selector.miss_rate),
+        "Misses": number(panel.selector.miss_rate),
+        "False alarms": number(panel.selector.false_alarm_rate),
+        "All miss (shuffled)": _beside(panel.value, panel.shuffled),
     }
 
 
-def _of_erasure(found: Diagnosis, finding: FindingResult) -> dict[str, str]:
+def _of_erasure(found: Diagnosis) -> dict[str, str]:
     erasure = found.erasure_retention
     return {
-        ">Erased images": f"{erasure.images:,}" if erasure.images else "-",
-        ">Retention": number(erasure.value),
-        ">Minus the control's": number(erasure.difference),
+        "Painted over": f"{erasure.images:,}" if erasure.images else "-",
+        "Similarity": number(erasure.value),
+        "Minus the control's": number(erasure.difference),
     }
 
 
-def _print_filled(console: Console, rows: Sequence[dict[str, str]]) -> None:
-    """Print a table without the rows and columns that hold no number."""
-    if rows := [row for row in rows if any(cell != "-" for cell in list(row.values())[1:])]:
-        headers = [header for header in rows[0] if any(row[header] != "-" for row in rows)]
-        print_table(console, headers, ([row[header] for header in headers] for row in rows))
+def _print_filled(console: Console, rows: Mapping[str, dict[str, str]]) -> list[str]:
+    """Print the findings' cells without the rows and columns that are empty. Returns the headers."""
+    rows = {name: row for name, row in rows.items() if set(row.values()) != {"-"}}
+    first = next(iter(rows.values()), {})
+    headers = [header for header in first if any(row[header] != "-" for row in rows.values())]
+    if headers:
+        cells = ([name, *(row[header] for header in headers)] for name, row in rows.items())
+        print_table(console, ["Finding", *(f">{header}" for header in headers)], cells)
         say(console)
+    return headers
 
 
-def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> None:
-    result, diagnoses = candidate.result, candidate.diagnoses.items()
+def _print_indented(console: Console, lines: Iterable[str], style: str = "") -> None:
+    for line in lines:
+        say(console, f"  {line}", style)
+
+
+def _print_verdict(console: Console, candidate: DiagnosedCandidate) -> None:
+    result = candidate.result.with_all_caveats()
     say(console, f"{result.label}  [{result.verdict}]", "bold")
-    for cells in (_of_the_score, _of_heads, _of_erasure):
-        rows = [{"Finding": name} | cells(each, result.findings[name]) for name, each in diagnoses]
-        _print_filled(console, rows)
-    for name in candidate.diagnoses:
-        finding = result.findings[name]
-        blocks = "blocks" if finding.blocks else blocks_in(finding)
-        status = f"{finding.status}, {blocks}" if blocks else finding.status
-        say(console, f"{name} ({status})", "bold red" if blocks else "bold")
-        say(console, "\n".join(f"  {line}" for line in candidate.reading(name)))
-    # A finding's reason is in its diagnosis, but those of its subgroups are not.
-    matched, _ = split_reasons(result.findings, result.reasons)
-    told = [matched.get(Scope(name)) for name in candidate.diagnoses]
-    for reason in grouped_reasons(result.findings, [r for r in result.reasons if r not in told]):
-        say(console, f"  {reason}")
-    say(console)
-    for analysis, reason, findings in candidate.gaps():
-        which = f" for {format_list(findings, 4)}" if findings else ""
-        say(console, f"No {analysis}{which}. {reason}", "dim")
-    for note in candidate.result.notes:
-        say(console, note, "dim")
+    _print_indented(console, words.verdict_sentences(result))
+    if result.next_steps:
+        say(console, f"  Next: {' '.join(result.next_steps)}")
+    if left_out := words.left_out_by_only(candidate):
+        say(console, f"  {left_out}", "bold red")
+    _print_indented(console, (f"Caveat: {each.text}" for each in own_caveats(result)), "yellow")
+    _print_indented(console, own_notes(result), "dim")
     say(console)
 
 
-def trend_lines(trends: Trends) -> Iterator[str]:
-    means = ", ".join(f"{name} {mean:.3f}" for name, mean in trends.objective.means.items())
-    for name, found, measured in (
-        ("parameter count", trends.parameters, f"rank correlation {trends.parameters.value:+.2f}"),
-        ("release date", trends.released, f"rank correlation {trends.released.value:+.2f}"),
-        ("objective", trends.objective, means),
-    ):
-        if found.reason:
-            yield f"Mean score by {name}: no number. {found.reason}"
-        else:
-            test = f"p = {found.p_value:.3f}, {found.count} encoders"
-            yield f"Mean score by {name}: {measured} ({test})."
+def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> list[str]:
+    """Print one candidate's part, and return the headers of its tables."""
+    _print_verdict(console, candidate)
+    if not (rows := words.finding_rows(candidate.result)):
+        return []
+    overview = ([row.name, *figures(row.finding), row.effect] for row in rows)
+    headers = ("Finding", ">Score", ">Lower", ">Upper", ">Patients +/-", "At the gate")
+    print_table(console, headers, overview)
+    say(console)
+    analysed, shown = [row for row in rows if row.name in candidate.diagnoses], ["Score"]
+    for cells in (_of_classifiers, _of_the_score, _of_erasure):
+        found = {row.name: cells(candidate.diagnoses[row.name]) for row in analysed}
+        shown += _print_filled(console, found)
+    for row in analysed:
+        style = "bold red" if row.blocks else "bold"
+        say(console, f"{row.name}: {row.meaning} ({row.effect})", style)
+        _print_indented(console, candidate.reading(row.name))
+    say(console, "\n".join(["", *words.untested_lines(candidate), ""]), "dim")
+    return shown
 
 
 def _print_comparison(console: Console, diagnosed: DiagnosisResult) -> None:
     candidates = [each for each in diagnosed.candidates if each.diagnoses]
-    if len(candidates) < 2:
-        say(console, "With one candidate there is nothing to compare across candidates.", "dim")
-        return
-    say(console, "Across candidates: their linear heads", "bold")
-    panels = {
-        name: each.selection.across_candidates for name, each in candidates[0].diagnoses.items()
-    }
-    rows = [
-        [name, _beside(each.value, each.shuffled), *map(number, vars(each.selector).values())]
-        for name, each in panels.items()
-    ]
-    headers = ("Finding", ">All miss (shuffled)", ">Selector misses", ">Its false alarms")
-    print_table(console, headers, rows)
-    say(console, "\n".join(["", *trend_lines(diagnosed.across_candidates), ""]))
+    if len(candidates) > 1:
+        say(console, "Across the encoders: choosing among their linear classifiers", "bold")
+        found = candidates[0].diagnoses.items()
+        _print_filled(console, {n: _of_a_panel(d.selection.across_candidates) for n, d in found})
+        say(console, "\n".join([*words.trend_lines(diagnosed.across_candidates), ""]))
 
 
 def print_diagnosis(console: Console, diagnosed: DiagnosisResult) -> None:
+    """Print each candidate, then what the columns mean, and last the verdict."""
+    shown = set[str]()
     for candidate in diagnosed.candidates:
         if candidate.diagnoses or not candidate.result.error:
-            _print_candidate(console, candidate)
+            shown.update(_print_candidate(console, candidate))
     _print_comparison(console, diagnosed)
-    legend = "Scores: 0 is perfect and 0.5 is chance. The margin cap is a loose upper bound."
-    say(console, "\n".join([legend, *diagnosed.overall.notes]), "dim")
-    say(
-        console,
-        f"`evaluate` would say: {diagnosed.overall.verdict}. A diagnosis changes no verdict.",
-    )
+    legend = [text for header, text in _LEGEND.items() if header in shown]
+    say(console, "\n".join([*legend, *words.LIMITS, *run_notes(diagnosed.summary), ""]), "dim")
+    for alarm in diagnosed.summary.alarms:
+        say(console, alarm, "bold red")
+    say(console, f"{words.headline(diagnosed)}.", "bold")
+    say(console, f"{words.judged_under(diagnosed)} A diagnosis changes no verdict.")

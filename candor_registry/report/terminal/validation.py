@@ -1,6 +1,6 @@
 """What `validate` prints, and its JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -89,7 +89,8 @@ def _too_few(policy: Policy, usable: Coverage) -> bool:
     return patients < rule.min_patients or rule.leaves_out_too_many(usable.share_left_out)
 
 
-def _cases(policy: Policy, usable: Coverage) -> str:
+def sufficiency(policy: Policy, usable: Coverage) -> str:
+    """Say whether a finding has enough patients for the gate to judge it."""
     if usable.sites and policy.rule.leaves_out_too_many(usable.share_left_out):
         return f"too few: {usable.share_left_out:.0%} of positives left out"
     return "too few" if _too_few(policy, usable) else "enough"
@@ -166,7 +167,7 @@ def _print_set(
             f"{_label_counts(part, name)[0]:,}",
             f"{usable.positive_patients:,}/{usable.negative_patients:,}",
             f"{usable.sites}/{len(part.site_names)}",
-            _cases(policy, usable),
+            sufficiency(policy, usable),
         ]
 
     _print_accounting(console, part.accounting)
@@ -175,15 +176,20 @@ def _print_set(
     say(console, "\n".join(["", *scale_lines(part.files), ""]))
 
 
-def _print_unjudged(console: Console, policy: Policy, by_set: CoverageBySet) -> None:
-    """Name the gated findings that a test set has too few cases for, and say what follows."""
+def shortages(
+    policy: Policy, coverage: Mapping[str, Coverage], by_set: CoverageBySet
+) -> Iterator[str]:
+    """Yield a warning for the gated findings that a test set, or all the data, has too few for."""
     must_pass = rule_for(DATA_SET, policy.rule.subgroups) == "all_supported"
     effect = "no encoder can pass" if must_pass else "that set cannot block an encoder on them"
-    for name, coverage in by_set.items():
-        few = [f for f in policy.gated if f not in coverage or _too_few(policy, coverage[f])]
-        if few:
-            text = f"Gated with too few cases in {name}, so {effect}: {format_list(few)}."
-            say(console, text, "yellow")
+    for name, in_set in by_set.items():
+        if few := [f for f in policy.gated if f not in in_set or _too_few(policy, in_set[f])]:
+            yield f"Gated with too few cases in {name}, so {effect}: {format_list(few)}."
+    if blocking := [name for name in policy.gated if _too_few(policy, coverage[name])]:
+        yield (
+            f"Gated with too few cases, so no encoder can pass: {format_list(blocking)}. "
+            "Add cases, or set `gate: false` for them."
+        )
 
 
 def print_validation(
@@ -201,7 +207,7 @@ def print_validation(
             *finding_cells(name, policy.findings[name]),
             "{:,}/{:,}".format(*patients),
             f"{usable.sites}/{policy.data.sites}",
-            _cases(policy, usable),
+            sufficiency(policy, usable),
         ]
 
     for name, part in dataset.test_sets.items():
@@ -219,13 +225,7 @@ def print_validation(
     for name, attribute in dataset.subgroups.items():
         sizes = [f"{value} ({size:,})" for value, size in attribute.sizes.items()]
         say(console, f"Cases by {name}: {format_list(sizes, 20)}.")
-    _print_unjudged(console, policy, by_set)
-    if blocking := [name for name in policy.gated if _too_few(policy, coverage[name])]:
-        say(
-            console,
-            f"Gated with too few cases, so no encoder can pass: {format_list(blocking)}. "
-            "Add cases, or set `gate: false` for them.",
-            "yellow",
-        )
+    for warning in shortages(policy, coverage, by_set):
+        say(console, warning, "yellow")
     what = "The labels pass" if dataset.case_images is None else "The data passes"
     say(console, f"{what} every check: {data_line(policy)}.", "bold green")
