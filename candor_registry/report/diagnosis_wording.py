@@ -133,10 +133,16 @@ def headline(diagnosed: DiagnosisResult) -> str:
         return f"{results[0].label} {outcome[results[0].verdict]}"
     counts = [
         f"{verdicts.count(verdict)} {words}"
-        for verdict, words in (("blocked", "blocked"), ("pass", "passed"), ("error", "unfinished"))
+        for verdict, words in (
+            ("blocked", "blocked"),
+            ("error", "failed to run"),
+            ("pass", "passed"),
+        )
         if verdict in verdicts
     ]
-    return f"{pluralise(len(results), 'encoder')}: {', '.join(counts)}"
+    waived = sum(each.verdict == "pass" and bool(each.waivers) for each in results)
+    exceptions = f" ({waived} only with a waiver)" if waived else ""
+    return f"{pluralise(len(results), 'encoder')}: {', '.join(counts)}{exceptions}"
 
 
 def judged_under(diagnosed: DiagnosisResult) -> str:

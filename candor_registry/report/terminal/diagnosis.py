@@ -66,7 +66,7 @@ def _of_erasure(found: Diagnosis) -> dict[str, str]:
 
 
 def _print_filled(console: Console, rows: Mapping[str, dict[str, str]]) -> list[str]:
-    """Print the findings' cells without the rows and columns that are empty. Returns the headers."""
+    """Print the findings' cells without empty rows and columns, and return the headers."""
     rows = {name: row for name, row in rows.items() if set(row.values()) != {"-"}}
     first = next(iter(rows.values()), {})
     headers = [header for header in first if any(row[header] != "-" for row in rows.values())]
