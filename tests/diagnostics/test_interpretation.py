@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import pytest
 
@@ -12,14 +13,17 @@ from candor_registry.diagnostics.interpretation import interpret, shortcut_sente
 from candor_registry.diagnostics.linear_probe import ProbeAuroc
 from candor_registry.diagnostics.margins import MarginCap
 from candor_registry.diagnostics.neighbours import UnbalancedRate
-from candor_registry.diagnostics.results import DiagnosedCandidate
+from candor_registry.diagnostics.results import DiagnosedCandidate, DiagnosisResult
 from candor_registry.diagnostics.suite import Diagnosis
-from candor_registry.diagnostics.trends import Trends
+from candor_registry.diagnostics.trends import Trends, trends
 from candor_registry.gate.finding_rule import SubgroupResult
 from candor_registry.metric.paired import Difference
 from candor_registry.report import diagnosis_wording as words
-from candor_registry.results import CandidateResult
+from candor_registry.report.html.diagnosis import diagnosis_page
+from candor_registry.results import CandidateResult, Result
 from tests.diagnostics.planted import judged
+from tests.gate.builders import policy
+from tests.report.html.test_evaluation import text_of
 
 
 def diagnosis(auroc=0.55, margin=0.1, **changes):
@@ -99,6 +103,12 @@ def test_a_waived_pass_is_not_called_better_than_chance():
 
     assert (row.effect, row.meaning) == ("waived", "scored at chance or worse")
     assert "only with a waiver" in words.verdict_sentences(result)[0]
+    candidates, judged_at = [DiagnosedCandidate(result)], datetime(2026, 3, 4, tzinfo=UTC)
+    page = diagnosis_page(
+        DiagnosisResult(Result("pass", []), candidates, trends([], []), policy(), True, judged_at)
+    )
+    assert 'class="banner waived"' in page
+    assert "e passed with a waiver on 2026-03-04" in text_of(page)
 
 
 def test_a_trend_is_claimed_only_if_its_test_shows_it():

@@ -17,7 +17,7 @@ _LEGEND = {
     "AUROC": words.AUROC,
     "Untrained": "Untrained: the score of the same architecture with random weights.",
     "No rules": "No rules: the score if images were also compared across sites and within a "
-    "patient.",
+    "patient, as far as the data names those.",
     "Nearest (chance)": "Nearest: the share of images with the finding whose single most similar "
     "image lacks it.",
     "Misses": "Misses and False alarms: the error rates of the classifier that was chosen without "
@@ -119,7 +119,7 @@ def _print_candidate(console: Console, candidate: DiagnosedCandidate) -> list[st
 def _print_comparison(console: Console, diagnosed: DiagnosisResult) -> None:
     candidates = [each for each in diagnosed.candidates if each.diagnoses]
     if len(candidates) > 1:
-        say(console, "Across the encoders: choosing among their linear classifiers", "bold")
+        say(console, "Across the encoders, each with its linear classifier", "bold")
         found = candidates[0].diagnoses.items()
         _print_filled(console, {n: _of_a_panel(d.selection.across_candidates) for n, d in found})
         say(console, "\n".join([*words.trend_lines(diagnosed.across_candidates), ""]))
