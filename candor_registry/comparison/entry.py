@@ -4,9 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from candor_registry.comparison.judgement import Judgement
 from candor_registry.comparison.pairing import ComparedFinding, Pairing, subject_of
 from candor_registry.encoders.settings import display_name
+from candor_registry.gate.decision import Decision
 from candor_registry.gate.finding_rule import FindingResult
+from candor_registry.gate.messages import reasons
 from candor_registry.gate.schema.documents import BadDocumentError
 from candor_registry.gate.scoped_reasons import blocking_scopes
 from candor_registry.gate.subgroup_tables import failed_scopes
@@ -36,6 +39,7 @@ class ComparisonEntry:
     """Where a finding blocks that does not on all cases, as in "Edema in sex=F"."""
     failed_subgroups: tuple[str, ...] = ()
     """Where a gated finding has failed, whether that blocks or not."""
+    judgement: Judgement = field(default_factory=Judgement)
 
     @property
     def label(self) -> str:
@@ -48,6 +52,12 @@ class ComparisonEntry:
             blocking_subgroups=tuple(str(s) for s in blocking_scopes(findings) if s.subgroup),
             failed_subgroups=tuple(map(str, failed_scopes(findings))),
         )
+
+    def with_decision(self, decision: Decision) -> Self:
+        """Return a copy with a version's verdict, and with all that explains it."""
+        judgement = Judgement.of(decision.findings, reasons(decision), decision.caveats)
+        judged = replace(self, verdict=decision.verdict, judgement=judgement)
+        return judged.with_subgroups(decision.findings)
 
     def with_pairing(self, load: Callable[[], Pairing]) -> Self:
         """Return a copy with the loaded residuals, or with the reason why they cannot be used."""

@@ -8,7 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from candor_registry.comparison import differences
+from candor_registry.comparison.choice import Choice, choose
 from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.judgement import Judgement
 from candor_registry.errors import InputError, bulleted, did_you_mean, format_list
 from candor_registry.notices import Notice
 from candor_registry.results import json_document
@@ -32,6 +34,7 @@ class RankingRow:
     unpaired: str | None
     blocking_subgroups: list[str]
     failed_subgroups: list[str]
+    judgement: Judgement
 
     @property
     def subgroup_lines(self) -> list[str]:
@@ -53,6 +56,8 @@ class Ranking:
     ranked_by: list[str]
     ranking: list[RankingRow]
     notes: list[Notice]
+    choice: Choice | None
+    """None if no entry passes the gate."""
 
 
 @dataclass(frozen=True)
@@ -183,13 +188,15 @@ def _rank(
             unpaired=unpaired,
             blocking_subgroups=list(each.blocking_subgroups),
             failed_subgroups=list(each.failed_subgroups),
+            judgement=each.judgement,
         )
 
     notes = _notes(group, findings)
     if chosen and baseline not in chosen:
         message = f"The chosen baseline is not on this data, so {labels[baseline]} stands in."
         notes.append(Notice("baseline_replaced", message, labels[baseline]))
-    return Ranking(name, group[0].fingerprint, findings, ranked_by, list(map(row, order)), notes)
+    rows, choice = list(map(row, order)), choose(order, labels, findings, ranked_by)
+    return Ranking(name, group[0].fingerprint, findings, ranked_by, rows, notes, choice)
 
 
 def _notes(group: list[ComparisonEntry], findings: list[str]) -> list[Notice]:

@@ -4,19 +4,21 @@ import json
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import BaseModel, JsonValue
 
 from candor_registry._utils.stored_json import read_json, validated
 from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.judgement import Judgement
 from candor_registry.comparison.pairing import ComparedFinding, Pairing
 from candor_registry.errors import InputError, first_line
+from candor_registry.gate.caveats import Caveat
 from candor_registry.gate.finding_rule import FindingResult, JudgedScore, Status, SubgroupResult
 from candor_registry.gate.schema.documents import BadDocumentError, NewerFormatError
 from candor_registry.gate.schema.subgroups import SubgroupRule
-from candor_registry.notices import Notice
-from candor_registry.results import SCHEMA, Failure, Verdict
+from candor_registry.notices import CaveatCode, Notice
+from candor_registry.results import SCHEMA, Failure, Result, Verdict
 
 _ADVICE = "Give a file that `candor-registry evaluate --json` wrote."
 _MAX_BYTES = 256 << 20
@@ -48,6 +50,13 @@ class _Finding(ComparedFinding, _Judged):
         return FindingResult(**blank | own, subgroups=subgroups)
 
 
+class _Caveat(BaseModel):
+    """A caveat in a file. A later release may have codes that this one lacks."""
+
+    code: str
+    text: str
+
+
 class _Candidate(BaseModel, allow_inf_nan=False):
     """A candidate in a file. Later releases may add fields, so unknown ones are passed over."""
 
@@ -61,6 +70,7 @@ class _Candidate(BaseModel, allow_inf_nan=False):
     error: Failure | None = None
     fingerprint: str | None = None
     pairing: JsonValue = None
+    caveats: list[_Caveat] = []
 
     def load_pairing(self) -> Pairing:
         if self.pairing is None:
@@ -73,6 +83,7 @@ class _Candidate(BaseModel, allow_inf_nan=False):
 
 class _Result(BaseModel):
     candidates: list[_Candidate]
+    caveats: list[_Caveat] = []
 
 
 def _parse(file: Path) -> _Result:
@@ -100,14 +111,17 @@ def holds_scores(file: Path) -> bool:
         return isinstance(error, NewerFormatError)
 
 
-def _entry(file: Path, candidate: _Candidate) -> ComparisonEntry | Notice:
+def _entry(file: str, candidate: _Candidate, shared: list[_Caveat]) -> ComparisonEntry | Notice:
     if candidate.encoder is None or not candidate.findings:
         why = candidate.error.message if candidate.error else " ".join(candidate.reasons)
         subject = candidate.name or candidate.encoder or "A version"
         message = f"{subject} in {file} is left out. {first_line(why or 'No scores.')}"
-        return Notice("not_compared", message, subject, file=str(file))
+        return Notice("not_compared", message, subject, file=file)
+    judged = {name: each.judged() for name, each in candidate.findings.items()}
+    reasons = [candidate.error.message] if candidate.error else candidate.reasons
+    caveats = [Caveat(cast("CaveatCode", c.code), c.text) for c in (*shared, *candidate.caveats)]
     entry = ComparisonEntry(
-        source=str(file),
+        source=file,
         encoder=candidate.encoder,
         revision=candidate.revision,
         settings=candidate.settings,
@@ -115,9 +129,18 @@ def _entry(file: Path, candidate: _Candidate) -> ComparisonEntry | Notice:
         verdict=candidate.verdict,
         fingerprint=candidate.fingerprint,
         findings=candidate.findings,
+        judgement=Judgement.of(judged, reasons, caveats),
     )
-    judged = {name: each.judged() for name, each in candidate.findings.items()}
     return entry.with_subgroups(judged).with_pairing(candidate.load_pairing)
+
+
+def _entries(file: str, result: _Result) -> list[ComparisonEntry | Notice]:
+    return [_entry(file, each, result.caveats) for each in result.candidates]
+
+
+def result_entries(result: Result) -> list[ComparisonEntry | Notice]:
+    """Return the entries of a result in memory, exactly as its file would give them."""
+    return _entries("this run", _Result.model_validate(result.to_dict()))
 
 
 def read_result_files(files: Sequence[Path]) -> list[ComparisonEntry | Notice]:
@@ -125,5 +148,5 @@ def read_result_files(files: Sequence[Path]) -> list[ComparisonEntry | Notice]:
     found: list[ComparisonEntry | Notice] = []
     for file in dict.fromkeys(files):
         empty = Notice("not_compared", f"{file} is left out: its run gave no scores.", str(file))
-        found += [_entry(file, each) for each in _read(file).candidates] or [empty]
+        found += _entries(str(file), _read(file)) or [empty]
     return found

@@ -57,6 +57,7 @@ class ReportBuilder:
         self._config = config
         self._dataset = dataset
         self._policy = policy
+        self._stored: Policy | None = None
         self._evidence: dict[int, Evidence] = {}
         self._thumbnails: dict[int, str | None] = {}
         if (request.pictures or request.log_pictures) and dataset.images is None:
@@ -71,6 +72,7 @@ class ReportBuilder:
         session: "RegistrySession | None",
     ) -> None:
         """Keep the evidence on the config's candidate at ``index``, and log its run's report."""
+        self._stored = session.policy if session else None
         if result.run_id or self._request.save:
             with best_effort("find the twins and the scores per site"):
                 self._evidence[index] = gather(scored, self._dataset, decision)
@@ -91,7 +93,7 @@ class ReportBuilder:
                 context = EvaluationContext.of(self._dataset, config, reproducibility.software())
                 session.log_context(result.run_id, decision.record, context)
         with best_effort("log the run's plots"):
-            title = f"{result.verdict.capitalize()}: {result.label}"
+            title = plots.dated_title(result, self._stored)
             names = evidence.findings if evidence else result.findings
             shown = {name: result.findings[name] for name in names if name in result.findings}
             drawn = {"candor_forest": plots.forest(title, shown)}
@@ -119,5 +121,5 @@ class ReportBuilder:
         given = list(zip(candidates, result.candidates, strict=True))
         config = reproducibility.config_text(self._config, given)
         software = reproducibility.software()
-        data = DataParts(self._policy, self._dataset, evidence, config, software, shown)
+        data = DataParts(self._policy, self._dataset, evidence, config, software, shown, self._stored)
         return report_page(result, data)

@@ -1,10 +1,14 @@
-"""Draw the report's plots as pictures, for a run's images."""
+"""Draw the report's plots as pictures, for a run's images.
+
+A logged picture cannot be updated, so each one says that its verdict may not be today's.
+"""
 
 import math
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,16 +16,27 @@ from PIL import Image
 
 from candor_registry.errors import printable
 from candor_registry.gate.finding_rule import FindingResult, JudgedScore
+from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.subgroup_tables import SubgroupTable, blocks_in
 from candor_registry.report.evidence import Evidence
 from candor_registry.report.scales import CHANCE, Axis, shade
-from candor_registry.report.wording import number
+from candor_registry.report.wording import number, shown_verdict
+from candor_registry.results import CandidateResult
 
 _INK, _MUTED, _LINE, _GOOD, _BAD = "#17202b", "#586473", "#dce1e7", "#14589f", "#a84300"
 # In pixels. The layout is fixed, since fitting it to the text would cost a second drawing.
 _WIDTH, _MARGIN, _ROW, _TOP, _LEFT, _FOREST_WIDTH, _MIN_CELL = 1100, 24, 40, 130, 320, 420, 130
 _LETTERS_A_LINE = 95
+_NOT_UPDATED = "Judged then, not now. For today's verdict, run candor-registry gate."
 _INDENT = "\t"  # in front of a row's name, sets it in
+
+
+def dated_title(result: CandidateResult, stored: Policy | None) -> str:
+    """Return a plot's title: the verdict, today's date, the model's policy and the encoder."""
+    verdict = shown_verdict(result).replace("waived", "pass by waiver").capitalize()
+    policy = f"policy {stored.serial}" if stored else "the run's config"
+    # The encoder comes last, as a long title loses its end.
+    return f"{verdict} on {datetime.now(UTC):%Y-%m-%d} under {policy}: {result.label}"
 
 
 @contextmanager
@@ -49,8 +64,10 @@ class _Chart:
         box = _LEFT / width, 1 - (_TOP + depth) / height, span / width, depth / height
         self.axes = figure.add_axes(box, xlim=(0, span), ylim=(depth / _ROW - 0.5, -0.5))
         self.axes.set_axis_off()
-        self.text(_MARGIN - _LEFT, -2.85, title, room=width - 2 * _MARGIN, size=28)
-        self.text(_MARGIN - _LEFT, -1.95, subtitle, color=_MUTED, size=18)
+        room = width - 2 * _MARGIN
+        self.text(_MARGIN - _LEFT, -3.15, title, room=room, size=26)
+        self.text(_MARGIN - _LEFT, -2.4, _NOT_UPDATED, size=18, weight="bold")
+        self.text(_MARGIN - _LEFT, -1.7, subtitle, room=room, color=_MUTED, size=18)
         for row, name in enumerate(rows):
             indent = _MARGIN * name.startswith(_INDENT)
             self.text(_MARGIN + indent - _LEFT, row, name, room=_LEFT - 2 * _MARGIN - indent)
@@ -101,7 +118,7 @@ def subgroup_forest(title: str, table: SubgroupTable) -> Image.Image:
             status = result.status.replace("_", " ") + role
             rows.append(_Row(_INDENT + value, result, status, result.blocks))
         rows += [_Row("", None, line) for line in textwrap.wrap(each.rest, _LETTERS_A_LINE)]
-    return _forest(f"{table.heading}. {title}", table.rule_text.replace("`", ""), rows)
+    return _forest(title, f"{table.heading}. {table.rule_text.replace('`', '')}", rows)
 
 
 @_without_glyph_warnings()

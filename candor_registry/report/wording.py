@@ -35,7 +35,7 @@ def finding_figures(finding: FindingResult) -> list[str]:
 
 def status_text(finding: FindingResult) -> str:
     """Return a finding's status, with any waiver, excess rate or estimate in brackets."""
-    details = ["waived"] if finding.waived else []
+    details = ["waived"] if finding.waived and finding.gated else []
     if finding.status == "failed" and finding.exceeds_positive_rate:
         details.append(f"positive rate {number(finding.positive_rate)}")
     if is_beyond_more_patients(finding):
@@ -136,7 +136,9 @@ def summary(result: Result) -> str:
         return str(refusal)
     passed = sum(candidate.verdict == "pass" for candidate in result.candidates)
     if len(result.candidates) > 1:
-        return f"{passed} of {len(result.candidates)} candidates passed.{_caveat_count(result)}"
+        count = f"{passed} of {len(result.candidates)} candidates passed"
+        rule = ", and all had to" if needed_all(result) else ""
+        return f"{count}{rule}.{caveat_count(result)}"
     only = result.candidates[0]
     if not passed:
         causes = [_where_it_blocks(name, only) for name in only.blocking]
@@ -146,7 +148,20 @@ def summary(result: Result) -> str:
     if result.verdict == "blocked":
         return "Nothing was promoted."
     outcome = "It passes with a waiver." if only.waivers else supported_sentence(only)
-    return outcome + _caveat_count(result)
+    return outcome + caveat_count(result)
+
+
+def needed_all(result: Result) -> bool:
+    """Return whether a run is blocked, though some candidates pass, because all had to."""
+    is_refused = any(each.code in ("promotion_refused", "not_promotable") for each in result.notes)
+    verdicts = {each.verdict for each in result.candidates}
+    return result.verdict == "blocked" and verdicts == {"pass", "blocked"} and not is_refused
+
+
+def shown_verdict(candidate: CandidateResult) -> str:
+    """Return a candidate's verdict, or "waived" if it passes only by a waiver."""
+    needs_waiver = any(caveat.code == "waived" for caveat in candidate.caveats)
+    return "waived" if candidate.verdict == "pass" and needs_waiver else candidate.verdict
 
 
 def _where_it_blocks(name: str, candidate: CandidateResult) -> str:
@@ -161,7 +176,7 @@ def supported_sentence(candidate: CandidateResult) -> str:
     return "Every gated finding is supported."
 
 
-def _caveat_count(result: Result) -> str:
+def caveat_count(result: Result) -> str:
     """Count the caveats of the passes, so that the verdict's line alone does not claim too much."""
     passing = [each for each in result.candidates if each.verdict == "pass"]
     codes = {caveat.code for each in passing for caveat in each.with_all_caveats().caveats}

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import matplotlib
@@ -11,6 +12,7 @@ from candor_registry.gate.decision import decide
 from candor_registry.report import plots
 from candor_registry.report.evidence import Evidence
 from candor_registry.report.scales import shade
+from candor_registry.results import CandidateResult
 from tests.gate import builders
 
 NO_SCORE = {"score": None, "se": None, "positive_patients": 0, "negative_patients": 0}
@@ -40,6 +42,16 @@ def test_the_forest_draws_each_bar_where_its_bounds_are():
         assert bar[[0, -1]] == pytest.approx(320 + (bounds - 0.2) / 0.4 * 420, abs=2)
     assert columns_of(image, ORANGE, 210, 250).min() > 840  # C has a status, but no bar
     assert image.height >= image.width  # or MLflow would show the blank above it
+
+
+def test_a_title_gives_the_day_and_the_policy_before_the_name():
+    policy = builders.policy({"A": {}})
+    result = CandidateResult.of(decide(policy, builders.record({"A": {}}, files=None)))
+    day = f"{datetime.now(UTC):%Y-%m-%d}"
+
+    stored = policy.model_copy(update={"serial": 7})
+    assert plots.dated_title(result, stored) == f"Pass on {day} under policy 7: owner/name"
+    assert plots.dated_title(result, None).startswith(f"Pass on {day} under the run's config")
 
 
 def test_the_site_map_shades_each_cell_and_leaves_a_missing_one_white():

@@ -71,7 +71,7 @@ def _add_cases(suite: Xml.Element, candidate: CandidateResult, *, run_passed: bo
             case = _case(suite, name, None)
         else:
             why = "Allowed by `none_failed`" if result.gated else "Not gated"
-            why = "Waived" if result.waived else why
+            why = "Waived" if result.waived and result.gated else why
             case = _case(suite, name, "skipped", f"{why}, and {_figures(result)}.")
         _add(case, "system-out", figures)
     if candidate.error:

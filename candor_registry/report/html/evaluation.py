@@ -6,12 +6,17 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from candor_registry._utils.best_effort import best_effort
+from candor_registry.comparison.entry import ComparisonEntry
+from candor_registry.comparison.ranking import compare
+from candor_registry.comparison.result_files import result_entries
 from candor_registry.errors import format_list
 from candor_registry.gate.schema.policy import Policy
 from candor_registry.gate.scoped_reasons import grouped_reasons
 from candor_registry.gate.subgroup_tables import attributes_of, blocks_in
 from candor_registry.report import scales, succession, wording
+from candor_registry.report.choice_wording import Advice, advice
 from candor_registry.report.html.rendering import render
+from candor_registry.report.policy_sentences import policy_sentences
 from candor_registry.results import CandidateResult, Result
 
 if TYPE_CHECKING:
@@ -36,6 +41,17 @@ class DataParts:
     software: str
     pictures: Mapping[int, str | None]
     """Thumbnails as data URIs, by image. It is empty unless pictures were asked for."""
+    stored_policy: Policy | None = None
+    """The model's policy in the registry, which has the number. None if there is none."""
+
+
+def _best(result: Result) -> list[Advice]:
+    """Return which of several candidates is best, as `compare` would say it of this result."""
+    if len(result.candidates) < 2 or result.verdict == "error":
+        return []
+    entries = [each for each in result_entries(result) if isinstance(each, ComparisonEntry)]
+    rankings = compare(entries).data_sets if entries else []
+    return [advice(each, "The best is") for each in rankings if each.choice]
 
 
 def _blocking_all(result: Result) -> list[str]:
@@ -64,7 +80,9 @@ def report_page(result: Result, data: DataParts | None = None) -> str:
         promotion=result.promotion and wording.promotion_line(result.promotion),
         names=[candidate.label for candidate in result.candidates],
         reasons=[grouped_reasons(each.findings, each.reasons) for each in result.candidates],
-        supported=wording.supported_sentence,
+        wording=wording,
+        best=_best(result),
+        policy_sentences=policy_sentences,
         shared_caveats=shared,
         own_caveats=[wording.own_caveats(each, shared) for each in result.candidates],
         own_notes=[wording.own_notes(each) for each in result.candidates],

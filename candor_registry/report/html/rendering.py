@@ -16,7 +16,7 @@ from candor_registry.report.wording import number
 
 def _prose(text: str) -> Markup:
     """Escape a message, and set the keys and commands that it quotes as code."""
-    return Markup(re.sub(r"`([\w :./@-]+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 @cache

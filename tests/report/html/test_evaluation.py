@@ -63,7 +63,11 @@ def test_the_page_explains_each_candidate_and_repeats_the_run(cli, study, vector
 
     page = saved()
     opening = text_of(page).partition("Candidates side by side")[0]
-    assert "Blocked 1 of 2 candidates passed" in opening
+    assert "<h1>1 of 2 candidates passed</h1>" in page
+    assert "The best is good.npy It is the only encoder that passes" in opening
+    assert "verdict is blocked (exit code 1), because it required every candidate" in opening
+    assert "under the policy in this run's config" in opening
+    assert "`" not in text_of(page)
     assert flat["reasons"][0] in opening
     score = good["findings"][SCRIPT]
     assert f"{SCRIPT} ✓ {score['score']:.3f} ✕ 0.500" in text_of(page, "candidates")
@@ -186,7 +190,11 @@ def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, e
     cli("gate", "models:/m/1", "--html", "report.html")
     assert "Waived until 2999-01-01: Red (agreed)" in text_of(saved())
     assert "<code>waived</code>: It needs a waiver to pass." in saved()  # a caveat, so not muted
-    assert "failed, waived" in text_of(saved())
+    assert "failed, waived no better than chance" in text_of(saved())
+    assert "✓ Pass" not in saved()
+    cli("compare", "--model", "m", "--html", "report.html")
+    assert "leads, but passes only by a waiver" in text_of(saved())
+    assert "Red (agreed)" in text_of(saved())
 
     for written in (f"Ours. {described()}", f"{described()}\nOurs.", "Ours."):
         client.update_model_version("m", "1", written)
@@ -209,6 +217,9 @@ def test_no_failure_of_a_report_changes_the_verdict(cli, study, encoders, client
 
     run_id = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["run_id"]
     assert "✓ Pass" in logged(client, run_id)
+    top = text_of(logged(client, run_id)).partition("✓ Pass")[0]
+    assert re.search(r"Judged on \d{4}-\d\d-\d\d \S+ UTC, under policy 1 of m\. ", top)
+    assert "candor-registry gate models:/m/1" in top
     for owner, name in (
         (artifacts, "gather"),
         (evaluation, "render"),
