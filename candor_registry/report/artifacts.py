@@ -121,5 +121,7 @@ class ReportBuilder:
         given = list(zip(candidates, result.candidates, strict=True))
         config = reproducibility.config_text(self._config, given)
         software = reproducibility.software()
-        data = DataParts(self._policy, self._dataset, evidence, config, software, shown, self._stored)
+        data = DataParts(
+            self._policy, self._dataset, evidence, config, software, shown, self._stored
+        )
         return report_page(result, data)

@@ -25,7 +25,9 @@ from tests.report.html.test_evaluation import text_of
 
 def candidate(name, a, b, ungated=()):
     policy = builders.policy({"A": {}, "B": {}})
-    findings = {n: f.model_copy(update={"gated": n not in ungated}) for n, f in policy.findings.items()}
+    findings = {
+        n: f.model_copy(update={"gated": n not in ungated}) for n, f in policy.findings.items()
+    }
     record = builders.record({"A": {"score": a}, "B": {"score": b}}, files=None)
     decision = decide(policy.model_copy(update={"findings": findings}), record)
     return replace(CandidateResult.of(decision), name=name)
@@ -55,14 +57,44 @@ GOOD, BLIND_TO_B = candidate("good", 0.3, 0.3), candidate("blind", 0.02, 0.52)
 @pytest.mark.parametrize(
     ("candidates", "tone", "headline", "sentence"),
     [
-        ([GOOD, candidate("best", 0.1, 0.3)], "pass", "Choose best", "clearly better than good on A."),
-        ([GOOD, candidate("near", 0.29, 0.3)], "pass", "Choose near, though its lead is not clear", "cannot tell it from good"),
-        ([candidate("one", 0.1, 0.3), candidate("two", 0.3, 0.15)], "pass", "Choose one, though its lead is not clear", "clearly worse than two on B."),
+        (
+            [GOOD, candidate("best", 0.1, 0.3)],
+            "pass",
+            "Choose best",
+            "clearly better than good on A.",
+        ),
+        (
+            [GOOD, candidate("near", 0.29, 0.3)],
+            "pass",
+            "Choose near, though its lead is not clear",
+            "cannot tell it from good",
+        ),
+        (
+            [candidate("one", 0.1, 0.3), candidate("two", 0.3, 0.15)],
+            "pass",
+            "Choose one, though its lead is not clear",
+            "clearly worse than two on B.",
+        ),
         ([GOOD, BLIND_TO_B], "pass", "Choose good", "blind has a better mean, but does not pass."),
         ([BLIND_TO_B], "blocked", "No encoder passes the gate", "None can be recommended"),
-        ([GOOD, waived(BLIND_TO_B)], "caution", "blind leads, but passes only by a waiver", "without such a reservation is good."),
-        ([GOOD, candidate("good", 0.3, 0.52)], "caution", "good passes here, but is blocked elsewhere", "The same encoder is blocked in"),
-        ([GOOD, candidate("lax", 0.02, 0.52, "B")], "caution", "lax leads, but passed a policy that gates fewer findings", "Others were gated on B"),
+        (
+            [GOOD, waived(BLIND_TO_B)],
+            "caution",
+            "blind leads, but passes only by a waiver",
+            "without such a reservation is good.",
+        ),
+        (
+            [GOOD, candidate("good", 0.3, 0.52)],
+            "caution",
+            "good passes here, but is blocked elsewhere",
+            "The same encoder is blocked in",
+        ),
+        (
+            [GOOD, candidate("lax", 0.02, 0.52, "B")],
+            "caution",
+            "lax leads, but passed a policy that gates fewer findings",
+            "Others were gated on B",
+        ),
     ],
 )
 def test_the_page_and_the_terminal_give_the_same_advice(candidates, tone, headline, sentence):
@@ -99,7 +131,10 @@ def test_an_ungated_finding_is_never_shown_as_waived():
     excused = waived(candidate("excused", 0.53, 0.53, ungated="B"))
     result = Result("pass", [excused, GOOD])
 
-    assert [status_text(each) for each in excused.findings.values()] == ["failed (waived)", "failed"]
+    assert [status_text(each) for each in excused.findings.values()] == [
+        "failed (waived)",
+        "failed",
+    ]
     assert text_of(report_page(result), "candidates").count("waived") == 1
     assert junit_text(result).count("Waived, and") == 1
 

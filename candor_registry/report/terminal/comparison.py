@@ -64,7 +64,13 @@ def _print_ranking(console: Console, data: Ranking) -> None:
         console,
         (">Rank", "Encoder", ">Mean", "Gate", "From"),
         (
-            [str(each.rank), _label(each), number(each.mean_score), verdict_text(each), _source(each)]
+            [
+                str(each.rank),
+                _label(each),
+                number(each.mean_score),
+                verdict_text(each),
+                _source(each),
+            ]
             for each in data.ranking
         ),
     )
