@@ -24,13 +24,9 @@ from tests.report.html.test_evaluation import text_of
 
 
 def candidate(name, a, b, ungated=()):
-    policy = builders.policy({"A": {}, "B": {}})
-    findings = {
-        n: f.model_copy(update={"gated": n not in ungated}) for n, f in policy.findings.items()
-    }
+    policy = builders.policy({n: {"gated_because": None} if n in ungated else {} for n in "AB"})
     record = builders.record({"A": {"score": a}, "B": {"score": b}}, files=None)
-    decision = decide(policy.model_copy(update={"findings": findings}), record)
-    return replace(CandidateResult.of(decision), name=name)
+    return replace(CandidateResult.of(decide(policy, record)), name=name)
 
 
 def waived(blocked):
