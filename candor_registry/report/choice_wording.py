@@ -107,7 +107,8 @@ def _leads(choice: Choice) -> Iterator[str]:
         rivals = format_list([each.rival for each in clear], 3)
         yield f"It is clearly better than each of {rivals} on at least one gated finding."
     for each in [each for each in choice.leads if each.worse_on][:3]:
-        yield f"It is clearly worse than {each.rival} on {format_list(each.worse_on, 4)}."
+        better = f", but better on {format_list(each.better_on, 4)}" if each.better_on else ""
+        yield f"It is clearly worse than {each.rival} on {format_list(each.worse_on, 4)}{better}."
     unsettled = [each for each in choice.leads if not (each.better_on or each.worse_on)]
     if close := [each.rival for each in unsettled if each.is_tested]:
         yield (

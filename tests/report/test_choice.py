@@ -69,7 +69,7 @@ GOOD, BLIND_TO_B = candidate("good", 0.3, 0.3), candidate("blind", 0.02, 0.52)
             [candidate("one", 0.1, 0.3), candidate("two", 0.3, 0.15)],
             "pass",
             "Choose one, though its lead is not clear",
-            "clearly worse than two on B.",
+            "clearly worse than two on B, but better on A.",
         ),
         ([GOOD, BLIND_TO_B], "pass", "Choose good", "blind has a better mean, but does not pass."),
         ([BLIND_TO_B], "blocked", "No encoder passes the gate", "None can be recommended"),
@@ -132,6 +132,7 @@ def test_an_ungated_finding_is_never_shown_as_waived():
         "failed",
     ]
     assert text_of(report_page(result), "candidates").count("waived") == 1
+    assert "2 of 2 candidates passed, 1 only by a waiver</h1>" in report_page(result)
     assert junit_text(result).count("Waived, and") == 1
 
 
