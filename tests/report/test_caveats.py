@@ -12,7 +12,6 @@ from junitparser import JUnitXml
 from candor_registry.gate.decision import decide
 from candor_registry.gate.messages import policy_notices
 from candor_registry.notices import Notice
-from candor_registry.registry.versions import description
 from candor_registry.report.ci.github import annotations
 from candor_registry.report.ci.junit import junit_text
 from candor_registry.report.ci.markdown import markdown_text
@@ -22,6 +21,7 @@ from candor_registry.report.terminal.console import open_console
 from candor_registry.report.terminal.evaluation import print_result
 from candor_registry.results import CandidateResult, Result
 from tests.gate.builders import FILES, policy, record, waiver
+from tests.registry.pages.support import description_of
 
 SEEN = {"site_unused": "Column <i>ward</i> is unused", "near_copies": "Rows 3 and 4 are alike"}
 PHRASES = [*SEEN.values(), "leakage unchecked", "B (failed)", "Waived until", "1 of 21 positive"]
@@ -75,7 +75,7 @@ OF_DECISION = {
         for name, show in OUTPUTS.items()
     },
     "audit": audited,
-    "description": lambda decision: html.unescape(description.summary(decision)),
+    "description": lambda decision: html.unescape(description_of(decision)),
 }
 
 

@@ -19,8 +19,7 @@ from candor_registry.gate.schema.documents import Scope
 from candor_registry.gate.schema.run_metrics import is_ours, run_metrics
 from candor_registry.gate.scoped_reasons import grouped_reasons, split_reasons
 from candor_registry.gate.subgroup_tables import subgroup_table, subgroup_tables
-from candor_registry.registry.versions import description
-from candor_registry.registry.versions.display_tags import display_tags
+from candor_registry.registry.pages.display_tags import display_tags
 from candor_registry.report import plots
 from candor_registry.report.ci.github import annotations
 from candor_registry.report.ci.junit import junit_text
@@ -30,6 +29,7 @@ from candor_registry.report.terminal.console import open_console
 from candor_registry.report.terminal.evaluation import print_result
 from candor_registry.results import CandidateResult, Result, result_text
 from tests.gate import builders
+from tests.registry.pages.support import description_of
 
 GOOD, UNPROVEN, FAILED, TOO_FEW = 0.3, 0.48, 0.6, (0.7, 3)
 ORANGE = (0xA8, 0x43, 0x00)
@@ -82,8 +82,8 @@ def test_no_table_calls_a_finding_supported_without_its_block(blind_for_women):
     assert re.search(r"\| A \| F \| 0.600 .* \*\*failed \(blocks\)\*\*", markdown_text(result))
     assert "supported ✕ blocks in sex=F" in page_text(result)
     assert re.search(r"F 0.600 \S+ 10 / 200 failed, blocks M 0.300", page_text(result))
-    assert "supported, but blocks in sex=F" in description.summary(blind_for_women)
-    assert "1 of 1 gated finding, in subgroups." in description.summary(blind_for_women)
+    assert "supported, but blocks in sex=F" in description_of(blind_for_women)
+    assert "1 of 1 gated finding, in subgroups." in description_of(blind_for_women)
     assert display_tags(blind_for_women)["candor.blocking_subgroups"] == "sex=F"
     assert "A in sex=F scores 0.600" in next(annotations(result))
 
@@ -144,7 +144,7 @@ def test_test_sets_come_first_and_have_a_metric_each():
     decision = judged(scores, {"data_set": "none_failed"}, {"A": {}, "B": {}}, ungated="B")
 
     result = result_of(decision)
-    for text in (terminal(result), markdown_text(result), description.summary(decision)):
+    for text in (terminal(result), markdown_text(result), description_of(decision)):
         assert 0 < text.index("Test sets") < text.index("By sex")
     assert re.findall("<h3>(.*)</h3>", report_page(result)) == ["Test sets", "By sex"]
     assert {k: v for k, v in run_metrics(decision).items() if k.count("/") == 2} == {
@@ -177,7 +177,7 @@ def test_a_subgroups_name_stays_text():
     assert "<img" not in report_page(result)
     assert f"blocks in <i>={name}" in page_text(result)
     assert f"A in <i>={name}" in outcomes(result)
-    for text in (markdown_text(result), description.summary(decision)):
+    for text in (markdown_text(result), description_of(decision)):
         assert not re.search(r"<img|<i>|\*a\*|\[b\]\(", text)
         for table in (block for block in text.split("\n\n") if block.startswith("|")):
             assert len({len(re.findall(r"(?<!\\)\|", row)) for row in table.splitlines()}) == 1
@@ -233,7 +233,7 @@ def test_many_reasons_become_one_for_each_finding_and_still_name_every_subgroup(
     by_finding = {line.partition(" blocks in")[0]: line for line in lines}
     assert all(s.subgroup in by_finding[s.finding] for s in decision.blocking_results)
     assert lines[-1] == "Another cause."
-    assert len(description.summary(decision)) <= 5000
+    assert len(description_of(decision)) <= 5000
     assert report_page(result_of(decision)).count('class="blocks part"') == 2 * len(
         decision.blocking_results
     )

@@ -31,7 +31,9 @@ _SUBGROUP_ROWS = 10
 
 def encoder_name(decision: Decision) -> str:
     record = decision.record
-    return display_name(record.encoder, record.settings, record.name) if record else "unknown encoder"
+    return (
+        display_name(record.encoder, record.settings, record.name) if record else "unknown encoder"
+    )
 
 
 def number_text(number: float) -> str:

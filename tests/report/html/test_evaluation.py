@@ -11,8 +11,8 @@ from PIL import Image, PngImagePlugin
 
 from candor_registry import Config, candor_score
 from candor_registry.gate.decision import decide
+from candor_registry.registry.pages import refresh
 from candor_registry.registry.session import RegistrySession
-from candor_registry.registry.versions import description
 from candor_registry.report import artifacts, evidence
 from candor_registry.report.html import evaluation
 from candor_registry.report.html.reproducibility import config_text
@@ -177,16 +177,17 @@ def test_pictures_go_only_where_they_are_asked_for(cli, study, encoders, client)
     assert len(list(Path("mlruns").rglob("candor_forest?step?[01]?*.png"))) == 2
 
 
-def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, encoders, client):
+def test_the_description_and_the_report_show_a_waiver(cli, study, encoders, client):
     def described():
         return client.get_model_version("m", "1").description
 
     cli("evaluate", encoders.blind, expect=1)
-    assert described().startswith("Blocked by the CANDOR gate, on 1 of 1 gated finding.\n")
+    assert described().startswith("Blocked, mean 0.500: blind\n")
+    assert "Blocked by the CANDOR gate, on 1 of 1 gated finding.\n" in described()
 
     waive = ("waive", "models:/m/1", "--finding", "Red", "--until", "2999-01-01", "--reason")
     cli(*waive, "agreed")
-    assert described().startswith("Passes the CANDOR gate with a waiver and 2 caveats.")
+    assert "Passes the CANDOR gate with a waiver and 2 caveats." in described()
     cli("gate", "models:/m/1", "--html", "report.html")
     assert "Waived until 2999-01-01: Red (agreed)" in text_of(saved())
     assert "<code>waived</code>: It needs a waiver to pass." in saved()  # a caveat, so not muted
@@ -195,20 +196,6 @@ def test_the_description_follows_the_verdict_until_a_person_writes(cli, study, e
     cli("compare", "--model", "m", "--html", "report.html")
     assert "leads, but passes only by a waiver" in text_of(saved())
     assert "Red (agreed)" in text_of(saved())
-
-    for written in (f"Ours. {described()}", f"{described()}\nOurs.", "Ours."):
-        client.update_model_version("m", "1", written)
-        cli(*waive, "another reason")
-        assert described() == written
-
-
-def test_a_description_fits_into_postgresql():
-    names = {f"<{index}>" * 9: {} for index in range(200)}
-
-    text = description.summary(decide(builders.policy(names), builders.record(names, files=None)))
-
-    assert 4000 < len(text) <= 5000
-    assert "The rest does not fit" in text
 
 
 def test_no_failure_of_a_report_changes_the_verdict(cli, study, encoders, client, monkeypatch):
@@ -224,7 +211,7 @@ def test_no_failure_of_a_report_changes_the_verdict(cli, study, encoders, client
         (artifacts, "gather"),
         (evaluation, "render"),
         (RegistrySession, "log_plots"),
-        (description, "summary"),
+        (refresh, "model_lines"),
     ):
         monkeypatch.setattr(owner, name, fail)
 
