@@ -97,8 +97,8 @@ def test_in_a_browser_every_page_agrees_with_the_gate(
         assert decision.verdict == verdict
         runs = {v.version: v.run_id for v in client.search_model_versions("name = 'pages'")}
         word = "Blocked" if verdict == "blocked" else "Waived" if decision.waivers else "Pass"
-        page.goto("about:blank")  # the UI keeps what it has read until it is loaded again
         page.goto("/#/models/pages")
+        page.reload()  # the UI keeps what it has read until then
         expect(page.locator("tr", has_text="@champion").first).to_contain_text(word)
         page.goto("/#/models/pages/versions/1")
         expect(page.locator("p", has_text=": sharp").first).to_contain_text(word)
