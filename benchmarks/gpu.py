@@ -73,8 +73,9 @@ def arrays(rows: int, signal: float) -> tuple[Any, Any, Any, Any]:
 
 def check_scores() -> bool:
     studies = [arrays(CHECKED_ROWS, signal) for signal in (1.5, 8)]
-    found = [discordances(*each, torch_pass([DEVICE])) - discordances(*each) for each in studies]
-    return agrees("Discordances", float(np.abs(np.nan_to_num(found)).max()), 1e-9)
+    found = np.nan_to_num([discordances(*each, torch_pass([DEVICE])) for each in studies], nan=-1)
+    expected = np.nan_to_num([discordances(*each) for each in studies], nan=-1)
+    return agrees("Discordances", float(np.abs(found - expected).max()), 1e-9)
 
 
 def time_scoring() -> bool:
