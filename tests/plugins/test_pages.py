@@ -5,6 +5,7 @@ import math
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from mlflow.server import handlers
 from playwright.sync_api import expect
 
 from candor_mlflow import pages
@@ -44,6 +45,17 @@ def test_a_versions_page_is_brought_up_to_date_for_the_ui_alone(keyed, lapsed):
     assert tags_in(shown)["candor.gate"] == "blocked"
     assert shown["description"].startswith("Blocked, mean 0.610: owner/name\n")
     assert shown["description"].endswith("\n\nMine.")
+
+
+def test_so_is_its_run(keyed, lapsed, client, monkeypatch):
+    monkeypatch.setattr(handlers, "_tracking_store", client._tracking_client.store)
+    run_id = client.create_run("0", tags={"candor.gate": "pass"}).info.run_id
+    keyed.client.set_model_version_tag(lapsed, "1", "candor.run", run_id)
+
+    from_ui(keyed, "GET", "model-versions/get", name=lapsed, version="1")
+
+    run = client.get_run(run_id).data
+    assert (run.tags["candor.gate"], run.metrics["candor_passed"]) == ("blocked", 0)
 
 
 def test_the_models_page_has_the_table_and_no_json(keyed, lapsed):

@@ -75,7 +75,8 @@ OF_DECISION = {
         for name, show in OUTPUTS.items()
     },
     "audit": audited,
-    "description": lambda decision: html.unescape(description_of(decision)),
+    # Without its headline, which gives a waiver's last day too.
+    "description": lambda decision: html.unescape(description_of(decision)).partition("\n")[2],
 }
 
 

@@ -133,7 +133,7 @@ def test_an_ungated_finding_is_never_shown_as_waived():
     ]
     assert text_of(report_page(result), "candidates").count("waived") == 1
     assert "2 of 2 candidates passed, 1 only by a waiver</h1>" in report_page(result)
-    assert junit_text(result).count("Waived, and") == 1
+    assert junit_text(result).count('message="Waived, and') == 1
 
 
 def test_a_blocked_run_with_a_passing_candidate_says_why():

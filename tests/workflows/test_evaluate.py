@@ -59,6 +59,7 @@ def test_what_is_logged(cli, study, encoders, client):
         "candor_upper/Blue": blue["upper"],
         "candor_worst": red["score"],
         "candor_mean": red["score"],
+        "candor_passed": 1,
     }
     assert run.data.params.items() >= {"encoder": "sharp", "pooling": "default"}.items()
     policy = json.loads(client.get_registered_model("m").tags["candor.policy"])
