@@ -115,7 +115,7 @@ def run(
     if config.candidates and all(map(why_unknown, config.candidates)):
         check_request(config, options)
         return Result("error", list(map(unknown_result, config.candidates)))
-    with prepare(config, options) as evaluation:
+    with prepare(config, options) as evaluation, _pages_refreshed(evaluation.session):
         published, notes = [], list[Notice]()
         for entry, scored in score_candidates(evaluation):
             published.append((entry, *publish(evaluation, entry, scored)))
@@ -135,9 +135,17 @@ def run(
         advised = [with_other_settings(evaluation, entry, each) for (entry, *_), each in pairs]
         result = replace(result, candidates=advised)
         evaluation.reports.save(result)
-        if evaluation.session:
-            evaluation.session.refresh_pages()
         return result
+
+
+@contextmanager
+def _pages_refreshed(session: "RegistrySession | None") -> Iterator[None]:
+    """Refresh MLflow's pages at the end, also if the run is cut off after it stored a block."""
+    try:
+        yield
+    finally:
+        if session:
+            session.refresh_pages()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`promote`: set an alias on a version, or on its copy in another model, if it passes."""
 
 import shlex
+from contextlib import ExitStack
 from dataclasses import replace
 
 from candor_registry.errors import BlockedError
@@ -20,10 +21,11 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
     """Judge the version, and set the alias. With a ``target`` model, it goes on a copy there."""
     check_alias(alias)
     target = None if target is None else check_model_name(target)
-    with open_registry() as registry:
+    with open_registry() as registry, ExitStack() as afterwards:
         registry.abilities.check_alias(alias)
         version = registry.resolve(uri)
         target = None if target == version.model else target
+        afterwards.callback(_refresh, registry, version.model, target)
         result = _judge_for(registry, version, target)
         if result.verdict == "pass":
             result = _without_regression(registry, version, target, alias, result)
@@ -37,12 +39,15 @@ def promote(uri: str, alias: str, target: str | None = None) -> Result:
             # The server knows more: its keys, or a policy that changed just now.
             refused = replace(result.candidates[0], verdict="blocked", reasons=[str(refusal)])
             return replace(result, verdict="blocked", candidates=[refused])
-        finally:
-            refresh_pages(registry, target or version.model)
     encoder = result.candidates[0].encoder
     return replace(
         result, promotion=Promotion(alias, holder.model, holder.number, encoder, "promoted")
     )
+
+
+def _refresh(registry: Registry, origin: str, target: str | None) -> None:
+    for name in filter(None, (origin, target)):
+        refresh_pages(registry, name)
 
 
 def _without_regression(

@@ -15,7 +15,7 @@ from candor_registry.gate.schema.record import Record
 from candor_registry.gate.signing.trust import Trust
 from candor_registry.gate.stored import StoredVersion, judge
 from candor_registry.registry.client import Model, Registry
-from candor_registry.registry.pages import run_display
+from candor_registry.registry.pages import marked_part, run_display
 from candor_registry.registry.pages.judged_version import JudgedVersion, chosen, run_of
 from candor_registry.registry.pages.refresh import refresh
 from candor_registry.registry.paging import all_pages
@@ -49,7 +49,11 @@ class ClientPages:
         record = StoredVersion("", found.tags).record(Trust())
         if self._registry.abilities.is_catalog and isinstance(record, Record) and record.files:
             claimed = at(record.files.location)
-            if not claimed.passed or found.tags.get(tags.VERDICT) == "pass":
+            # The tag alone could have been copied to a version with other files.
+            is_shown = found.tags.get(tags.VERDICT) == "pass" and marked_part.is_in(
+                found.description
+            )
+            if not claimed.passed or is_shown:
                 return claimed
         return at(None)
 
@@ -83,7 +87,7 @@ def refresh_pages(registry: Registry, name: str, numbers: Collection[str] | None
         best_effort(f"bring MLflow's pages of {name} up to date"),
         registry.connection.translate_errors(),
     ):
-        if (model := registry.model(name)).is_governed(registry.trust):
+        if (model := registry.find_model(name)) and model.is_governed(registry.trust):
             refresh(ClientPages(registry, model), numbers)
 
 

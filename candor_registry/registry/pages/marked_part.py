@@ -18,7 +18,7 @@ Lines = Callable[[date], Sequence[str]]
 _MAX_LENGTH = 5000  # on PostgreSQL
 _MOST_OURS = 3900  # so that people have room to write
 _SEAL_START = "[candor-registry]: #"
-_SEAL = re.compile(rf"^{re.escape(_SEAL_START)}summary-(\d+)-([0-9a-f]*)[ \t\r]*$", re.MULTILINE)
+_SEAL = re.compile(rf"^{re.escape(_SEAL_START)}summary-(\d+)-([0-9a-f]*)[ \t\r]*", re.MULTILINE)
 _FORMAT = 2
 _DIGITS = 5
 _JUDGED_ON = re.compile(r"^Judged on (\d{4}-\d\d-\d\d) ", re.MULTILINE)
@@ -28,6 +28,11 @@ _EDITED = "**The text below was edited by hand, and is not kept up to date.**"
 
 def _digest(text: str, digits: int = _DIGITS) -> str:
     return hashlib.sha256(text.strip().encode()).hexdigest()[:digits]
+
+
+def is_in(description: str | None) -> bool:
+    """Return whether the description has a part of ours."""
+    return bool(_SEAL.search(description or ""))
 
 
 def sealed(lines: Sequence[str], room: int = _MOST_OURS) -> str:

@@ -18,6 +18,7 @@ from candor_registry.registry.pages.description import (
 from candor_registry.registry.pages.judged_version import JudgedVersion
 
 _MOST_ROWS = 15
+_MOST_CHARACTERS = 2900  # in the rows, so that a description has room for all of them
 _MOST_LISTED = 5
 _HEADING_CHARACTERS = 32
 
@@ -101,6 +102,10 @@ def model_lines(model: str, versions: Sequence[JudgedVersion], day: date) -> Ite
     columns = gated if sum(max(len(name), 7) + 2 for name in gated) <= _HEADING_CHARACTERS else []
     titles = [*map(markdown.text, columns)] or ["Gated findings"]
     yield from ("", *markdown.table_head("Version", "Encoder", "Verdict", "Mean", *titles))
-    yield from (_row(each, columns) for each in shown)
-    if left_out := len(ranked) - len(shown):
+    rows = {each.number: _row(each, columns) for each in shown}
+    for each in reversed(shown):
+        if not each.aliases and sum(map(len, rows.values())) > _MOST_CHARACTERS:
+            del rows[each.number]
+    yield from rows.values()
+    if left_out := len(ranked) - len(rows):
         yield from ("", f"Not shown here: {pluralise(left_out, 'more version')}.")

@@ -6,8 +6,10 @@ from typing import Protocol
 
 from mlflow.entities import Run
 
+from candor_registry.errors import format_list
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.run_metrics import PASSED, passed_in
+from candor_registry.registry.errors import is_unreachable
 from candor_registry.registry.pages import marked_part, run_display
 from candor_registry.registry.pages.description import version_lines
 from candor_registry.registry.pages.display_tags import display_tags, is_display_tag
@@ -54,12 +56,9 @@ def refresh(pages: Pages, numbers: Collection[str] | None = None) -> None:
     scored.sort(key=lambda each: each.decision.passed)
     for version in scored:
         _show_version(pages, version)
-    for run_id in dict.fromkeys(each.run_id for each in scored if each.run_id):
-        run = find_run(pages.tracking, run_id)
-        if run and run.info.lifecycle_stage == "active" and tags.VERDICT in run.data.tags:
-            _show_run(pages, run, [each for each in scored if each.run_id == run_id])
     if numbers is None:
         _describe(pages, None, lambda day: [*model_lines(pages.model, versions, day)])
+    _show_runs(pages, scored)
 
 
 def _show_version(pages: Pages, version: JudgedVersion) -> None:
@@ -81,22 +80,43 @@ def _describe(pages: Pages, number: str | None, lines: marked_part.Lines) -> Non
         pages.describe(number, text)
 
 
+def _show_runs(pages: Pages, scored: Sequence[JudgedVersion]) -> None:
+    """Update every run that can be, and then raise the first failure: a run may be read-only."""
+    failures = []
+    for run_id in dict.fromkeys(each.run_id for each in scored if each.run_id):
+        try:
+            run = find_run(pages.tracking, run_id)
+            if run and run.info.lifecycle_stage == "active" and tags.VERDICT in run.data.tags:
+                _show_run(pages, run, [each for each in scored if each.run_id == run_id])
+        except Exception as error:
+            if is_unreachable(error):
+                raise
+            failures.append(error)
+    if failures:
+        raise failures[0]
+
+
 def _show_run(pages: Pages, run: Run, sharers: Sequence[JudgedVersion]) -> None:
     """Show the verdict of the version whose scores the run holds, unless a sharer is blocked.
 
-    A copy shares the run of its original, which another policy may judge. So a model that does not
-    own the run adds only a metric under its own name.
+    Versions of several models can share a run, each under its own policy. A model that does not own
+    the run adds a metric under its own name, and blocks it only for a version scored into it.
     """
     blocked = [each for each in sharers if not each.decision.passed]
     scored_here = [each for each in sharers if not each.inherits_record]
     holders = (each for each in scored_here if _holds_scores_of(run, each))
     owner = min(holders, key=lambda each: each.decision.record is None, default=None)
     if owner:
-        metrics = run_display.wanted_metrics(run, owner.decision, passed=not blocked)
-        others = [each.number for each in blocked] if owner.decision.passed else []
+        others = [f"version {each.number}" for each in blocked]
+        others += run_display.blocked_elsewhere(run, pages.model)
+        metrics = run_display.wanted_metrics(run, owner.decision, passed=not others)
+        others = others if owner.decision.passed else []
         run_tags = run_display.wanted_tags(run, pages.model, owner.decision, others)
     elif not scored_here or run.data.tags.get(run_display.MODEL_TAG) != pages.model:
-        metrics, run_tags = {passed_in(pages.model): float(not blocked)}, {}
+        numbers = [each.number for each in scored_here if not each.decision.passed]
+        named = f"version {format_list(numbers)} of {pages.model}" if numbers else ""
+        run_tags = run_display.guest_tags(run, pages.model, named)
+        metrics = {passed_in(pages.model): float(not blocked)} | ({PASSED: 0.0} if named else {})
     elif blocked:  # by new scores that have not reached the run yet
         metrics = {PASSED: 0.0}
         run_tags = run_display.wanted_tags(run, pages.model, blocked[0].decision)

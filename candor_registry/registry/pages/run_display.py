@@ -14,10 +14,11 @@ from candor_registry.gate.caveats import caveat_codes
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.run_metrics import MEAN, OVERALL, PASSED, is_ours, run_metrics
-from candor_registry.registry.pages import description, marked_part
+from candor_registry.registry.pages import description, markdown, marked_part
 
 MODEL_TAG = "candor.model"
 """The run's tag that names the model whose policy judged it."""
+_BLOCKED_IN = "candor.blocked_in."
 _NOTE = "mlflow.note.content"
 
 
@@ -49,8 +50,7 @@ def wanted_tags(
     def lines(day: date) -> list[str]:
         opening = [description.headline(decision), ""]
         if blocked_sharers:
-            others = f"version {format_list(blocked_sharers)}, which came from this run too"
-            opening = [f"Blocked: {others}. The last to be scored is:", "", *opening]
+            opening = [f"{_blocked_by(blocked_sharers)} The last to be scored is:", "", *opening]
         dated = "The report, the plots and any diagnosis stay as they were made."
         return [*opening, f"{description.judged_on(day, model, decision.policy)} {dated}"]
 
@@ -59,7 +59,33 @@ def wanted_tags(
         tags.CAVEATS: caveat_codes(decision.caveats) or "none",
         MODEL_TAG: model,
     }
-    return _changed_tags(run, wanted, lines)
+    return _changed_tags(run, wanted, lines) | guest_tags(run, model, "")
+
+
+def _blocked_by(sharers: Sequence[str]) -> str:
+    return f"Blocked: {markdown.text(format_list(sharers))}, which came from this run too."
+
+
+def guest_tags(run: Run, model: str, blocked: str) -> dict[str, str]:
+    """Return the tags by which a model that does not own the run blocks it, or stops doing so.
+
+    ``blocked`` names its blocked versions, and is empty if it has none.
+    """
+    key = _BLOCKED_IN + tags.finding_key(model)
+    changed = {key: blocked} if run.data.tags.get(key, "") != blocked else {}
+    if blocked and run.data.tags.get(tags.VERDICT) != "blocked":
+        changed |= _changed_tags(run, {tags.VERDICT: "blocked"}, lambda _: [_blocked_by([blocked])])
+    return changed
+
+
+def blocked_elsewhere(run: Run, model: str) -> list[str]:
+    """Return the blocked versions that other models have named in their `guest_tags`."""
+    own = _BLOCKED_IN + tags.finding_key(model)
+    return [
+        named
+        for key, named in sorted(run.data.tags.items())
+        if key.startswith(_BLOCKED_IN) and key != own and named
+    ]
 
 
 def outdate(tracking: Tracking, run: Run, *, same_data: bool) -> None:

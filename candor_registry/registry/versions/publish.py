@@ -23,6 +23,7 @@ from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.facts import tried_twice
 from candor_registry.registry.history import recording
 from candor_registry.registry.pages.client import refresh_pages
+from candor_registry.registry.pages.run_display import MODEL_TAG
 from candor_registry.registry.tracking import runs
 from candor_registry.registry.tracking.evaluation_files import folder_of, keep_earlier_files
 from candor_registry.registry.versions.affected import affected_versions, share_blocks
@@ -101,6 +102,9 @@ class Publisher:
             notes = [*policy_notices(self.policy), *self.dataset.notes, *scored.notes]
             assert decision.record is not None
             runs.log_result(client, run, result, notes, decision.record)
+        # The run may have shown another model's verdict until now, which can be a block.
+        if (earlier := run.data.tags.get(MODEL_TAG, self.model)) != self.model:
+            refresh_pages(self.registry, earlier)
         return result, decision
 
     def _add_to_history(

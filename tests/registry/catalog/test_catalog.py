@@ -80,6 +80,9 @@ def test_tampering_blocks(cli, encoders, catalog, model, s3):
 
     blocked["tags"] = dict(passing["tags"])
     assert "other files" in said(cli("gate", f"models:/{model}/2", expect=1))
+    blocked["description"] = ""  # as a new version that is made with these tags
+    cli("audit", "--refresh", "--model", model)
+    assert blocked["tags"]["candor_gate"] == "blocked"
     blocked["tags"]["candor_record"] = "pass"
     assert "its tag was edited" in said(cli("gate", f"models:/{model}/2", expect=1))
     blocked["tags"]["candor_record"] = "v2 elsewhere"

@@ -2,9 +2,13 @@
 
 import math
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
+from mlflow.exceptions import MlflowException
+from mlflow.protos.databricks_pb2 import PERMISSION_DENIED
 
+from candor_registry.workflows import evaluate
 from tests.faults.support import trained_on_the_data, writes_through
 from tests.registry.pages.support import assert_pages_agree, clock_moved
 
@@ -117,3 +121,66 @@ def test_a_new_policy_takes_back_the_pass_of_a_run_without_a_version(cli, study,
     assert run.tags["candor.gate"] == "blocked"
     assert run.tags["mlflow.note.content"].startswith("Out of date")
     assert [math.isnan(run.metrics[key]) for key in ("candor_mean", "candor/Red")] == [True, False]
+
+
+def test_a_rescored_copy_does_not_hide_the_block_of_its_original(cli, study, encoders, client):
+    def shown():
+        run = client.get_run(client.get_model_version("m", "1").run_id).data
+        return run.metrics["candor_passed"], run.tags["mlflow.note.content"].partition(",")[0]
+
+    cli("evaluate", encoders.sharp)
+    cli("register", "--model", "prod", "--from", "m")
+    cli("promote", "models:/m/1", "--alias", "champion", "--to", "prod")
+    study.configure(findings={"Red": None, "Hidden": {"gate": True}})
+    cli("register")
+
+    study.configure(model="prod")
+    cli("evaluate", "models:/prod/1")
+    assert shown() == (0, "Blocked: version 1 of m")
+
+    cli("register", "--model", "m", "--from", "prod")
+    cli("audit", "--refresh")
+    assert shown() == (1, "Pass")
+
+
+def test_a_run_that_cannot_be_written_holds_back_nothing_else(cli, study, encoders, client):
+    def refuse_one(name, arguments, write):
+        if name == "log_batch" and not refused:
+            refused.append(name)
+            raise MlflowException("Permission denied", PERMISSION_DENIED)
+        return write()
+
+    cli("evaluate", encoders.sharp, encoders.keen)
+    study.configure(findings={"Red": None, "Hidden": {"gate": True}})
+    refused = []
+
+    with writes_through(refuse_one):
+        cli("register")
+
+    assert client.get_registered_model("m").description.startswith("**No version passes")
+    runs = [client.get_run(each.run_id) for each in client.search_model_versions("name = 'm'")]
+    assert sorted(run.data.tags["candor.gate"] for run in runs) == ["blocked", "pass"]
+
+
+def test_a_run_that_is_cut_off_after_a_block_still_shows_it(
+    cli, study, encoders, client, monkeypatch
+):
+    cli("evaluate", encoders.sharp)
+    study.configure(candidates=[trained_on_the_data(encoders.sharp)])
+    monkeypatch.setattr(evaluate, "overall_result", Mock(side_effect=KeyboardInterrupt))
+
+    cli("evaluate", expect=3)
+
+    assert assert_pages_agree(client) == ["blocked"]
+
+
+def test_a_refused_promotion_shows_that_a_waiver_has_expired(cli, study, encoders, client):
+    cli("evaluate", encoders.blind, expect=1)
+    with clock_moved(-2) as then:
+        findings = ("--finding", "Red", "--finding", "Blue")
+        cli("waive", "models:/m/1", *findings, "--reason", "agreed", "--until", then)
+        assert assert_pages_agree(client) == ["pass"]
+
+    cli("promote", "models:/m/1", "--alias", "champion", "--to", "prod", expect=1)
+
+    assert assert_pages_agree(client) == ["blocked"]

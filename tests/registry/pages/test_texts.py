@@ -55,6 +55,13 @@ def test_the_first_releases_summary_is_replaced(stored, kept):
     assert marked_part.updated(stored, saying("Blocked")) == f"{fresh}\n\n{kept}".strip()
 
 
+def test_typing_on_the_last_line_does_not_keep_the_old_verdict():
+    typed = marked_part.updated(None, saying("Pass")) + " Checked."
+
+    fresh = marked_part.updated(None, saying("Blocked"))
+    assert marked_part.updated(typed, saying("Blocked")) == f"{fresh}\n\nChecked."
+
+
 def test_one_that_was_reworded_is_kept_and_called_out_of_date():
     edited = FIRST_FORMAT.replace("Passes", "Just passes")
 
@@ -89,16 +96,17 @@ def test_it_fits_into_postgresql_and_cuts_only_our_part(theirs):
 
 
 def table(*scores, findings=("A",)):
-    """Render a model whose versions have these scores. A tuple adds a waiver."""
+    """Render versions with these scores. A tuple adds a waiver, and version 99 has an alias."""
     policy, versions = builders.policy({name: {} for name in findings}), []
     for number, score in enumerate(scores, 1):
         waivers = [builders.waiver(None)] if isinstance(score, tuple) else []
         given = {name: {"score": score[0] if waivers else score} for name in findings}
         record = builders.record(given, encoder=f"<b>e{number}|")
         decision = decide(policy, record, waivers, location=builders.FILES.location)
-        versions.append(JudgedVersion(str(number), decision, {}, None, "", None, (), False))
-    lines = model_lines("m", versions, date(2030, 1, 1))
-    return MarkdownIt("gfm-like", {"linkify": False}).render("\n".join(lines))
+        aliases = ["champion"] if number == 99 else []
+        versions.append(JudgedVersion(str(number), decision, {}, None, "", None, aliases, False))
+    text = marked_part.sealed([*model_lines("m", versions, date(2030, 1, 1))])
+    return MarkdownIt("gfm-like", {"linkify": False}).render(text)
 
 
 @pytest.mark.parametrize(
@@ -128,3 +136,11 @@ def test_many_findings_share_a_cell_and_many_versions_are_counted():
     assert html.count("</th>") == 5
     assert html.count("and 9 more") == 15
     assert "Not shown here: 5 more versions." in html
+
+
+def test_long_rows_make_room_for_a_version_in_use():
+    html = table(*[0.3] * 99, findings=[f"A finding with a long name {n}" for n in range(5)])
+
+    assert "99 @champion" in html
+    assert "The rest does not fit" not in html
+    assert f"Not shown here: {100 - html.count('<tr>')} more versions." in html
