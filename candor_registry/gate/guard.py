@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from candor_registry._utils.stored_json import BadDocumentError, NewerFormatError
-from candor_registry.errors import CandorError, pluralise
+from candor_registry.errors import CandorError, format_list, pluralise
 from candor_registry.gate.decision import Decision
 from candor_registry.gate.facts import StoredFact
 from candor_registry.gate.messages import (
@@ -154,7 +154,8 @@ class Guard:
             refusal = f"{model.name} version {successor[1]} cannot become @{alias}."
             advice = rollback_advice(found, held, f"models:/{model.name}/{successor[1]}")
             why = regression_reasons(found, held, holder[1], is_former=is_former)
-            brief = f"Version {successor[1]} is too much worse than version {holder[1]}."
+            worse = format_list([each.finding for each in found], 2)
+            brief = f"Version {successor[1]} is much worse than version {holder[1]} ({worse})."
             raise ForbiddenWriteError(" ".join([refusal, *why, *advice]), brief)
 
     def check_new_version(self, model: StoredModel, version: StoredVersion, *, copy: bool) -> None:

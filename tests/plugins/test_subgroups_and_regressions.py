@@ -86,5 +86,5 @@ def test_the_alias_dialog_shows_a_regression(keyed_servers):
     with page_at(team.address) as page:
         shown = set_alias(page, model, number, "champion").get_by_text("CANDOR gate:").inner_text()
 
-    assert "0.100 worse than version 1" in shown
+    assert f"Version {number} is much worse than version 1 (A)." in shown
     assert int(team.client.get_registered_model(model).aliases["champion"]) == 1
