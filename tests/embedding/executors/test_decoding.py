@@ -31,8 +31,9 @@ def corner(image):
 
 
 def workers():
-    children = psutil.Process().children()
-    return [each for each in children if worker_process.__name__ in each.cmdline()]
+    """Return the live decoding processes. One that was just killed has no command line."""
+    commands = {each: each.as_dict(["cmdline"])["cmdline"] for each in psutil.Process().children()}
+    return [each for each, words in commands.items() if worker_process.__name__ in (words or ())]
 
 
 @pytest.fixture
@@ -56,9 +57,12 @@ def test_a_process_gives_the_vectors_that_threads_give(study, embed, monkeypatch
 @pytest.mark.slow
 @pytest.mark.usefixtures("in_a_process")
 def test_a_dead_process_is_an_error_and_finished_work_is_kept(embed, monkeypatch):
+    killed = []
+
     def kill(done):
-        for each in workers():
-            each.kill()
+        if not killed:
+            killed.extend(workers())
+            killed[0].kill()
 
     with pytest.raises(CandorError, match=r"A decoding process died \(Killed\)"):
         embed(each_batch=kill)
