@@ -158,6 +158,8 @@ def test_the_tutorials_run_one_after_the_other(hub, encoders, empty_database, cl
     # MLflow keeps a store for each address, so a relative one would lead to another test's file.
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path.cwd()}/mlflow.db")
     monkeypatch.setattr("mlflow.tracking.fluent._active_experiment_id", None)
+    # The tutorial calls `set_tracking_uri`, which would hold for every later test of this process.
+    monkeypatch.setattr("mlflow.tracking._tracking_service.utils._tracking_uri", None)
     resnet, checked = HUB_NAMES[0], []
 
     for kind, text, shown in (step for page in TUTORIALS for step in tutorial_steps(page)):
