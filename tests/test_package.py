@@ -14,7 +14,9 @@ import pytest
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
+from packaging.version import Version
 
+from tests.compatibility.storage import RELEASES
 from tests.docs.blocks import PAGES
 from tests.shared_data import ROOT
 
@@ -48,6 +50,11 @@ def built(tmp_path_factory):
     (wheel,) = WheelBuilder(str(source)).build(directory=str(folder), versions=["standard"])
     with zipfile.ZipFile(wheel) as archive:
         yield source, archive
+
+
+def test_the_version_is_newer_than_every_release():
+    """Otherwise pip skips the upgrade, and a logged model pins a release that cannot load it."""
+    assert Version(PROJECT["version"]) > max(Version(release.name) for release in RELEASES)
 
 
 def test_the_wheel_holds_both_packages_whole(built):
