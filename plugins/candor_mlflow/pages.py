@@ -72,10 +72,13 @@ class ServerPages:
             self._stock.update_model_version(self.model, number, text)
 
     def set_tag(self, number: str, key: str, value: str | None) -> None:
-        if value is None:
-            self._stock.delete_model_version_tag(self.model, number, key)
-        else:
-            self._stock.set_model_version_tag(self.model, number, ModelVersionTag(key, value))
+        # A page sends several requests at once. Without the lock, two would insert the same tag,
+        # and the one that failed would answer with the old verdict.
+        with self._store.transaction(self.model):
+            if value is None:
+                self._stock.delete_model_version_tag(self.model, number, key)
+            else:
+                self._stock.set_model_version_tag(self.model, number, ModelVersionTag(key, value))
 
     def run_is_blocked_now(self, run: Run) -> None:
         """Do nothing: the server may not reach the run's files, which carry their date."""

@@ -7,6 +7,7 @@ from tests.plugins import servers
 from tests.plugins.team import ADMIN, CI, Team, write_trusted_keys
 
 PROTECTED = "prod-*, other"
+DATABASES = ("sqlite", "postgresql", "mysql")
 
 
 @pytest.fixture(scope="session")
@@ -76,7 +77,7 @@ def on_server(database):
     return pytest.param(database, marks=[pytest.mark.slow, pytest.mark.xdist_group(database)])
 
 
-@pytest.fixture(params=["in process", *map(on_server, ("sqlite", "postgresql", "mysql"))])
+@pytest.fixture(params=["in process", *map(on_server, DATABASES)])
 def team(request, monkeypatch):
     """Works against each guarded store that trusts the ADMIN and CI keys."""
     if request.param == "in process":

@@ -2,14 +2,17 @@
 
 import json
 import math
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import requests
 from mlflow.server import handlers
 from playwright.sync_api import expect
 
 from candor_mlflow import pages
 from tests.plugins.browser import metric_by_run_name, page_at, watch
+from tests.plugins.conftest import DATABASES, on_server
 from tests.plugins.team import ADMIN, FAILING, Team, waiver_text
 from tests.registry.pages.support import assert_pages_agree, clock_moved, decisions
 
@@ -23,18 +26,22 @@ def tags_in(entity):
     return {each["key"]: each["value"] for each in entity.get("tags", ())}
 
 
-@pytest.fixture
-def lapsed(keyed):
+def lapsed_model(team):
     """A model whose version shows the pass of a waiver that has since expired."""
-    name = keyed.model()
-    number, location = keyed.version(name, FAILING)
+    name = team.model()
+    number, location = team.version(name, FAILING)
     until = datetime.now(UTC).date() - timedelta(days=1)
-    keyed.client.set_model_version_tag(
+    team.client.set_model_version_tag(
         name, number, "candor.waiver.A", waiver_text(location, until=until)
     )
-    keyed.client.set_model_version_tag(name, number, "candor.gate", "pass")
-    keyed.client.update_model_version(name, number, "Mine.")
+    team.client.set_model_version_tag(name, number, "candor.gate", "pass")
+    team.client.update_model_version(name, number, "Mine.")
     return name
+
+
+@pytest.fixture
+def lapsed(keyed):
+    return lapsed_model(keyed)
 
 
 def test_a_versions_page_is_brought_up_to_date_for_the_ui_alone(keyed, lapsed):
@@ -71,6 +78,21 @@ def test_the_models_page_has_the_table_and_no_json(keyed, lapsed):
     assert model["description"].startswith("**No version passes")
     assert set(tags_in(model)) == set(tags_in(listed)) == {"candor.history"}
     assert "candor.policy" in keyed.client.get_registered_model(lapsed).tags
+
+
+@pytest.mark.parametrize("team", [*map(on_server, DATABASES)], indirect=True)
+def test_requests_that_arrive_together_all_get_todays_verdict(team):
+    """A page sends several at once, and each finds the same tags to be missing."""
+    address = f"{team.address}/ajax-api/2.0/mlflow/registered-models/get"
+
+    def description(name):
+        answer = requests.get(address, {"name": name}, timeout=60).json()
+        return answer["registered_model"].get("description", "")
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            for shown in pool.map(description, [lapsed_model(team)] * 4):
+                assert shown.startswith("**No version passes")
 
 
 def test_a_fault_in_refreshing_costs_only_the_refresh(keyed, lapsed, monkeypatch):

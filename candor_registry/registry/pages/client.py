@@ -77,7 +77,7 @@ class ClientPages:
             self.tracking.set_model_version_tag(self.model, number, key, value)
 
     def run_is_blocked_now(self, run: Run) -> None:
-        mark_out_of_date(self.tracking, run)
+        mark_out_of_date(self._registry, run)
 
 
 def refresh_pages(registry: Registry, name: str, numbers: Collection[str] | None = None) -> None:

@@ -9,6 +9,7 @@ from mlflow.entities import Run
 from candor_registry._utils.best_effort import best_effort
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
+from candor_registry.registry.client import Registry
 from candor_registry.registry.scratch import scratch_folder
 
 RESULT, REPORT, DATA_CHECKS = "result.json", "report.html", "data_checks.json"
@@ -49,10 +50,14 @@ def keep_earlier_files(client: MlflowClient, run: Run) -> None:
                 client.log_artifact(run_id, file, f"{_KEPT}/earlier")
 
 
-def mark_out_of_date(client: MlflowClient, run: Run) -> None:
+def mark_out_of_date(registry: Registry, run: Run) -> None:
     """Put a banner on the run's newest pages, which show a pass. The kept copies stay as made."""
-    run_id = run.info.run_id
-    with best_effort("mark the run's pages as out of date"), scratch_folder() as scratch:
+    client, run_id = registry.client, run.info.run_id
+    with (
+        best_effort("mark the run's pages as out of date"),
+        registry.connection.translate_errors(),
+        scratch_folder() as scratch,
+    ):
         keep_earlier_files(client, run)
         for each in client.list_artifacts(run_id, _NEWEST):
             if PurePosixPath(each.path).name in (REPORT, DIAGNOSIS):

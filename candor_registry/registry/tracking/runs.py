@@ -16,7 +16,7 @@ from candor_registry.gate.decision import Decision
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Record
 from candor_registry.notices import Notice
-from candor_registry.registry.client import Version
+from candor_registry.registry.client import Registry, Version
 from candor_registry.registry.errors import is_unreachable
 from candor_registry.registry.pages import run_display
 from candor_registry.registry.tracking import evaluation_files as files
@@ -69,7 +69,7 @@ def candidate_run(
 
 
 def log_scores(
-    client: MlflowClient,
+    registry: Registry,
     run: Run,
     model: str,
     decision: Decision,
@@ -77,7 +77,7 @@ def log_scores(
     source: str | None,
 ) -> None:
     """Log the metrics, the verdict and the data's profile. ``source`` is the version's."""
-    run_id, record = run.info.run_id, decision.record
+    client, run_id, record = registry.client, run.info.run_id, decision.record
     assert record is not None
     run_tags = run_display.wanted_tags(run, model, decision) | {
         "candor.fingerprint": dataset.fingerprint or "none",
@@ -88,7 +88,7 @@ def log_scores(
     step = run_display.latest_step(client, run) + 1
     run_display.log(client, run, metrics, run_tags, step, source)
     if not decision.passed and run.data.tags.get(tags.VERDICT) == "pass":
-        files.mark_out_of_date(client, run)
+        files.mark_out_of_date(registry, run)
     logged = LoggedDataset(
         name=dataset.file.name,
         digest=dataset.fingerprint or "no-images",

@@ -87,11 +87,13 @@ class Publisher:
         with runs.candidate_run(client, self.model, record, version) as run:
             keep_earlier_files(client, run)
             if version:
-                runs.log_scores(client, run, self.model, decision, self.dataset, version.source)
+                runs.log_scores(
+                    self.registry, run, self.model, decision, self.dataset, version.source
+                )
             elif source and admitted:
                 version = self._create_version(run, source, decision)
             else:
-                runs.log_scores(client, run, self.model, decision, self.dataset, None)
+                runs.log_scores(self.registry, run, self.model, decision, self.dataset, None)
             if version:
                 decision = self._judge_stored(version, decision)
             self._add_to_history(decision, version, run)
@@ -178,6 +180,6 @@ class Publisher:
             store_weights=self.store_weights,
         )
         runs.log_scores(
-            self.registry.client, run, self.model, decision, self.dataset, logged.origin.source
+            self.registry, run, self.model, decision, self.dataset, logged.origin.source
         )
         return create_version(self.registry, self.signer, self.model, logged, decision)
