@@ -114,8 +114,11 @@ def equal_checks_run_once():
 
 @pytest.fixture(autouse=True)
 def blank_plots(request, monkeypatch):
-    """Drawing is a tenth of a small evaluation, so only the reports' and the slow tests draw."""
-    if "report" not in request.path.parts[-3:] and not request.node.get_closest_marker("slow"):
+    """Drawing is a tenth of a small evaluation, so most tests leave it out."""
+    folders = set(request.path.parts[-3:])
+    is_slow = request.node.get_closest_marker("slow")
+    shows_pages = is_slow and not folders & {"workflows", "registry", "faults", "history"}
+    if "report" not in folders and not shows_pages:
         for name in ("forest", "subgroup_forest"):
             monkeypatch.setattr(plots, name, lambda *_: Image.new("RGB", (8, 8)))
 

@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from tests.faults.support import champion, trained_on_the_data
 from tests.report.ci.conftest import github  # noqa: F401
 
 FILES = ["--json", "r.json", "--junit", "r.xml", "--markdown", "r.md", "--html", "r.html"]
 
 
+@pytest.mark.slow
 def test_every_output_says_so_though_the_run_passes(cli, study, encoders, client, github):  # noqa: F811
     cli("evaluate", encoders.sharp, "--promote", "champion")
     study.configure(candidates=[trained_on_the_data(encoders.sharp), str(encoders.keen)])

@@ -71,6 +71,7 @@ def test_a_database_that_is_cut_off_while_it_is_made_is_not_left(cli, study, mon
     assert list(Path().glob("*mlflow.db*")) == []
 
 
+@pytest.mark.slow
 def test_an_image_that_vanishes_keeps_the_candidates_before_it(
     cli, study, encoders, client, monkeypatch
 ):

@@ -7,7 +7,12 @@ import pytest
 
 from candor_registry import Config, InputError
 from candor_registry.gate import messages
-from candor_registry.gate.caveats import RECORDED, bag_size_key, sites_key
+from candor_registry.gate.caveats import (
+    RECORDED,
+    bag_size_key,
+    declares_no_training_patients,
+    sites_key,
+)
 from candor_registry.gate.decision import BlockReason, Decision, decide
 from candor_registry.gate.messages import next_steps, reasons, waiver_advice
 from candor_registry.gate.policy_diff import changes
@@ -264,3 +269,16 @@ def test_thousands_more_are_not_advised_for_a_large_data_set_either():
 
     assert 2000 < finding.positive_patients_needed < 3000
     assert messages.is_beyond_more_patients(finding)
+
+
+@pytest.mark.parametrize(
+    ("fields", "declares"),
+    [
+        ({"caveats": {}}, True),
+        ({}, False),  # from before caveats were recorded
+        ({"caveats": {"training_unchecked": "Not checked."}}, False),
+        ({"caveats": {}, "training": {"overlap": 0, "data": "data1"}}, False),
+    ],
+)
+def test_only_a_record_that_needed_no_training_list_declares_so(fields, declares):
+    assert declares_no_training_patients(record(**fields)) == declares

@@ -7,6 +7,7 @@ import pytest
 from candor_registry.gate.decision import decide
 from candor_registry.gate.messages import decision_notices, reasons
 from candor_registry.gate.schema import tags
+from candor_registry.gate.schema.policy import REREAD
 from candor_registry.gate.schema.record import Files
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredModel, StoredVersion, judge
@@ -62,6 +63,16 @@ def test_an_ungated_finding_does_not_block_but_is_named():
     assert decision.mean_score == 0.3
     (notice,) = decision_notices(decision)
     assert (notice.code, notice.values) == ("ungated_weak", {"findings": {"A": "failed"}})
+
+
+def test_scores_of_files_that_are_now_read_otherwise_block_and_say_what_changed():
+    rules = policy()
+    data = rules.data.model_copy(update={"settings": {REREAD: "data0 padding was masked"}})
+
+    decision = decided(rules.model_copy(update={"data": data}), record(data="data0"))
+
+    assert not decision.passed
+    assert "It was scored before padding was masked." in reasons(decision)[0]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from candor_registry._utils.stored_json import NewerFormatError
 from candor_registry.gate.schema import tags
 from candor_registry.gate.schema.record import Files
-from candor_registry.gate.schema.waiver import Waiver
+from candor_registry.gate.schema.waiver import VersionName, Waiver
 from candor_registry.gate.signing.keys import PrivateKey
 from candor_registry.gate.signing.trust import Signer, Trust
 from candor_registry.gate.stored import StoredVersion, check_not_newer, judge
@@ -122,3 +122,28 @@ def test_only_a_newer_format_is_kept_from_being_overwritten():
 
     with pytest.raises(NewerFormatError):
         check_not_newer(Waiver, newer_format(text))
+
+
+@pytest.mark.parametrize(
+    ("issued_on", "hours_older", "is_copy", "was_issued"),
+    [
+        (("m", "1"), 1, True, True),
+        (("renamed", "1"), 1, False, True),
+        (("renamed", "2"), 1, False, False),
+        (("original", "1"), 1, True, False),
+        (("original", "1"), -1, False, False),
+    ],
+)
+def test_a_waiver_is_a_versions_own_by_name_or_after_a_rename(
+    issued_on, hours_older, is_copy, was_issued
+):
+    model, number = issued_on
+    version = StoredVersion(
+        FILES.location,
+        {},
+        name=VersionName(model="m", number="1"),
+        created_at=NOON - timedelta(hours=hours_older),
+        is_copy=is_copy,
+    )
+
+    assert version.was_issued(waiver(issued_on={"model": model, "number": number})) == was_issued

@@ -25,6 +25,7 @@ def artifact(client, run_id, path):
     return Path(client.download_artifacts(run_id, path)).read_text()
 
 
+@pytest.mark.slow
 def test_the_first_promotion_outlives_new_data_and_new_scores(
     cli,
     study,

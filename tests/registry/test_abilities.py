@@ -50,6 +50,7 @@ def test_a_missing_library_of_the_artifact_store_is_named(
     assert "pip install boto3" in said(cli("evaluate", encoders.sharp, expect=2))
 
 
+@pytest.mark.slow
 def test_without_logged_models_or_tag_searches_a_block_still_reaches_a_copy(
     cli, study, encoders, client, monkeypatch
 ):

@@ -38,6 +38,7 @@ def as_released(client, model, number):
             client.delete_registered_model_tag(model, key)
 
 
+@pytest.mark.slow
 def test_an_overlap_that_never_became_a_version_blocks_later_runs(cli, study, encoders, mlflow):
     admit = {"admit": "passing"}
     study.configure(gate=admit, candidates=[listing(encoders.sharp, overlap=True)])
@@ -54,6 +55,7 @@ def test_an_overlap_that_never_became_a_version_blocks_later_runs(cli, study, en
     assert mlflow.verdict("m", 1) == "pass"
 
 
+@pytest.mark.slow
 def test_an_overlap_outlives_its_version_and_the_data(cli, study, encoders, mlflow):
     study.configure(candidates=[listing(encoders.sharp, overlap=True)])
     cli("evaluate", expect=1)
@@ -69,6 +71,7 @@ def test_an_overlap_outlives_its_version_and_the_data(cli, study, encoders, mlfl
     assert "with its `training_patients`" in cli("evaluate", expect=1).out
 
 
+@pytest.mark.slow
 def test_a_list_applies_to_a_version_with_the_same_weights(cli, study, encoders, mlflow):
     cli("evaluate", encoders.sharp)
     gone = listing("./gone", overlap=True)
@@ -92,6 +95,7 @@ def test_the_strictest_list_for_the_same_weights_counts(cli, study, encoders, st
     assert "overlap.txt" in cli("evaluate", encoders.sharp, expect=2).err
 
 
+@pytest.mark.slow
 def test_a_list_that_clears_an_overlap_says_so(cli, study, encoders, stock):
     study.configure(candidates=[listing(encoders.sharp, overlap=True)])
     cli("evaluate", expect=1)
@@ -102,6 +106,7 @@ def test_a_list_that_clears_an_overlap_says_so(cli, study, encoders, stock):
     assert "overlap_replaced" not in [each.code for each in cli("evaluate").notices]
 
 
+@pytest.mark.slow
 def test_the_overlap_of_a_module_blocks_its_saved_weights(cli, encoders, stock):
     from torchvision.transforms.functional import to_tensor
 
@@ -114,6 +119,7 @@ def test_the_overlap_of_a_module_blocks_its_saved_weights(cli, encoders, stock):
     assert stock.verdict("m", 1) == "blocked"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cause", ["scores", "overlap"])
 def test_a_copy_stays_blocked_whatever_becomes_of_its_original(cli, study, encoders, mlflow, cause):
     cli("evaluate", encoders.sharp)
@@ -141,6 +147,7 @@ def test_a_copy_stays_blocked_whatever_becomes_of_its_original(cli, study, encod
     cli("audit", expect=1)
 
 
+@pytest.mark.slow
 def test_the_advice_for_a_blocked_copy_works_beside_the_originals_config(cli, encoders, stock):
     cli("evaluate", encoders.sharp)
     copy_to_production(cli)
@@ -153,6 +160,7 @@ def test_the_advice_for_a_blocked_copy_works_beside_the_originals_config(cli, en
     assert stock.verdict("prod", 1) == "pass"
 
 
+@pytest.mark.slow
 def test_a_block_that_cannot_reach_a_copys_model_raises_an_alarm(cli, encoders, stock):
     cli("evaluate", encoders.sharp)
     copy_to_production(cli)
@@ -169,6 +177,7 @@ def test_a_block_that_cannot_reach_a_copys_model_raises_an_alarm(cli, encoders, 
     assert stock.verdict("prod", 1) == "blocked"
 
 
+@pytest.mark.slow
 def test_an_overlap_blocks_the_versions_of_the_last_release(cli, study, encoders, stock):
     cli("evaluate", encoders.sharp)
     as_released(stock.client, "m", "1")
@@ -179,6 +188,7 @@ def test_an_overlap_blocks_the_versions_of_the_last_release(cli, study, encoders
         assert stock.verdict("m", 1) == verdict
 
 
+@pytest.mark.slow
 def test_an_overlap_from_the_last_release_becomes_a_fact(cli, study, encoders, stock):
     study.configure(candidates=[listing(encoders.sharp, overlap=True)])
     cli("evaluate", expect=1)
@@ -192,6 +202,7 @@ def test_an_overlap_from_the_last_release_becomes_a_fact(cli, study, encoders, s
     ) == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", [facts.SCORES, facts.TRAINING])
 def test_a_fact_that_cannot_be_read_blocks_until_it_is_repaired(
     cli, study, encoders, stock, prefix
@@ -211,6 +222,7 @@ def test_a_fact_that_cannot_be_read_blocks_until_it_is_repaired(
     assert stock.verdict("m", 1) == "pass"
 
 
+@pytest.mark.slow
 def test_long_scores_are_stored_in_parts(cli, encoders, mlflow, monkeypatch):
     cli("register")
     monkeypatch.setattr(tags, "_PART_LENGTH", 700)
@@ -223,6 +235,7 @@ def test_long_scores_are_stored_in_parts(cli, encoders, mlflow, monkeypatch):
     assert mlflow.verdict("m", 1) == "pass"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("loss", "waiver_format"), [("withdrawn", 2), ("deleted", 2), ("withdrawn", 1)]
 )
@@ -251,6 +264,7 @@ def test_a_copy_loses_the_waiver_that_its_original_loses(
     assert mlflow.verdict("prod", 1) == "pass"
 
 
+@pytest.mark.slow
 def test_a_waiver_outlasts_a_rename_and_an_extension(cli, encoders, stock):
     def waive(model, until):
         cli("waive", f"models:/{model}/1", "--finding", "Red", "--reason", "ok", "--until", until)
@@ -273,6 +287,7 @@ def test_a_waiver_outlasts_a_rename_and_an_extension(cli, encoders, stock):
     assert verdicts() == ["pass", "blocked", "blocked"]
 
 
+@pytest.mark.slow
 def test_facts_are_signed_and_signed_again(cli, study, encoders, stock, monkeypatch):
     for name, role in (("admin", "admin"), ("old", "score"), ("new", "score")):
         cli("keygen", "--out", name, "--role", role)
@@ -296,6 +311,7 @@ def test_facts_are_signed_and_signed_again(cli, study, encoders, stock, monkeypa
     assert len(open_readable(stored, Trust.from_environment())) == 2
 
 
+@pytest.mark.slow
 def test_audit_reads_only_the_versions_that_are_promoted(cli, encoders, stock, monkeypatch):
     cli("evaluate", encoders.sharp, "--promote", "champion")
     for _ in range(5):

@@ -40,6 +40,7 @@ def job(keyless, client):
     return log
 
 
+@pytest.mark.slow
 def test_it_becomes_one_version_of_its_training_run(cli, study, client, job):
     uri = job()
     cli("evaluate", uri, "--dry-run")
@@ -98,6 +99,7 @@ def test_what_names_no_single_model_is_refused(cli, study, job):
     assert "Add --model" in said(cli("evaluate", first, expect=2))
 
 
+@pytest.mark.slow
 def test_logging_over_a_path_leaves_no_pass_on_the_new_weights(cli, study, client, job):
     uri = f"runs:/{job.run_id}/encoder"
     job(as_artifact=True)

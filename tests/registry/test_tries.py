@@ -50,6 +50,7 @@ def test_a_budget_that_no_policy_keeps_says_so(cli, study, client, model):
     assert "tries_not_stored" not in codes
 
 
+@pytest.mark.slow
 def test_the_budget_holds_across_runs(cli, study, encoders, mlflow):
     study.configure(gate={"max_tries": 3})
     files = [good_vectors(study, seed) for seed in range(3)]
@@ -70,6 +71,7 @@ def test_the_budget_holds_across_runs(cli, study, encoders, mlflow):
     cli("evaluate", encoders.keen)
 
 
+@pytest.mark.slow
 def test_released_versions_count_and_a_copy_keeps_its_place(cli, encoders, stock):
     cli("evaluate", encoders.blind, expect=1)
     as_released(stock.client, "m", "1")
@@ -84,6 +86,7 @@ def test_released_versions_count_and_a_copy_keeps_its_place(cli, encoders, stock
     assert tries_of(stock.client, "m", "1") == (1, 2)
 
 
+@pytest.mark.slow
 def test_later_tries_count_in_todays_verdict(cli, study, encoders, stock):
     cli("evaluate", encoders.sharp)
     copy_to_production(cli)

@@ -57,6 +57,7 @@ def caveats_of(document):
     return [{c["code"]: c["text"] for c in each["caveats"]} for each in (document, candidate)]
 
 
+@pytest.mark.slow
 def test_most_positives_left_out(cli, study, encoders, store):
     # After row 31 a site is one patient, and bears its id. "Annex" has three patients.
     row = study.table.index
@@ -105,6 +106,7 @@ def test_a_stored_policy_keeps_its_rule_and_a_new_one_has_the_default(cli, study
     assert [rule(name).get("max_left_out") for name in ("m", "copy", "new")] == [None, None, 0.5]
 
 
+@pytest.mark.slow
 def test_a_teams_classifier_says_that_its_training_data_is_unchecked(
     cli, study, store, monkeypatch
 ):
@@ -141,6 +143,7 @@ def test_a_teams_classifier_says_that_its_training_data_is_unchecked(
     assert "training_unchecked" not in store.version().tags.get(tags.CAVEATS, "")
 
 
+@pytest.mark.slow
 @guarded_only
 def test_declaring_no_training_patients_does_not_clear_a_known_overlap(cli, study, encoders, store):
     Path("train.txt").write_text("secret003\n")
@@ -165,6 +168,7 @@ def test_a_module_in_memory(study, outputs, declared):
     assert ("probably_logits" in [each.code for each in found.notes]) == (outputs == 2)
 
 
+@pytest.mark.slow
 def test_an_ungated_finding_with_four_positives_is_named(cli, study, encoders, store):
     study.save(study.table.assign(Few=(study.table.index % 24 == 0).astype(int)))
     study.configure(findings={"Red": None, "Few": {"gate": False}})
@@ -177,6 +181,7 @@ def test_an_ungated_finding_with_four_positives_is_named(cli, study, encoders, s
     store.assert_blocked(r"Few \(too_few\)")
 
 
+@pytest.mark.slow
 @guarded_only
 def test_a_denied_waiver(cli, study, encoders, store):
     cli("evaluate", encoders.blind, expect=1)
@@ -202,6 +207,7 @@ def test_an_unused_hospital_column(cli, study, encoders, store):
     store.assert_blocked("hospital.* denies `site_unused`")
 
 
+@pytest.mark.slow
 def test_a_column_that_all_skipped_stays_a_caveat_until_findings_are_named(
     cli, study, encoders, client
 ):
@@ -220,6 +226,7 @@ def advised_command(message):
     return shlex.split(command)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("store", "source"), [("client", "flags"), ("keyless", "file")], indirect=["store"]
 )
@@ -256,6 +263,7 @@ def test_no_command_is_advised_that_would_ungate_a_finding(study, encoders, clie
     assert "\n  candor-registry" not in str(raised.value)
 
 
+@pytest.mark.slow
 @guarded_only
 def test_register_says_first_what_it_lets_pass(cli, study, encoders, store):
     study.configure(findings={"Red": None, "Hidden": {"gate": True}})
@@ -277,6 +285,7 @@ def test_register_says_first_what_it_lets_pass(cli, study, encoders, store):
     assert dropped.startswith("This change drops 1 gated finding: Hidden.")
 
 
+@pytest.mark.slow
 def test_rescoring_keeps_a_declaration_and_mends_a_record_from_before_caveats(
     cli, study, encoders, client
 ):
@@ -300,6 +309,7 @@ def test_rescoring_keeps_a_declaration_and_mends_a_record_from_before_caveats(
     assert "training_unchecked" in cli("gate", "models:/m/2", expect=1).out
 
 
+@pytest.mark.slow
 def test_rescoring_lifts_a_block_once_the_config_says_what_was_missing(
     cli, study, encoders, client
 ):
@@ -350,6 +360,7 @@ def test_the_lucky_one_in_a_sweep_of_thirty(cli, study):
         cli("evaluate", *files, "--require", "any", expect=1)
 
 
+@pytest.mark.slow
 def test_a_budget_of_tries_spans_runs_and_can_be_raised(cli, study, encoders, store):
     study.configure(gate={"max_tries": 2})
     cli("evaluate", encoders.sharp, encoders.blind, expect=1)
@@ -363,6 +374,7 @@ def test_a_budget_of_tries_spans_runs_and_can_be_raised(cli, study, encoders, st
     cli("promote", "models:/m/3", "--alias", "champion")
 
 
+@pytest.mark.slow
 @guarded_only
 def test_later_tries_put_a_narrow_pass_in_doubt(cli, study, encoders, store):
     upper = cli("evaluate", encoders.sharp, "--json", "-").json["candidates"][0]["findings"]["Red"][

@@ -44,6 +44,7 @@ def registry_state(client):
     )
 
 
+@pytest.mark.slow
 def test_it_logs_to_each_candidates_run_and_changes_nothing_else(cli, study, encoders, client):
     np.save("ready.npy", np.random.default_rng(0).standard_normal((96, 4)))
     candidates = (encoders.sharp, encoders.blind, "ready.npy")

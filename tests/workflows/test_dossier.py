@@ -31,6 +31,7 @@ def sections(cli, uri):
     return dict(zip(["head", *parts[::2]], (" ".join(t.split()) for t in texts), strict=True))
 
 
+@pytest.mark.slow
 def test_it_still_shows_what_the_first_champion_was_promoted_on(cli, client, study, encoders):
     def configure():
         wards = [MARKUP if index % 24 < 12 else "south" for index in range(len(study.table))]
@@ -89,6 +90,7 @@ def test_it_still_shows_what_the_first_champion_was_promoted_on(cli, client, stu
     assert "The same command waived Blue." in after["history"]
 
 
+@pytest.mark.slow
 def test_a_copy_names_its_rivals_and_lost_files_block(cli, client, study, encoders):
     cli("evaluate", encoders.sharp, encoders.blind, expect=1)
     cli("register", "--model", "prod", "--from", "m")

@@ -30,6 +30,7 @@ def test_without_a_model_nothing_touches_mlflow(cli, study, encoders):
     assert not list(study.folder.glob("ml*"))
 
 
+@pytest.mark.slow
 def test_what_is_logged(cli, study, encoders, client):
     result = cli("evaluate", encoders.blind, encoders.sharp, "--json", "-", expect=1).json
 
@@ -82,6 +83,7 @@ def test_no_patient_id_or_image_name_is_logged_or_printed(cli, study, encoders, 
     assert b"000.png" not in everything
 
 
+@pytest.mark.slow
 def test_the_version_carries_its_files_and_gives_the_scored_vectors(cli, study, encoders, client):
     folder = study.copy_of(encoders.sharp)
     study.configure(candidates=[{"encoder": "sharp", "resize": "full"}])
@@ -98,6 +100,7 @@ def test_the_version_carries_its_files_and_gives_the_scored_vectors(cli, study, 
     assert cli("evaluate", "models:/m/1", "--json", "-").json["candidates"][0]["version"] == "1"
 
 
+@pytest.mark.slow
 def test_running_again_reuses_the_version_and_leaves_no_stale_tag(cli, study, encoders, client):
     study.configure(findings={"Red": None, "Hidden": {"gate": True}})
     cli("evaluate", encoders.sharp, expect=1)
@@ -119,6 +122,7 @@ def test_running_again_reuses_the_version_and_leaves_no_stale_tag(cli, study, en
     assert f"{metrics['candor/Blue']:.4f}" == version.tags["candor.score.Blue"]
 
 
+@pytest.mark.slow
 def test_other_settings_or_changed_files_make_another_version(cli, study, encoders, client):
     cli("evaluate", encoders.sharp)
     study.configure(candidates=[{"encoder": str(encoders.sharp), "resize": "pad"}])
@@ -130,6 +134,7 @@ def test_other_settings_or_changed_files_make_another_version(cli, study, encode
     assert len(versions(client)) == 3
 
 
+@pytest.mark.slow
 def test_promotion_takes_the_best_and_keeps_a_holder_that_is_as_good(cli, study, encoders, client):
     study.save(study.table.assign(Blue=study.table.Blue.where(study.table.index % 11 > 0, 0)))
     study.configure(findings={"Blue": {"gate": True}})
@@ -213,6 +218,7 @@ def test_undefined_numbers_are_null_and_block(cli, study, encoders, client):
     assert "candor.score.Red" not in versions(client)[0].tags
 
 
+@pytest.mark.slow
 def test_names_stay_text(cli, study, encoders, client):
     name, model = "[bold]Nodule[/] (calcified), <5 mm", """it's "m" 100%"""
     study.save(study.table.rename(columns={"Red": name}))
@@ -232,6 +238,7 @@ def test_a_result_without_patients_says_so(cli, study, encoders, client):
         assert finished.notice("no_patients") in finished.out
 
 
+@pytest.mark.slow
 def test_a_near_copy_is_noted_only_in_the_run_of_the_candidate_that_saw_it(cli, study, client):
     vectors = np.random.default_rng(0).normal(size=(96, 16))
     np.save("clean.npy", vectors)
@@ -260,6 +267,7 @@ def test_the_python_api_returns_what_the_json_holds(cli, study, encoders, client
     assert result.to_dict()["candidates"] == cli("evaluate", "--json", "-").json["candidates"]
 
 
+@pytest.mark.slow
 def test_a_version_is_scored_only_as_it_decodes(cli, study, encoders, client):
     cli("evaluate", encoders.sharp)
     study.configure(data={"labels": "labels.csv", "patient": "patient_id", "bits": 12})

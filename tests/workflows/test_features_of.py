@@ -67,6 +67,7 @@ def lab(deployment):
     return Lab()
 
 
+@pytest.mark.slow
 def test_a_team_without_images_gates_and_promotes_until_the_key_is_removed(cli, lab, deployment):
     lab.configure(features("good"))
     result = cli("evaluate", "--promote", "champion", "--json", "-").json

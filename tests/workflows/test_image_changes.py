@@ -29,6 +29,7 @@ def served(version, *paths):
     return mlflow.pyfunc.load_model(f"models:/m/{version}").predict(pd.DataFrame({"path": paths}))
 
 
+@pytest.mark.slow
 def test_a_corrected_decoding_makes_a_record_stale_and_leaves_its_model_alone(
     cli, client, encoders, monkeypatch
 ):
@@ -63,6 +64,7 @@ def test_a_corrected_decoding_makes_a_record_stale_and_leaves_its_model_alone(
     assert np.abs(old[1] - new[1]).max() > 1e-2
 
 
+@pytest.mark.slow
 def test_a_logged_model_keeps_the_depth_that_its_data_shared(cli, client, encoders):
     write_images(saved(noise(index, 300, np.uint16) + 700 * (index % 2)) for index in range(12))
     cli("evaluate", encoders.sharp, *MODEL)

@@ -1,6 +1,7 @@
 import mlflow
 import numpy as np
 import pandas as pd
+import pytest
 
 from candor_registry.embedding.cache.store import EmbeddingCache
 from candor_registry.encoders.settings import EncoderSettings
@@ -8,6 +9,7 @@ from candor_registry.encoders.source import find_encoder
 from tests.data.support import as_bytes, dicom, load
 
 
+@pytest.mark.slow
 def test_the_logged_model_decodes_as_the_evaluation_did(cli, study, encoders, client):
     for index, image in enumerate(load().images):
         pixels = np.asarray(image.load())

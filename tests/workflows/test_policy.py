@@ -110,6 +110,7 @@ def test_evaluate_refuses_what_differs_from_the_policy(
     assert client.search_model_versions() == []
 
 
+@pytest.mark.slow
 def test_gate_follows_todays_policy_without_data(cli, study, encoders, client):
     cli("evaluate", encoders.sharp, "--promote", "champion")
     study.configure(gate={"min_patients": 9})
@@ -127,6 +128,7 @@ def test_gate_follows_todays_policy_without_data(cli, study, encoders, client):
     assert client.get_model_version("m", "1").tags["candor.gate"] == "blocked"
 
 
+@pytest.mark.slow
 def test_new_data_makes_a_version_stale_until_it_is_scored_again(cli, study, encoders, client):
     cli("evaluate", encoders.sharp)
     study.grow(12)
@@ -143,6 +145,7 @@ def test_new_data_makes_a_version_stale_until_it_is_scored_again(cli, study, enc
     assert run.data.tags["candor.fingerprint"] == stored_policy(client)["data"]["fingerprint"]
 
 
+@pytest.mark.slow
 def test_promote_takes_only_what_passes(cli, study, encoders, client):
     cli("evaluate", encoders.sharp, encoders.blind, expect=1)
     passing_tags = client.get_model_version("m", "1").tags

@@ -52,6 +52,7 @@ def by_ward(study):
     return study
 
 
+@pytest.mark.slow
 def test_a_subgroup_is_reported_freely_and_gated_by_the_policy(cli, client, by_ward, encoders):
     findings = {"Red": {"max_score": 0.4}}
     by_ward.configure(findings=findings, gate={"confidence": 0.5})
@@ -76,6 +77,7 @@ def test_a_subgroup_is_reported_freely_and_gated_by_the_policy(cli, client, by_w
     assert (waiver["finding"], waiver["subgroup"], waiver["by"]) == (None, "ward=south", "QA board")
 
 
+@pytest.mark.slow
 def test_rescore_finds_a_version_that_passed_in_its_own_subgroups(cli, client, study, encoders):
     def register(*flags):
         study.save(study.table.assign(ward=np.arange(len(study.table)) // 12 % 2))
@@ -136,6 +138,7 @@ def planted(monkeypatch):
     return scores
 
 
+@pytest.mark.slow
 def test_promote_refuses_a_regression_and_a_waiver_allows_it(cli, client, study, encoders, planted):
     planted.update(sharp=(0.05, 0.3), keen=(0.2, 0.1), blind=(0.06, 0.28))
     study.configure(findings={"Red": None, "Blue": {"gate": True}}, gate={"max_regression": 0.05})

@@ -240,6 +240,7 @@ def test_validate_accounts_for_each_set(cli, away, study):
     assert re.findall("<h2>Test set (.*?)<", Path("checks.html").read_text()) == ["home", "away"]
 
 
+@pytest.mark.slow
 def test_a_set_that_fails_blocks_by_name(cli, away, study, client, encoders):
     """Blue shows at home. Away, it is the label of images that do not show it."""
     hidden = [(index % 4 < 2) != (index % 8 < 4) != (index % 2 == 1) for index in range(96)]

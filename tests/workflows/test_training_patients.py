@@ -79,6 +79,7 @@ def test_the_decision(training, waivers, passes):
     assert decision.passed == passes
 
 
+@pytest.mark.slow
 def test_an_overlap_blocks_and_outlives_the_list(cli, study, encoders, client):
     Path("train.txt").write_text("SECRET003\nsecret040\nsecret900\n")
     encoder = str(encoders.sharp)
@@ -104,6 +105,7 @@ def test_an_overlap_blocks_and_outlives_the_list(cli, study, encoders, client):
     assert "trained on 2 patients" in cli("gate", "models:/m/1", expect=1).out
 
 
+@pytest.mark.slow
 def test_an_earlier_version_of_the_same_weights_is_blocked(cli, study, encoders, client):
     cli("evaluate", encoders.sharp, "--promote", "champion")
     Path("train.txt").write_text("secret003\n")
@@ -116,6 +118,7 @@ def test_an_earlier_version_of_the_same_weights_is_blocked(cli, study, encoders,
     assert gated.json["candidates"][0]["training_overlap"] == 1
 
 
+@pytest.mark.slow
 def test_a_clean_list_must_be_given_again_for_new_data(cli, study, encoders, client):
     Path("train.txt").write_text("secret049\nsecret900\n")
     listed = [{"encoder": str(encoders.sharp), "training_patients": "train.txt"}]

@@ -5,6 +5,7 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import pytest
 from mlflow.exceptions import MlflowException
 from mlflow.protos.databricks_pb2 import PERMISSION_DENIED
 
@@ -19,6 +20,7 @@ def page(client, run_id, name):
     return Path(client.download_artifacts(run_id, f"candor/{name}.html", ".")).read_text()
 
 
+@pytest.mark.slow
 def test_through_a_versions_life(cli, study, encoders, client):
     study.configure(findings=GATE_HIDDEN)
     cli("evaluate", encoders.blind, encoders.sharp, "--promote", "champion")
@@ -123,6 +125,7 @@ def test_a_new_policy_takes_back_the_pass_of_a_run_without_a_version(cli, study,
     assert [math.isnan(run.metrics[key]) for key in ("candor_mean", "candor/Red")] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_rescored_copy_does_not_hide_the_block_of_its_original(cli, study, encoders, client):
     def shown():
         run = client.get_run(client.get_model_version("m", "1").run_id).data
