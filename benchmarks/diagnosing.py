@@ -55,11 +55,11 @@ def main() -> int:
     candor_scores(vectors, dict(enumerate(labels)), patients=patients, sites=sites)
     scoring = time.perf_counter() - start
     start = time.perf_counter()
-    analysed = analyse(vectors, findings, patients_known=True)
+    diagnoses, _ = analyse(vectors, findings, patients_known=True)
     analysing = time.perf_counter() - start
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    aurocs = [each.diagnosis.probe_auroc.value for each in analysed.values()]
+    aurocs = [each.probe_auroc.value for each in diagnoses.values()]
     print(f"{arguments.rows:,} x {WIDTH}, {len(labels)} findings, sites: {arguments.sites}")
     print(f"Scoring: {scoring:.1f} s. Analyses: {analysing:.1f} s.")
     print(f"Linear heads' AUROC: {np.nanmin(aurocs):.2f} to {np.nanmax(aurocs):.2f}")
