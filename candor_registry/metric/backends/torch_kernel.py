@@ -53,6 +53,7 @@ class DeviceSite:
         self._points[on_device(np.argsort(order)), : self._width] = on_device(space.points32)
         self._norms = self._points[:, self._width]
         self._norms[:size], self._norms[size:] = on_device(space.norms[order]), _FAR
+        self._block = self._points.new_empty(0)
         self._patients = on_device(self._host_patients)
         labels, small_label = banks.labels[:, order], banks.small_label[:, order]
         self._known = on_device(np.pad(labels.T != UNKNOWN, ((0, rows - size), (0, 0))))
@@ -66,10 +67,15 @@ class DeviceSite:
         ]
 
     def _product(self, images: slice, queries: slice) -> Tensor:
-        """Return squared distances less each query's own norm, which would shift all alike."""
-        factors = -2 * self._points[queries]
+        """Return squared distances less each query's own norm, which would shift all alike.
+
+        The next call overwrites them: on a CPU, fresh memory for each block costs page faults.
+        """
+        points, factors = self._points[images], -2 * self._points[queries]
         factors[:, self._width] = 1
-        return torch.mm(self._points[images], factors.T)
+        if self._block.shape != (len(points), len(factors)):
+            self._block = points.new_empty(0)  # frees the old block before the new one is made
+        return torch.mm(points, factors.T, out=self._block)
 
     def check_precision(self, space: DistanceSpace) -> None:
         """Refuse a device whose driver forces TF32 on torch, since that misorders neighbours."""

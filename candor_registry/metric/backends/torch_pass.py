@@ -14,7 +14,7 @@ from candor_registry.metric.distances import DistanceSpace
 from candor_registry.metric.label_banks import LabelBanks
 
 BLOCK_ENTRIES = 1 << 28
-_MOST_QUERIES = {"cuda": 4096, "cpu": 256}  # a CPU is quickest while a block fits in its cache
+_MOST_QUERIES = {"cuda": 4096, "cpu": 512}  # on a CPU, fewer slow the product down
 
 
 def torch_pass(devices: Sequence[torch.device]) -> Float32Pass:

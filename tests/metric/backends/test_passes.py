@@ -130,7 +130,11 @@ def test_a_lowered_matmul_precision_is_overridden_and_put_back(monkeypatch, requ
 
 def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
     mm = torch.mm
-    monkeypatch.setattr(torch, "mm", lambda a, b: mm(a.half().float(), b.half().float()))
+
+    def rounded(images, queries, out):
+        return mm(images.half().float(), queries.half().float(), out=out)
+
+    monkeypatch.setattr(torch, "mm", rounded)
 
     with pytest.raises(CandorError, match="less than float32"):
         discordances(*awkward_study(0, findings=2), torch_pass.torch_pass([torch.device("cpu")]))
@@ -140,10 +144,10 @@ def test_a_device_that_rounds_like_tf32_is_refused(monkeypatch):
 def test_blocks_shrink_when_memory_runs_out(monkeypatch, room):
     study, mm = awkward_study(1, 700, 3), torch.mm
 
-    def cramped(images, queries):
+    def cramped(images, queries, out):
         if len(queries.T) > room and len(images) > 256:
             raise torch.OutOfMemoryError("CUDA out of memory")
-        return mm(images, queries)
+        return mm(images, queries, out=out)
 
     monkeypatch.setattr(torch, "mm", cramped)
     on_cpu = torch_pass.torch_pass([torch.device("cpu")])
