@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,9 +43,11 @@ def pairing_of(scored: Scored, dataset: Dataset, scored_on: Dataset | None = Non
 
 
 def _hashed(names: Iterable[str]) -> Keys:
-    encoded = (name.encode(errors="surrogateescape") for name in names)
-    digests = b"".join(hashlib.blake2b(name, digest_size=8).digest() for name in encoded)
-    return np.frombuffer(digests, "<u8")
+    @cache  # a patient's id comes once for each image
+    def digest(name: str) -> bytes:
+        return hashlib.blake2b(name.encode(errors="surrogateescape"), digest_size=8).digest()
+
+    return np.frombuffer(b"".join(map(digest, names)), "<u8")
 
 
 def _patient_keys(dataset: Dataset) -> Keys:

@@ -51,6 +51,8 @@ def has_few_distinct_vectors(vectors: NDArray[Any], patients: Integers) -> bool:
     Then one image in the wrong cluster moves the whole score, and no residual shows that. An
     encoder with a single output is safe, since it always scores 1/2.
     """
+    if len(np.unique(vectors[:, 0])) >= _DISTINCT_SHARE * len(vectors):
+        return False  # the first column alone tells them apart, as it does for most encoders
     outputs = [hash(vector.tobytes()) for vector in np.asarray(vectors)]  # a memmap's rows are slow
     distinct = len(set(outputs))
     if not 1 < distinct < _DISTINCT_SHARE * len(outputs):

@@ -9,7 +9,13 @@ from benchmarks.comparison import Design, calls, settled
 from candor_registry.metric import discordance
 from candor_registry.metric.backends import numba_pass
 from candor_registry.metric.bounds import bounds, positive_patients_needed
-from candor_registry.metric.paired import SLOTS, count_sketch, holm, paired_difference
+from candor_registry.metric.paired import (
+    SLOTS,
+    count_sketch,
+    has_few_distinct_vectors,
+    holm,
+    paired_difference,
+)
 
 
 @pytest.fixture
@@ -111,3 +117,14 @@ def test_the_estimated_patients_usually_settle_it():
 
     assert today < 0.6
     assert at_the_estimate >= 0.75
+
+
+@pytest.mark.parametrize(
+    ("outputs", "first_column_varies", "expected"),
+    [(200, True, False), (200, False, False), (5, True, True), (5, False, True), (1, True, False)],
+)
+def test_few_distinct_vectors_are_told_by_every_column(outputs, first_column_varies, expected):
+    vectors = np.random.default_rng(0).standard_normal((outputs, 8))[np.arange(200) % outputs]
+    vectors[:, 0] *= first_column_varies
+
+    assert has_few_distinct_vectors(vectors, np.arange(200)) is expected

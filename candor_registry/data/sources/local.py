@@ -42,8 +42,10 @@ def walk(folder: Path) -> Iterator[Path]:
 
 def as_written(name: str, folder: Path | str = "") -> str:
     """Return the normalised path that ``name`` spells, without searching for the file."""
-    start = "" if is_url(name) else folder
-    return os.path.normpath(os.path.join(start, name.replace("\\", "/")))  # noqa: PTH118
+    path = name.replace("\\", "/")
+    if folder and not is_url(name):
+        path = os.path.join(folder, path)  # noqa: PTH118
+    return os.path.normpath(path)
 
 
 def _key(text: str) -> str:
