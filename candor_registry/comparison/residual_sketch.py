@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterable
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from candor_registry._utils.digests import digest_of
 from candor_registry.comparison.pairing import PairedFinding, Pairing, subject_of
 from candor_registry.data.dataset import Dataset
+from candor_registry.data.tables.cells import per_value
 from candor_registry.metric.inputs import Floats, Integers
 from candor_registry.metric.paired import count_sketch, has_few_distinct_vectors
 from candor_registry.metric.score import patient_residuals
@@ -43,11 +43,10 @@ def pairing_of(scored: Scored, dataset: Dataset, scored_on: Dataset | None = Non
 
 
 def _hashed(names: Iterable[str]) -> Keys:
-    @cache  # a patient's id comes once for each image
     def digest(name: str) -> bytes:
         return hashlib.blake2b(name.encode(errors="surrogateescape"), digest_size=8).digest()
 
-    return np.frombuffer(b"".join(map(digest, names)), "<u8")
+    return np.frombuffer(b"".join(per_value(names, digest)), "<u8")
 
 
 def _patient_keys(dataset: Dataset) -> Keys:
